@@ -1,0 +1,68 @@
+//! The runtime's end of the board.
+
+use crate::protocol::{BOARD_VARIABLE, Board, Event, Progress, Request, Wire};
+use crate::sys;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::Relaxed;
+
+static BOARD: AtomicPtr<Board> = AtomicPtr::new(std::ptr::null_mut());
+
+/// False if no supervisor started this process.
+pub fn attach() -> bool {
+    let Some(path) = sys::variable(BOARD_VARIABLE) else { return false };
+    // SAFETY: the supervisor made the file as large as a Board, for which any bits are valid.
+    let mapping = unsafe {
+        let file = libc::open(path.as_ptr(), libc::O_RDWR | libc::O_CLOEXEC);
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let mapping = libc::mmap(std::ptr::null_mut(), size_of::<Board>(), access, libc::MAP_SHARED, file, 0);
+        if mapping == libc::MAP_FAILED {
+            eprintln!("cannot map {path:?}: {}", std::io::Error::last_os_error());
+            sys::exit_now(1);
+        }
+        libc::close(file);
+        mapping
+    };
+    BOARD.store(mapping.cast(), Relaxed);
+    true
+}
+
+pub fn get() -> Option<&'static Board> {
+    // SAFETY: the pointer is null or a mapping that is never unmapped.
+    unsafe { BOARD.load(Relaxed).as_ref() }
+}
+
+pub fn attached() -> &'static Board {
+    get().expect("rounds only run with a board")
+}
+
+pub fn progress() -> &'static Progress {
+    &attached().progress
+}
+
+/// False in a process that test code forked: what happens there is the test's own business.
+pub fn is_the_round() -> bool {
+    get().is_some_and(|board| board.progress.pid.load(Relaxed) == u64::from(std::process::id()))
+}
+
+pub fn log(event: Event) {
+    if is_the_round() {
+        attached().log(&event);
+    }
+}
+
+pub fn request() -> Request<'static> {
+    let words = &attached().request;
+    // SAFETY: the supervisor does not write the request while a round runs.
+    let mut words = unsafe { std::slice::from_raw_parts(words.as_ptr().cast::<u64>(), words.len()) };
+    Request::take(&mut words).unwrap_or_else(|| fault("the request is damaged"))
+}
+
+pub fn finish() -> ! {
+    progress().finished.store(1, Relaxed);
+    sys::exit_now(0)
+}
+
+pub fn fault(message: &str) -> ! {
+    attached().log(&Event::Fault { message });
+    sys::exit_now(1)
+}

@@ -1,0 +1,182 @@
+//! Calls that may block in the kernel. A thread waits with the scheduler until its call would not.
+
+use super::{fail, interpose};
+use crate::explore::control::{self, Turn};
+use crate::explore::scheduler::{self, Woken};
+use crate::explore::thread::{Thread, Wait};
+use crate::explore::{clock, idle, observe, raw};
+use crate::protocol::Operation;
+use libc::{POLLIN, POLLOUT, pid_t, pollfd, timespec};
+use std::ffi::c_int;
+
+/// A pointer or a length that is only passed on.
+type Word = usize;
+
+fn block_on(me: &'static Thread, descriptors: &[pollfd], deadline: Option<u64>) -> Woken {
+    scheduler::block(me, Wait { descriptors, ..Wait::on(Operation::Io, 0, deadline) })
+}
+
+/// Lets the threads that this one's last call has served run again.
+fn wake_peers() {
+    if let Some(me) = Turn::take() {
+        observe::note_write(&me, 0);
+        if idle::wake_ready_descriptors(0) {
+            observe::before(&me, Operation::Continue, 0, 0, true);
+        }
+    }
+}
+
+unsafe fn socket_deadline(fd: c_int, events: i16) -> Option<u64> {
+    let option = if events == POLLIN { libc::SO_RCVTIMEO } else { libc::SO_SNDTIMEO };
+    let mut time = [0u64; 2];
+    let query = [fd as usize, libc::SOL_SOCKET as usize, option as usize, raw::address(&mut time), raw::address(&mut 16u32)];
+    raw::syscall(libc::SYS_getsockopt, query);
+    (time != [0; 2]).then(|| clock::after(time[0].saturating_mul(1_000_000_000) + time[1] * 1000))
+}
+
+unsafe fn when_ready(fd: c_int, events: i16, flags: c_int, real: impl FnOnce() -> isize) -> isize {
+    // How fast the supervisor drains the output must not change the schedule.
+    let is_output = fd == libc::STDOUT_FILENO || fd == libc::STDERR_FILENO;
+    let Some(me) = Turn::take().filter(|_| !is_output) else { return real() };
+    observe::before(&me, Operation::Io, 0, 0, false);
+    let mut descriptor = [pollfd { fd, events, revents: 0 }];
+    let blocks = || raw::syscall(libc::SYS_fcntl, [fd as usize, libc::F_GETFL as usize]) as c_int & libc::O_NONBLOCK == 0;
+    if flags & libc::MSG_DONTWAIT == 0 && !raw::poll(&mut descriptor, 0) && blocks() {
+        let deadline = socket_deadline(fd, events);
+        loop {
+            match block_on(&me, &descriptor, deadline) {
+                Woken::ByTimeout => return fail(libc::EAGAIN),
+                Woken::ByAnother if !raw::poll(&mut descriptor, 0) => {}
+                _ => break,
+            }
+        }
+    }
+    drop(me);
+    let result = real();
+    match Turn::take() {
+        Some(me) if result < 0 => observe::note_poll(&me, fd as usize, 0),
+        turn => {
+            drop(turn);
+            wake_peers()
+        }
+    }
+    result
+}
+
+/// Repeats a call with no timeout until it has something. None if the real call has to be made instead.
+fn until_any(descriptors: *const [pollfd], timeout: Option<u64>, attempt: impl Fn() -> c_int) -> Option<c_int> {
+    let me = Turn::take()?;
+    observe::before(&me, Operation::Io, 0, 0, false);
+    let deadline = timeout.map(clock::after);
+    loop {
+        let ready = attempt();
+        if ready != 0 {
+            return Some(ready);
+        } else if timeout == Some(0) && control::in_control() {
+            observe::note_poll(&me, 1, 0);
+            return Some(0);
+        }
+        match scheduler::block(&me, Wait { descriptors, ..Wait::on(Operation::Io, 0, deadline) }) {
+            Woken::ByAnother => {}
+            Woken::ByTimeout => return Some(attempt()),
+            Woken::LetGo => return None,
+        }
+    }
+}
+
+fn from_millis(timeout: c_int) -> Option<u64> {
+    u64::try_from(timeout).ok().map(|millis| millis * 1_000_000)
+}
+
+unsafe fn await_child(pid: pid_t, options: c_int) {
+    let Some(me) = Turn::take() else { return };
+    idle::note_outside_influence();
+    if options & libc::WNOHANG != 0 {
+        return observe::note_poll(&me, 2, 0);
+    }
+    let fd = raw::syscall(libc::SYS_pidfd_open, [pid as usize, 0]) as c_int;
+    if fd < 0 || options & (libc::WUNTRACED | libc::WCONTINUED) != 0 {
+        control::let_go("the test waits for a child in a way that the scheduler does not model");
+    } else {
+        observe::before(&me, Operation::Io, 0, 0, false);
+        block_on(&me, &[pollfd { fd, events: POLLIN, revents: 0 }], None);
+    }
+    raw::syscall(libc::SYS_close, [fd as usize]);
+}
+
+interpose! {
+    fn read(fd: c_int, buffer: Word, length: Word) -> isize {
+        when_ready(fd, POLLIN, 0, || read::real(fd, buffer, length))
+    }
+    fn readv(fd: c_int, buffers: Word, count: c_int) -> isize {
+        when_ready(fd, POLLIN, 0, || readv::real(fd, buffers, count))
+    }
+    fn recv(fd: c_int, buffer: Word, length: Word, flags: c_int) -> isize {
+        when_ready(fd, POLLIN, flags, || recv::real(fd, buffer, length, flags))
+    }
+    fn recvfrom(fd: c_int, buffer: Word, length: Word, flags: c_int, peer: Word, peer_length: Word) -> isize {
+        when_ready(fd, POLLIN, flags, || recvfrom::real(fd, buffer, length, flags, peer, peer_length))
+    }
+    fn recvmsg(fd: c_int, message: Word, flags: c_int) -> isize {
+        when_ready(fd, POLLIN, flags, || recvmsg::real(fd, message, flags))
+    }
+    fn accept4(fd: c_int, peer: Word, peer_length: Word, flags: c_int) -> c_int {
+        when_ready(fd, POLLIN, 0, || accept4::real(fd, peer, peer_length, flags) as isize) as c_int
+    }
+    fn accept(fd: c_int, peer: Word, peer_length: Word) -> c_int {
+        accept4(fd, peer, peer_length, 0)
+    }
+    fn write(fd: c_int, buffer: Word, length: Word) -> isize {
+        when_ready(fd, POLLOUT, 0, || write::real(fd, buffer, length))
+    }
+    fn writev(fd: c_int, buffers: Word, count: c_int) -> isize {
+        when_ready(fd, POLLOUT, 0, || writev::real(fd, buffers, count))
+    }
+    fn send(fd: c_int, buffer: Word, length: Word, flags: c_int) -> isize {
+        when_ready(fd, POLLOUT, flags, || send::real(fd, buffer, length, flags))
+    }
+    fn sendto(fd: c_int, buffer: Word, length: Word, flags: c_int, peer: Word, peer_length: u32) -> isize {
+        when_ready(fd, POLLOUT, flags, || sendto::real(fd, buffer, length, flags, peer, peer_length))
+    }
+    fn sendmsg(fd: c_int, message: Word, flags: c_int) -> isize {
+        when_ready(fd, POLLOUT, flags, || sendmsg::real(fd, message, flags))
+    }
+    fn close(fd: c_int) -> c_int {
+        let result = close::real(fd);
+        wake_peers();
+        result
+    }
+    fn shutdown(fd: c_int, how: c_int) -> c_int {
+        let result = shutdown::real(fd, how);
+        wake_peers();
+        result
+    }
+
+    fn poll(descriptors: *mut pollfd, count: usize, timeout: c_int) -> c_int {
+        let watched = if count == 0 { &[] } else { std::ptr::slice_from_raw_parts(descriptors, count) };
+        until_any(watched, from_millis(timeout), || poll::real(descriptors, count, 0))
+            .unwrap_or_else(|| poll::real(descriptors, count, timeout))
+    }
+    fn ppoll(descriptors: *mut pollfd, count: usize, timeout: Option<&timespec>, mask: Word) -> c_int {
+        let watched = if count == 0 { &[] } else { std::ptr::slice_from_raw_parts(descriptors, count) };
+        until_any(watched, timeout.map(raw::nanos), || ppoll::real(descriptors, count, Some(&raw::timespec(0)), mask))
+            .unwrap_or_else(|| ppoll::real(descriptors, count, timeout, mask))
+    }
+    fn epoll_pwait(fd: c_int, events: Word, most: c_int, timeout: c_int, mask: Word) -> c_int {
+        let watched = [pollfd { fd, events: POLLIN, revents: 0 }];
+        until_any(&watched[..], from_millis(timeout), || epoll_pwait::real(fd, events, most, 0, mask))
+            .unwrap_or_else(|| epoll_pwait::real(fd, events, most, timeout, mask))
+    }
+    fn epoll_wait(fd: c_int, events: Word, most: c_int, timeout: c_int) -> c_int {
+        epoll_pwait(fd, events, most, timeout, 0)
+    }
+    fn select(count: c_int, readable: Word, writable: Word, failed: Word, timeout: Word) -> c_int {
+        control::let_go("the test calls select");
+        select::real(count, readable, writable, failed, timeout)
+    }
+
+    fn waitpid(pid: pid_t, status: Word, options: c_int) -> pid_t {
+        await_child(pid, options);
+        waitpid::real(pid, status, options)
+    }
+}

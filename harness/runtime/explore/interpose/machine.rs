@@ -1,0 +1,67 @@
+//! What a program could learn about the machine, fixed so that a round repeats on another.
+
+use super::interpose;
+use crate::explore::control::{self, Turn};
+use crate::explore::state::state;
+use crate::rng::Rng;
+use crate::sys::Cores;
+use std::ffi::{c_int, c_long};
+use std::sync::OnceLock;
+
+/// Enough for a thread pool to race with itself.
+const CORES: usize = 4;
+
+static ALLOWED: OnceLock<Cores> = OnceLock::new();
+state! {
+    ENTROPY: Rng = Rng(0);
+}
+
+/// Pins the round to the core it is on: handing the turn to a thread there needs no second core to wake.
+pub fn begin(entropy: u64) {
+    ENTROPY.set(Rng(entropy));
+    ALLOWED.get_or_init(Cores::allowed);
+    // SAFETY: the call takes no arguments.
+    if let Ok(core) = usize::try_from(unsafe { sched_getcpu::real() }) {
+        Cores::of([core]).confine_this_thread();
+    }
+}
+
+pub fn unpin() {
+    ALLOWED.get().inspect(|cores| cores.confine_this_thread());
+}
+
+/// False if the real source has to be asked.
+pub unsafe fn fill_with_entropy(buffer: *mut u8, length: usize) -> bool {
+    let Some(_turn) = Turn::take() else { return false };
+    let mut rng = ENTROPY.get();
+    (0..length).for_each(|offset| buffer.add(offset).write(rng.next() as u8));
+    ENTROPY.set(rng);
+    true
+}
+
+interpose! {
+    fn getrandom(buffer: *mut u8, length: usize, flags: u32) -> isize {
+        if fill_with_entropy(buffer, length) { length as isize } else { getrandom::real(buffer, length, flags) }
+    }
+    fn getentropy(buffer: *mut u8, length: usize) -> c_int {
+        if fill_with_entropy(buffer, length) { 0 } else { getentropy::real(buffer, length) }
+    }
+    fn sched_getaffinity(pid: c_int, size: usize, set: *mut u8) -> c_int {
+        if !control::has_begun() || size == 0 {
+            return sched_getaffinity::real(pid, size, set);
+        }
+        set.write_bytes(0, size);
+        set.write((1 << CORES) - 1);
+        0
+    }
+    fn sched_getcpu() -> c_int {
+        if control::has_begun() { 0 } else { sched_getcpu::real() }
+    }
+    fn get_nprocs() -> c_int {
+        sysconf(libc::_SC_NPROCESSORS_ONLN) as c_int
+    }
+    fn sysconf(name: c_int) -> c_long {
+        let counts_cores = name == libc::_SC_NPROCESSORS_ONLN || name == libc::_SC_NPROCESSORS_CONF;
+        if counts_cores && control::has_begun() { CORES as c_long } else { sysconf::real(name) }
+    }
+}

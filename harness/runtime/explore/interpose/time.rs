@@ -1,0 +1,82 @@
+//! Clocks and sleeps.
+
+use super::{fail, interpose};
+use crate::explore::control::{self, Turn};
+use crate::explore::scheduler::{self, Woken};
+use crate::explore::thread::Wait;
+use crate::explore::{clock, observe, raw};
+use crate::protocol::Operation;
+use libc::{CLOCK_MONOTONIC, CLOCK_REALTIME, TIMER_ABSTIME, clockid_t, itimerspec, timespec, timeval};
+use std::ffi::{c_int, c_void};
+
+fn read(clock: clockid_t) -> Option<u64> {
+    let me = Turn::take().filter(|me| !me.in_harness.get());
+    if let Some(me) = &me {
+        // A loop that watches the clock is a spin loop.
+        observe::note_poll(me, 0, 0);
+        if control::in_control() {
+            clock::note_reading(me);
+        }
+    }
+    clock::read(clock, me.as_deref().copied().filter(|_| control::in_control()))
+}
+
+interpose! {
+    fn clock_gettime(clock: clockid_t, out: *mut timespec) -> c_int {
+        let Some(nanos) = read(clock) else { return clock_gettime::real(clock, out) };
+        *out = raw::timespec(nanos);
+        0
+    }
+    fn gettimeofday(out: *mut timeval, zone: *mut c_void) -> c_int {
+        let Some((out, nanos)) = out.as_mut().zip(read(CLOCK_REALTIME)) else { return gettimeofday::real(out, zone) };
+        let time = raw::timespec(nanos);
+        *out = timeval { tv_sec: time.tv_sec, tv_usec: time.tv_nsec / 1000 };
+        0
+    }
+    fn time(out: *mut i64) -> i64 {
+        let Some(nanos) = read(CLOCK_REALTIME) else { return time::real(out) };
+        let seconds = raw::timespec(nanos).tv_sec;
+        out.as_mut().into_iter().for_each(|out| *out = seconds);
+        seconds
+    }
+
+    fn clock_nanosleep(clock: clockid_t, flags: c_int, time: &timespec, left: *mut timespec) -> c_int {
+        let (absolute, mut time) = (flags & TIMER_ABSTIME != 0, *time);
+        if let Some(me) = Turn::take() {
+            let deadline = if absolute { clock::at(clock, &time, &me) } else { clock::after(raw::nanos(&time)) };
+            observe::before(&me, Operation::Sleep, 0, 0, true);
+            if scheduler::block(&me, Wait::on(Operation::Sleep, 0, Some(deadline))) != Woken::LetGo {
+                return 0;
+            } else if !absolute {
+                time = raw::timespec(deadline.saturating_sub(clock::now()));
+            }
+        }
+        clock_nanosleep::real(clock, flags, &if absolute { clock::to_real(clock, &time) } else { time }, left)
+    }
+    fn nanosleep(time: &timespec, left: *mut timespec) -> c_int {
+        match clock_nanosleep(CLOCK_MONOTONIC, 0, time, left) {
+            0 => 0,
+            error => fail(error),
+        }
+    }
+    fn usleep(micros: u32) -> c_int {
+        nanosleep(&raw::timespec(u64::from(micros) * 1000), std::ptr::null_mut())
+    }
+    fn sleep(seconds: u32) -> u32 {
+        let mut left = raw::timespec(0);
+        nanosleep(&raw::timespec(u64::from(seconds) * 1_000_000_000), &mut left);
+        left.tv_sec as u32
+    }
+
+    fn timerfd_settime(timer: c_int, flags: c_int, setting: &itimerspec, old: *mut itimerspec) -> c_int {
+        let mut setting = *setting;
+        let nanos = raw::nanos(&setting.it_value);
+        if nanos != 0 {
+            control::let_go("the test sets a timer in the kernel");
+            if flags & libc::TFD_TIMER_ABSTIME != 0 {
+                setting.it_value = clock::to_real(clock::clock_of(nanos), &setting.it_value);
+            }
+        }
+        timerfd_settime::real(timer, flags, &setting, old)
+    }
+}

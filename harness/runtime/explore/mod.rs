@@ -1,0 +1,93 @@
+//! The scheduler of the `explore` engine: one thread moves at a time, and a seed or a script says which.
+//!
+//! Only the thread that has the turn touches the scheduler's state, so that state needs no lock.
+//! It never uses the global allocator, which may be the code under test.
+
+mod clock;
+mod control;
+mod harmless;
+mod heap;
+mod idle;
+mod image;
+mod imports;
+mod interpose;
+mod observe;
+mod raw;
+mod record;
+mod scheduler;
+mod script;
+mod sharing;
+mod state;
+mod strategy;
+mod thread;
+mod tsan_abi;
+
+use crate::protocol::{Record, Request, Who};
+use crate::rng::{Rng, mix};
+use control::Turn;
+
+/// Work that each round would otherwise repeat.
+pub fn prepare() {
+    interpose::prepare();
+    image::survey();
+    heap::prepare();
+}
+
+pub fn begin(request: &Request<'static>, has_other_threads: bool) {
+    let Some(schedule) = request.schedule else { crate::board::fault("this build runs only under the scheduler") };
+    if schedule.record == Record::Footprint {
+        imports::watch();
+    }
+    record::begin(schedule.record);
+    heap::begin(schedule.record != Record::Nothing);
+    clock::begin(&schedule, mix(request.seed, 1));
+    interpose::begin(mix(request.seed, 2));
+    script::begin(schedule.script);
+    scheduler::begin(&schedule, Rng(mix(request.seed, 3)));
+    control::take(thread::begin());
+    if has_other_threads {
+        control::let_go("a constructor started a thread before the round began");
+    }
+}
+
+pub fn enter_test_code(who: Who) {
+    crate::panics::mark_run_thread();
+    if let Some(me) = Turn::take().filter(|me| me.in_harness.get()) {
+        if who.copy.is_some() {
+            imports::first_run_starts();
+        }
+        me.who.set(who);
+        me.in_harness.set(false);
+        scheduler::pass_turn(&me);
+    }
+}
+
+pub fn leave_test_code() {
+    if let Some(me) = Turn::take().filter(|me| !me.in_harness.get()) {
+        me.in_harness.set(true);
+        clock::note_progress();
+    }
+}
+
+/// The other copies run to their end undisturbed, so that they clean up after themselves.
+pub fn test_failed() {
+    if let Some(_turn) = Turn::take() {
+        script::end();
+        scheduler::stop_searching();
+        record::begin(Record::Nothing);
+    }
+}
+
+/// Threads that the test left running stay where they are.
+pub fn end() {
+    if let Some(_turn) = Turn::take() {
+        imports::report();
+        scheduler::publish_steps();
+    }
+    control::freeze();
+}
+
+/// A thread started from the harness is part of it, so there is nothing to mark.
+pub fn start_harness_thread<T>(start: impl FnOnce() -> T) -> T {
+    start()
+}

@@ -1,0 +1,87 @@
+//! System calls that bypass libc, and so bypass our own definitions of its functions.
+
+use std::sync::atomic::AtomicU32;
+
+/// Returns the negated error number on failure, and leaves `errno` alone.
+///
+/// # Safety
+/// The arguments must be valid for the call.
+pub unsafe fn syscall<const N: usize>(number: libc::c_long, given: [usize; N]) -> isize {
+    let mut arguments = [0; 6];
+    arguments[..N].copy_from_slice(&given);
+    let result;
+    std::arch::asm!(
+        "syscall",
+        inlateout("rax") number as isize => result,
+        in("rdi") arguments[0], in("rsi") arguments[1], in("rdx") arguments[2],
+        in("r10") arguments[3], in("r8") arguments[4], in("r9") arguments[5],
+        lateout("rcx") _, lateout("r11") _,
+        options(nostack),
+    );
+    result
+}
+
+/// The address of a value, for the kernel to read or fill in.
+pub fn address<T: ?Sized>(value: &mut T) -> usize {
+    (value as *mut T).cast::<u8>() as usize
+}
+
+pub fn map(length: usize, access: i32) -> usize {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    // SAFETY: a new anonymous mapping overlaps nothing.
+    let mapping = unsafe { syscall(libc::SYS_mmap, [0, length, access as usize, flags as usize, usize::MAX, 0]) };
+    if mapping < 0 {
+        crate::board::fault("the scheduler cannot map memory for its tables");
+    }
+    mapping as usize
+}
+
+pub fn futex(word: &AtomicU32, operation: i32, value: u32) {
+    let operation = (operation | libc::FUTEX_PRIVATE_FLAG) as usize;
+    // SAFETY: the word is a live, aligned u32, and the timeout is null.
+    unsafe { syscall(libc::SYS_futex, [word.as_ptr() as usize, operation, value as usize]) };
+}
+
+pub fn thread_id() -> u32 {
+    // SAFETY: the call takes no arguments.
+    unsafe { syscall(libc::SYS_gettid, []) as u32 }
+}
+
+pub fn yield_core() {
+    // SAFETY: the call takes no arguments.
+    unsafe { syscall(libc::SYS_sched_yield, []) };
+}
+
+pub fn thread_exists(id: u32) -> bool {
+    // SAFETY: signal zero is delivered to nobody.
+    unsafe { syscall(libc::SYS_tgkill, [std::process::id() as usize, id as usize, 0]) == 0 }
+}
+
+pub fn nanos(time: &libc::timespec) -> u64 {
+    (time.tv_sec.max(0) as u64).saturating_mul(1_000_000_000).saturating_add(time.tv_nsec.max(0) as u64)
+}
+
+pub fn timespec(nanos: u64) -> libc::timespec {
+    libc::timespec { tv_sec: (nanos / 1_000_000_000) as i64, tv_nsec: (nanos % 1_000_000_000) as i64 }
+}
+
+pub fn now(clock: libc::clockid_t) -> u64 {
+    let mut time = timespec(0);
+    // SAFETY: the kernel fills in a timespec.
+    unsafe { syscall(libc::SYS_clock_gettime, [clock as usize, address(&mut time)]) };
+    nanos(&time)
+}
+
+/// True if any descriptor is ready.
+pub fn poll(descriptors: &mut [libc::pollfd], nanos: u64) -> bool {
+    let count = descriptors.len();
+    // SAFETY: the kernel gets `count` descriptors, a timespec and no signal mask.
+    unsafe { syscall(libc::SYS_ppoll, [address(descriptors), count, address(&mut timespec(nanos))]) > 0 }
+}
+
+pub fn has_children() -> bool {
+    let mut info = [0u64; 16];
+    let flags = (libc::WEXITED | libc::WNOHANG | libc::WNOWAIT) as usize;
+    // SAFETY: the buffer is as large as a siginfo_t, and WNOWAIT reaps nothing.
+    unsafe { syscall(libc::SYS_waitid, [libc::P_ALL as usize, 0, address(&mut info), flags]) == 0 }
+}

@@ -1,0 +1,120 @@
+//! Starts each round as a fork of a process that has run no test, and cleans up after it.
+//!
+//! The supervisor sends one byte on standard input per round, and gets the wait status back.
+//! Nothing here allocates between rounds, so every round starts from the same heap.
+
+use crate::protocol::{BOARD_VARIABLE, LIBRARY_VARIABLE, SINGLE_ROUND_VARIABLE};
+use crate::round::{self, Tests};
+use crate::{board, engine, signals, sys};
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub fn is_single_round() -> bool {
+    sys::variable(SINGLE_ROUND_VARIABLE).is_some()
+}
+
+pub fn serve(tests: &dyn Tests) -> ! {
+    // A fork would lose threads that a constructor started. Each round then starts the program anew.
+    let must_restart = has_other_threads();
+    signals::install();
+    engine::prepare();
+    if !is_single_round() {
+        fork_for_each_request();
+        if must_restart {
+            enter_tmpdir();
+            let error = std::env::current_exe()
+                .map_or_else(|error| error, |exe| std::process::Command::new(exe).env(SINGLE_ROUND_VARIABLE, "").exec());
+            board::fault(&format!("cannot start the test binary again: {error}"));
+        }
+    }
+    board::progress().pid.store(u64::from(std::process::id()), Relaxed);
+    for name in [BOARD_VARIABLE, SINGLE_ROUND_VARIABLE, LIBRARY_VARIABLE] {
+        std::env::remove_var(name);
+    }
+    enter_tmpdir();
+    round::run(tests, must_restart)
+}
+
+fn has_other_threads() -> bool {
+    use std::os::unix::fs::MetadataExt;
+    // The folder has a link for itself, its parent and each thread. The sanitizer keeps a thread of its own.
+    let alone = if cfg!(flavor = "tsan") { 4 } else { 3 };
+    std::fs::metadata("/proc/self/task").is_ok_and(|tasks| tasks.nlink() > alone)
+}
+
+fn enter_tmpdir() {
+    static mut ENTRY: [u8; 4200] = [0; 4200];
+    let path = board::request().tmpdir;
+    // SAFETY: the runtime has started no thread yet, and the zeroes after the path terminate it.
+    unsafe {
+        let mut entry = &mut (&mut *std::ptr::addr_of_mut!(ENTRY))[..4199];
+        let _ = entry.write_all(b"TMPDIR=").and_then(|()| entry.write_all(path));
+        libc::putenv(std::ptr::addr_of_mut!(ENTRY).cast());
+    }
+}
+
+/// Returns only in a new round's process.
+fn fork_for_each_request() {
+    // SAFETY: plain system calls on this process and its children, with buffers of the stated sizes.
+    unsafe {
+        let (mut awaited, mut original) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigaddset(&mut awaited, libc::SIGCHLD);
+        libc::sigaddset(&mut awaited, libc::SIGTERM);
+        libc::sigprocmask(libc::SIG_BLOCK, &awaited, &mut original);
+        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM);
+        libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
+        let nothing = libc::open(c"/dev/null".as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC);
+        libc::fflush(std::ptr::null_mut());
+        let (mut status, mut request) = (0i32, 0u8);
+        while libc::send(0, (&raw const status).cast(), 4, libc::MSG_NOSIGNAL) == 4
+            && libc::recv(0, (&raw mut request).cast(), 1, 0) == 1
+        {
+            let round = libc::fork();
+            if round == 0 {
+                libc::setpgid(0, 0);
+                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+                libc::dup2(nothing, 0);
+                libc::close(nothing);
+                libc::sigprocmask(libc::SIG_SETMASK, &original, std::ptr::null_mut());
+                return;
+            } else if round < 0 {
+                board::fault(&format!("cannot start a round: {}", std::io::Error::last_os_error()));
+            }
+            loop {
+                // SIGTERM is the supervisor's way to end a round, and the kernel's word that it has died.
+                if libc::sigwaitinfo(&awaited, std::ptr::null_mut()) == libc::SIGTERM {
+                    libc::kill(round, libc::SIGKILL);
+                }
+                if libc::waitpid(round, &mut status, libc::WNOHANG) == round {
+                    break;
+                }
+            }
+            end_leftover_processes(round);
+        }
+    }
+    sys::exit_now(0)
+}
+
+/// As a subreaper, the launcher inherits whatever the round left, even after `setsid`.
+fn end_leftover_processes(round: libc::pid_t) {
+    let mut listing = [0u8; 4096];
+    // SAFETY: plain system calls, which signal only the round's group and this process's own children.
+    unsafe {
+        while libc::waitpid(-1, std::ptr::null_mut(), libc::WNOHANG) >= 0 {
+            libc::kill(-round, libc::SIGKILL);
+            let file = libc::open(c"/proc/thread-self/children".as_ptr(), libc::O_RDONLY);
+            if file < 0 {
+                return;
+            }
+            let length = libc::read(file, listing.as_mut_ptr().cast(), listing.len()).max(0) as usize;
+            libc::close(file);
+            let children = std::str::from_utf8(&listing[..length]).unwrap_or_default();
+            // Each id ends in a space; one without it was cut off by the buffer.
+            for child in children.split_inclusive(' ').filter_map(|id| id.strip_suffix(' ')?.parse().ok()) {
+                libc::kill(child, libc::SIGKILL);
+                libc::waitpid(child, std::ptr::null_mut(), 0);
+            }
+        }
+    }
+}

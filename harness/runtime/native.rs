@@ -1,0 +1,89 @@
+//! Tests that are symbols of a C or C++ library.
+
+use crate::panics::Failure;
+use crate::protocol::LIBRARY_VARIABLE;
+use crate::round::{Function, Tests};
+use crate::{board, launcher, sys};
+use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
+use std::error::Error;
+use std::ffi::{OsStr, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+
+type Entry = unsafe extern "C" fn() -> c_int;
+
+pub fn host_main() -> ! {
+    let Some(path) = sys::variable(LIBRARY_VARIABLE).filter(|_| board::attach()) else {
+        eprintln!("racehorse starts this program itself, to load a library under test");
+        sys::exit_now(2)
+    };
+    extern "C" {
+        static stdout: *mut libc::FILE;
+    }
+    // SAFETY: nothing has used the stream yet. Buffering by line keeps what a test prints before it crashes.
+    unsafe { libc::setvbuf(stdout, std::ptr::null_mut::<c_void>().cast(), libc::_IOLBF, 0) };
+    // SAFETY: running the library's code is this process's purpose. It is never unloaded, as thread-local
+    // destructors may point into it: `serve` does not return.
+    match unsafe { Library::open(Some(OsStr::from_bytes(path.to_bytes())), RTLD_NOW | RTLD_GLOBAL) } {
+        Ok(library) => launcher::serve(&library),
+        Err(error) => board::fault(&describe(&error)),
+    }
+}
+
+fn describe(error: &libloading::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), |source| format!("{error}: {source}"))
+}
+
+impl Tests for Library {
+    fn find(&self, name: &str) -> Result<Box<dyn Function + '_>, String> {
+        // SAFETY: the suite promises that its tests and hooks are `int f(void)`.
+        let entry = unsafe { self.get::<Entry>(name.as_bytes()) }.map_err(|error| describe(&error))?;
+        Ok(Box::new(*entry))
+    }
+
+    fn stack_size_of_a_copy(&self) -> usize {
+        8 << 20
+    }
+}
+
+impl Function for Entry {
+    fn call(&self) -> Result<(), Failure> {
+        // SAFETY: the entry takes no arguments, and no exception can unwind out of the call.
+        let code = unsafe { call_as_outermost_frame(*self) };
+        if code == 0 || board::request().passing_codes.contains(&(code as u64)) {
+            return Ok(());
+        }
+        Err(Failure { code: Some(code), stack: vec![*self as usize as u64 + 1], ..Failure::saying(format!("returned {code}")) })
+    }
+
+    fn thread_name(&self) -> Option<&str> {
+        None
+    }
+}
+
+// The unwinder finds no caller beyond this frame. An uncaught C++ exception therefore terminates where
+// it was thrown, with its stack intact, and never enters Rust.
+#[cfg(target_arch = "x86_64")]
+std::arch::global_asm!(
+    ".pushsection .text.racehorse_call_outermost,\"ax\",@progbits",
+    ".globl racehorse_call_outermost",
+    "racehorse_call_outermost:",
+    ".cfi_startproc",
+    ".cfi_undefined rip",
+    "push rax",
+    "call rdi",
+    "pop rcx",
+    "ret",
+    ".cfi_endproc",
+    ".popsection",
+);
+
+#[cfg(target_arch = "x86_64")]
+extern "C" {
+    #[link_name = "racehorse_call_outermost"]
+    fn call_as_outermost_frame(entry: Entry) -> c_int;
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+unsafe fn call_as_outermost_frame(entry: Entry) -> c_int {
+    entry()
+}

@@ -1,0 +1,79 @@
+//! Remembers where each panic happened, since its payload does not say.
+
+use crate::protocol::{Event, Panic, Position};
+use crate::stack::{self, Stack};
+use crate::board;
+use std::any::Any;
+use std::cell::Cell;
+use std::io::Write;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+const LONGEST_MESSAGE: usize = 16 << 10;
+/// Tests may panic on purpose, many times, on threads of their own.
+const MOST_LOGGED: u32 = 64;
+
+#[derive(Default)]
+pub struct Failure {
+    pub message: String,
+    pub position: Option<(String, u32)>,
+    pub stack: Vec<u64>,
+    /// What a native test returned.
+    pub code: Option<i32>,
+}
+
+impl Failure {
+    pub fn saying(mut message: String) -> Self {
+        if let Some((cut, _)) = message.char_indices().nth(LONGEST_MESSAGE) {
+            message.replace_range(cut.., " [cut]");
+        }
+        Self { message, ..Self::default() }
+    }
+
+    /// The panic that this thread has just caught.
+    pub fn caught(payload: &(dyn Any + Send)) -> Self {
+        let failure = Self::saying(text_of(payload).unwrap_or("a panic whose payload is not text").to_owned());
+        // `resume_unwind`, or a test's own hook, bypasses ours: an earlier panic is then not this one.
+        LATEST.take().filter(|latest| latest.message == failure.message).unwrap_or(failure)
+    }
+
+    pub fn as_panic(&self) -> Panic<'_> {
+        let position = self.position.as_ref().map(|(file, line)| Position { file, line: *line });
+        Panic { message: &self.message, position, stack: &self.stack }
+    }
+}
+
+thread_local! {
+    static LATEST: Cell<Option<Failure>> = const { Cell::new(None) };
+    static IS_RUN_THREAD: Cell<bool> = const { Cell::new(false) };
+}
+
+pub fn text_of(payload: &(dyn Any + Send)) -> Option<&str> {
+    payload.downcast_ref::<&str>().copied().or_else(|| payload.downcast_ref::<String>().map(String::as_str))
+}
+
+pub fn mark_run_thread() {
+    IS_RUN_THREAD.set(true);
+}
+
+/// Replaces std's hook, which under `RUST_BACKTRACE` reads debug information in every round.
+pub fn install() {
+    static LOGGED: AtomicU32 = AtomicU32::new(0);
+    std::panic::set_hook(Box::new(|info| {
+        let text = text_of(info.payload()).unwrap_or("a panic whose payload is not text");
+        let failure = Failure {
+            position: info.location().map(|at| (at.file().to_owned(), at.line())),
+            stack: Stack::here().to_vec(),
+            ..Failure::saying(text.to_owned())
+        };
+        let (thread, at) = (std::thread::current(), info.location().map(ToString::to_string).unwrap_or_default());
+        let line = format!("\nthread '{}' panicked at {at}:\n{text}\n", thread.name().unwrap_or("<unnamed>"));
+        let _ = std::io::stderr().write_all(line.as_bytes());
+        // Under loom, the first panic is followed by an abort, so a run's own panics are logged too.
+        if (!IS_RUN_THREAD.get() || crate::models::began_any()) && LOGGED.fetch_add(1, Relaxed) < MOST_LOGGED {
+            stack::log_modules();
+            board::log(Event::Panicked { panic: failure.as_panic() });
+        }
+        let _ = LATEST.try_with(|latest| latest.set(Some(failure)));
+    }));
+}

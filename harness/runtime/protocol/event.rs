@@ -1,0 +1,109 @@
+//! What a process under test reports. Stacks are return addresses, innermost first.
+
+use super::wire::{Wire, wire};
+
+wire! {
+    #[derive(Clone, Copy, Debug)]
+    pub enum Event<'a> {
+        /// One per test, when a launcher starts.
+        Test { name: &'a str, position: Position<'a>, ignored: bool, reason: Option<&'a str> },
+        /// Where a file is mapped. Logged before any address that needs it.
+        Module { path: &'a [u8], base: u64, start: u64, end: u64 },
+        /// A panic on a thread that test code started. It fails nothing by itself.
+        Panicked { panic: Panic<'a> },
+        Failed { who: Who, stage: Stage, of_partner: bool, panic: Panic<'a>, code: Option<i32> },
+        Signalled { signal: i32, stack: &'a [u64] },
+        /// Where a thread of a hung round stands.
+        Standing { who: Option<Who>, name: &'a [u8], waits_on: u64, stack: &'a [u64] },
+        Deadlocked,
+        /// Only timers kept firing, for longer than the timeout.
+        Stalled,
+        StepLimit,
+        LeftControl { reason: &'a str },
+        /// Something outside the process decided when a thread could go on.
+        OutsideInfluence,
+        Step { step: Step<'a> },
+        /// The record of steps is incomplete.
+        Overflow,
+        /// A call into code without instrumentation.
+        Unseen { symbol: &'a [u8] },
+        ModelBegan { preemption_bound: Option<usize> },
+        ModelCompleted,
+        /// The runtime itself could not go on.
+        Fault { message: &'a str },
+    }
+}
+
+wire! {
+    #[derive(Clone, Copy, Debug)]
+    pub struct Position<'a> {
+        pub file: &'a str,
+        pub line: u32,
+    }
+}
+
+wire! {
+    #[derive(Clone, Copy, Debug)]
+    pub struct Panic<'a> {
+        pub message: &'a str,
+        pub position: Option<Position<'a>>,
+        pub stack: &'a [u64],
+    }
+}
+
+wire! {
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+    pub struct Who {
+        /// None for a hook that runs once per round.
+        pub copy: Option<u32>,
+        pub run: u32,
+        /// Zero for the run's own thread; threads that test code starts count from one.
+        pub thread: u32,
+    }
+}
+
+wire! {
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub enum Stage { Setup, BeforeEach, Test, AfterEach, Check, Teardown }
+}
+
+wire! {
+    #[derive(Clone, Copy, Debug)]
+    pub struct Step<'a> {
+        pub who: Who,
+        pub operation: Operation,
+        pub place: Place<'a>,
+        pub site: u16,
+        /// The thread was held back here, before the operation.
+        pub held: bool,
+        pub stack: &'a [u64],
+    }
+}
+
+wire! {
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+    pub enum Operation {
+        Read, Write, Load, Store, Update, Lock, Unlock, Wait, Wake, Spawn, Join, Sleep, Io, Continue,
+    }
+}
+
+impl Operation {
+    pub fn writes(self) -> bool {
+        matches!(self, Self::Write | Self::Store | Self::Update | Self::Lock | Self::Unlock)
+    }
+}
+
+wire! {
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+    pub enum Place<'a> {
+        Nowhere,
+        // `root` is the static that the memory is, or was reached from. `value` is what it held before.
+        Memory { address: u64, root: Option<u64>, value: u64 },
+        /// Memory that the run neither allocated nor reached from a static.
+        ForeignMemory,
+        Variable { name: &'a [u8] },
+        WorkingDirectory,
+        File { path: &'a [u8] },
+        Port { number: u16 },
+    }
+}

@@ -1,0 +1,136 @@
+//! Everything that the supervisor and the runtime say to each other. Both compile this folder.
+//!
+//! They share one mapping, the [`Board`]. What a round writes there survives its crash, needs no
+//! descriptor that a test could close, and takes no lock that could order two copies.
+
+mod event;
+mod request;
+mod wire;
+
+pub use event::*;
+pub use request::*;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+pub use wire::Wire;
+
+/// Holds the path of the board. Without it, a test binary behaves like libtest.
+pub const BOARD_VARIABLE: &str = "RACEHORSE_BOARD";
+/// Set when the process is to run the board's request itself, rather than fork for each one.
+pub const SINGLE_ROUND_VARIABLE: &str = "RACEHORSE_SINGLE_ROUND";
+/// Holds the path of the library that the host process loads.
+pub const LIBRARY_VARIABLE: &str = "RACEHORSE_LIBRARY";
+
+/// Asks a thread to log its stack.
+pub const STACK_SIGNAL: i32 = 61;
+/// Wakes a thread that waits for its turn, to notice [`Progress::let_go`].
+pub const LET_GO_SIGNAL: i32 = 62;
+
+pub const MAX_SEGMENTS: usize = 1 << 17;
+const REQUEST_WORDS: usize = MAX_SEGMENTS + (1 << 16);
+const LOG_WORDS: usize = 1 << 23;
+const COMMITTED: u64 = 1 << 63;
+
+/// All zeroes is a valid, empty board.
+#[repr(C)]
+pub struct Board {
+    pub progress: Progress,
+    log_length: AtomicU64,
+    pub request: [AtomicU64; REQUEST_WORDS],
+    pub lore: Lore,
+    /// The schedule that the round took, as packed [`Segment`]s.
+    pub schedule: [AtomicU64; MAX_SEGMENTS],
+    log: [AtomicU64; LOG_WORDS],
+}
+
+macro_rules! progress {
+    ($($(#[$meta:meta])* $counter:ident),* $(,)?) => {
+        /// Counters that the supervisor reads during and after a round.
+        #[repr(C)]
+        pub struct Progress { $($(#[$meta])* pub $counter: AtomicU64),* }
+
+        impl Progress {
+            pub fn reset(&self) {
+                $(self.$counter.store(0, Relaxed);)*
+            }
+        }
+    };
+}
+
+progress! {
+    pid,
+    runs,
+    /// Moves whenever a run, a hook or a loom iteration ends.
+    beats,
+    /// Nonzero once the round has reached its own end.
+    finished,
+    /// Threads that test code started.
+    threads_started,
+    steps,
+    /// Steps at which a strategy was asked to choose.
+    choices,
+    segments,
+    /// The kernel's id of the thread that has the turn. Zero when none has.
+    turn_holder,
+    /// Set by the supervisor: give up control and let every thread run.
+    let_go,
+    used_clock,
+    /// Kinds of interleaving that no earlier round of this search had seen.
+    novelties,
+}
+
+/// What the rounds of one search have learned about where threads meet. Sites are 16-bit hashes.
+#[repr(C)]
+pub struct Lore {
+    pub site_count: AtomicU32,
+    /// Contended sites, in order of discovery.
+    pub sites: [AtomicU32; 1023],
+    pub contended: [AtomicU8; 1 << 13],
+    pub meetings: [AtomicU8; 1 << 13],
+}
+
+
+impl Board {
+    /// Appends to the log. False if it is full.
+    pub fn log(&self, event: &Event) -> bool {
+        // Bulk records leave room for the failure that may follow them.
+        let room = if matches!(event, Event::Step { .. }) { LOG_WORDS / 2 } else { LOG_WORDS };
+        let mut length = 0;
+        event.put(&mut |_| length += 1);
+        let reserve = |used: u64| Some(used + length + 1).filter(|end| *end <= room as u64);
+        let Ok(start) = self.log_length.fetch_update(Relaxed, Relaxed, reserve) else { return false };
+        let header = &self.log[start as usize];
+        header.store(length, Relaxed);
+        let mut slots = self.log[start as usize + 1..].iter();
+        event.put(&mut |word| slots.next().map_or((), |slot| slot.store(word, Relaxed)));
+        header.store(length | COMMITTED, Relaxed);
+        true
+    }
+
+    /// Empties the log. Only for when no round is running.
+    pub fn take_log(&self) -> Log {
+        let length = (self.log_length.swap(0, Relaxed) as usize).min(LOG_WORDS);
+        Log(self.log[..length].iter().map(|word| word.swap(0, Relaxed)).collect())
+    }
+
+    pub fn logged_words(&self) -> u64 {
+        self.log_length.load(Relaxed)
+    }
+}
+
+#[derive(Default)]
+pub struct Log(Vec<u64>);
+
+impl Log {
+    /// Skips any event whose writer died halfway.
+    pub fn events(&self) -> impl Iterator<Item = Event<'_>> {
+        let mut rest = &self.0[..];
+        std::iter::from_fn(move || loop {
+            let header = u64::take(&mut rest)?;
+            let (mut body, after) = rest.split_at_checked((header & !COMMITTED) as usize)?;
+            rest = after;
+            if header & COMMITTED != 0 {
+                return Event::take(&mut body);
+            }
+        })
+    }
+}

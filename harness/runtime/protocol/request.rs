@@ -1,0 +1,94 @@
+//! What the supervisor asks of one round.
+
+use super::wire::{Wire, wire};
+
+wire! {
+    #[derive(Clone, Copy, Debug, Default)]
+    pub struct Request<'a> {
+        pub test: &'a str,
+        /// For a pair. Copies alternate between the two tests; a single copy alternates its runs.
+        pub partner: Option<&'a str>,
+        pub copies: u32,
+        pub runs: u32,
+        pub seed: u64,
+        pub tmpdir: &'a [u8],
+        pub hooks: HookNames<'a>,
+        /// Return values of a native test, other than zero, that pass.
+        pub passing_codes: &'a [u64],
+        /// Leave this process one part in so many of the descriptors it may open.
+        pub descriptor_share: Option<u32>,
+        /// Stop a loom search after so many nanoseconds.
+        pub model_budget: Option<u64>,
+        pub schedule: Option<Schedule<'a>>,
+    }
+}
+
+wire! {
+    #[derive(Clone, Copy, Debug, Default)]
+    pub struct HookNames<'a> {
+        pub setup: Option<&'a str>,
+        pub before_each: Option<&'a str>,
+        pub after_each: Option<&'a str>,
+        pub check: Option<&'a str>,
+        pub teardown: Option<&'a str>,
+    }
+}
+
+wire! {
+    /// Puts a round under the scheduler. Times are in nanoseconds.
+    #[derive(Clone, Copy, Debug)]
+    pub struct Schedule<'a> {
+        /// Packed [`Segment`]s to follow. Without them, the seed picks a strategy.
+        pub script: Option<&'a [u64]>,
+        /// Switch only at these sites, at outside resources, and where a lock is handed over.
+        pub only_sites: Option<&'a [u64]>,
+        pub expected_choices: u64,
+        pub step_limit: u64,
+        pub short_timeout: u64,
+        /// Virtual time after which a run that has not ended is a hang.
+        pub timeout: u64,
+        pub clock: ClockMode,
+        pub record: Record,
+    }
+}
+
+wire! {
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub enum ClockMode {
+        /// Skip time that nobody uses, and speed up time that threads spin or work through.
+        Hurried,
+        /// Wait for real, so that the kernel's clocks and other processes keep up.
+        Patient,
+        /// Patient, and a thread does not see the time that passed while it was held back.
+        Blameless,
+    }
+}
+
+wire! {
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub enum Record {
+        Nothing,
+        /// The first read and write of each thing outside the run, without stacks.
+        Footprint,
+        /// Each step on shared state and each switch, with stacks.
+        Trace,
+    }
+}
+
+/// One thread's turn: it moves until it has made `until` steps in all, or gives the turn up itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Segment {
+    /// Follows from the thread's ancestry, so it is the same under any schedule.
+    pub thread: u16,
+    pub until: Option<u64>,
+}
+
+impl Segment {
+    pub fn pack(self) -> u64 {
+        self.until.unwrap_or(0) << 16 | u64::from(self.thread)
+    }
+
+    pub fn unpack(word: u64) -> Self {
+        Self { thread: word as u16, until: Some(word >> 16).filter(|steps| *steps > 0) }
+    }
+}

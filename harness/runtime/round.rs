@@ -1,0 +1,165 @@
+//! One round: the hooks, and the pool of copies that runs the test.
+
+use crate::barrier::Barrier;
+use crate::jitter::Jitter;
+use crate::panics::{self, Failure};
+use crate::protocol::{Event, Request, Stage, Who};
+use crate::{board, engine, models, stack, sys};
+use std::io::Write;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+
+/// A test or a hook.
+pub trait Function: Sync {
+    fn call(&self) -> Result<(), Failure>;
+    /// The name of the fresh thread that each call gets, if it gets one.
+    fn thread_name(&self) -> Option<&str>;
+}
+
+pub trait Tests {
+    fn find(&self, name: &str) -> Result<Box<dyn Function + '_>, String>;
+    fn stack_size_of_a_copy(&self) -> usize;
+}
+
+struct Round<'a> {
+    request: Request<'static>,
+    tests: Vec<Box<dyn Function + 'a>>,
+    before_each: Option<Box<dyn Function + 'a>>,
+    after_each: Option<Box<dyn Function + 'a>>,
+    barrier: Barrier<AtomicU32>,
+    jitter: Jitter,
+    failed: AtomicBool,
+}
+
+pub fn run(tests: &dyn Tests, has_other_threads: bool) -> ! {
+    let request = board::request();
+    let find = |name: &str| tests.find(name).unwrap_or_else(|message| board::fault(&message));
+    let jitter = Jitter::new(&request);
+    let round = Round {
+        tests: [Some(request.test), request.partner].into_iter().flatten().map(find).collect(),
+        before_each: request.hooks.before_each.map(find),
+        after_each: request.hooks.after_each.map(find),
+        barrier: Barrier::new(request.copies, jitter.barrier_spins()),
+        jitter,
+        failed: AtomicBool::new(false),
+        request,
+    };
+    let run_hook = |name: Option<&str>, stage| name.is_none_or(|name| round.run_hook(&*find(name), stage));
+    request.descriptor_share.inspect(|share| share_descriptors(*share));
+    panics::install();
+    models::set_budget(request.model_budget);
+    engine::begin(&request, has_other_threads);
+
+    if run_hook(request.hooks.setup, Stage::Setup) {
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(request.copies as usize)
+            .stack_size(tests.stack_size_of_a_copy())
+            .spawn_handler(|worker| {
+                let builder = std::thread::Builder::new().stack_size(worker.stack_size().unwrap_or_default());
+                engine::start_harness_thread(|| builder.spawn(|| worker.run())).map(drop)
+            })
+            .build()
+            .unwrap_or_else(|error| board::fault(&format!("cannot start {} copies: {error}", request.copies)));
+        pool.broadcast(|context| round.run_copy(context.index() as u32));
+        std::mem::forget(pool);
+        if !round.failed.load(Relaxed) {
+            run_hook(request.hooks.check, Stage::Check);
+        }
+        run_hook(request.hooks.teardown, Stage::Teardown);
+    }
+    let _ = std::io::stdout().flush();
+    engine::end();
+    // SAFETY: a null stream asks libc to flush all of its own.
+    unsafe { libc::fflush(std::ptr::null_mut()) };
+    board::finish()
+}
+
+impl Round<'_> {
+    fn run_hook(&self, hook: &dyn Function, stage: Stage) -> bool {
+        on_its_thread(hook, || {
+            engine::enter_test_code(Who::default());
+            self.call(hook, Who::default(), stage)
+        })
+    }
+
+    fn run_copy(&self, copy: u32) {
+        for run in 0..self.request.runs {
+            let who = Who { copy: Some(copy), run, thread: 0 };
+            let test = &*self.tests[self.test_index(who)];
+            if !on_its_thread(test, || self.run_once(test, who)) {
+                // What follows a failure mostly follows from it, so the round starts no further run.
+                return self.barrier.cancel();
+            }
+        }
+    }
+
+    fn test_index(&self, who: Who) -> usize {
+        let turn = if self.request.copies == 1 { who.run } else { who.copy.unwrap_or(0) };
+        turn as usize % self.tests.len()
+    }
+
+    fn run_once(&self, test: &dyn Function, who: Who) -> bool {
+        if let Some(hook) = &self.before_each {
+            engine::enter_test_code(who);
+            if !self.call(&**hook, who, Stage::BeforeEach) {
+                return false;
+            }
+            engine::leave_test_code();
+        }
+        // Under the scheduler, lining up again would only rule out interleavings.
+        let lines_up = who.run == 0 || self.request.schedule.is_none();
+        let released = self.jitter.around(who, || if lines_up { self.barrier.wait() } else { !self.failed.load(Relaxed) });
+        engine::enter_test_code(who);
+        let passed = released && self.call(test, who, Stage::Test);
+        if released {
+            board::progress().runs.fetch_add(1, Relaxed);
+        }
+        if cfg!(flavor = "tsan") && passed {
+            // A thread's exit takes locks in std, which would order this run before a slower copy's.
+            self.barrier.wait();
+        }
+        let cleaned_up = self.after_each.as_ref().is_none_or(|hook| self.call(&**hook, who, Stage::AfterEach));
+        passed && cleaned_up
+    }
+
+    fn call(&self, function: &dyn Function, who: Who, stage: Stage) -> bool {
+        let result = function.call();
+        if !board::is_the_round() {
+            // A process that the test forked has returned from it, and has no pool to go back to.
+            sys::exit_now(if result.is_ok() { 0 } else { 101 });
+        }
+        board::progress().beats.fetch_add(1, Relaxed);
+        let Err(failure) = result else { return true };
+        self.failed.store(true, Relaxed);
+        engine::test_failed();
+        stack::log_modules();
+        let of_partner = self.test_index(who) == 1;
+        board::log(Event::Failed { who, stage, of_partner, panic: failure.as_panic(), code: failure.code });
+        false
+    }
+}
+
+fn on_its_thread(function: &dyn Function, work: impl FnOnce() -> bool + Send) -> bool {
+    let Some(name) = function.thread_name() else {
+        let passed = work();
+        engine::leave_test_code();
+        return passed;
+    };
+    std::thread::scope(|scope| {
+        let builder = std::thread::Builder::new().name(name.to_owned());
+        match engine::start_harness_thread(|| builder.spawn_scoped(scope, work)) {
+            Ok(thread) => thread.join().unwrap_or_else(|_| board::fault("a run's thread panicked outside the test")),
+            Err(error) => board::fault(&format!("cannot start a thread for a run: {error}")),
+        }
+    })
+}
+
+fn share_descriptors(share: u32) {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: both calls get a valid rlimit.
+    unsafe {
+        libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit);
+        limit.rlim_cur /= libc::rlim_t::from(share.max(1));
+        libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
+    }
+}

@@ -1,0 +1,62 @@
+//! Logs the stack of a thread that crashes, or that the supervisor asks about.
+
+use crate::board;
+use crate::protocol::{Event, LET_GO_SIGNAL, STACK_SIGNAL};
+use crate::stack::{self, Stack};
+use std::ffi::{CStr, c_int};
+use std::sync::OnceLock;
+
+const FATAL: [c_int; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT];
+
+static EARLIER_ACTIONS: OnceLock<[libc::sigaction; FATAL.len()]> = OnceLock::new();
+
+pub fn install() {
+    // The unwinder sets itself up on first use, which must not happen inside a handler.
+    Stack::here();
+    EARLIER_ACTIONS.get_or_init(|| FATAL.map(|signal| handle(signal, on_fatal, libc::SA_ONSTACK)));
+    handle(STACK_SIGNAL, on_stack_request, 0);
+    handle(LET_GO_SIGNAL, on_let_go, 0);
+    let no_core_files = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the limit is a valid rlimit.
+    unsafe { libc::setrlimit(libc::RLIMIT_CORE, &no_core_files) };
+}
+
+fn handle(signal: c_int, handler: extern "C" fn(c_int), flags: c_int) -> libc::sigaction {
+    // SAFETY: zeroes are a valid sigaction, and each handler here avoids allocation and std's locks.
+    unsafe {
+        let (mut action, mut earlier): (libc::sigaction, _) = std::mem::zeroed();
+        action.sa_sigaction = handler as usize;
+        action.sa_flags = flags;
+        libc::sigaction(signal, &action, &mut earlier);
+        earlier
+    }
+}
+
+extern "C" fn on_fatal(signal: c_int) {
+    crate::engine::end();
+    stack::log_modules();
+    board::log(Event::Signalled { signal, stack: &Stack::here() });
+    let index = FATAL.iter().position(|fatal| *fatal == signal);
+    let Some(earlier) = EARLIER_ACTIONS.get().zip(index).map(|(actions, index)| &actions[index]) else { return };
+    // SAFETY: this puts back an action that `sigaction` returned.
+    unsafe {
+        libc::sigaction(signal, earlier, std::ptr::null_mut());
+        // std's handler has to see the fault itself, to tell a stack overflow. It will recur on return.
+        if earlier.sa_sigaction == libc::SIG_DFL {
+            libc::raise(signal);
+        }
+    }
+}
+
+extern "C" fn on_stack_request(_: c_int) {
+    crate::engine::end();
+    let mut name = [0u8; 17];
+    // SAFETY: the kernel writes at most 16 bytes.
+    unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
+    let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_bytes();
+    stack::log_modules();
+    board::log(Event::Standing { who: None, name, waits_on: 0, stack: &Stack::here() });
+}
+
+/// Interrupting the wait is all that this signal is for.
+extern "C" fn on_let_go(_: c_int) {}

@@ -1,0 +1,80 @@
+//! Small wrappers over the kernel that several modules share.
+
+use crate::barrier::Futex;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Goes through libc's `syscall`, so under `explore` the scheduler sees it.
+impl Futex for AtomicU32 {
+    fn load(&self) -> u32 {
+        self.load(Relaxed)
+    }
+    fn fetch_add(&self, amount: u32) -> u32 {
+        self.fetch_add(amount, Relaxed)
+    }
+    fn fetch_or(&self, bits: u32) {
+        self.fetch_or(bits, Relaxed);
+    }
+    fn wait(&self, expected: u32) {
+        futex(self, libc::FUTEX_WAIT, expected)
+    }
+    fn wake_all(&self) {
+        futex(self, libc::FUTEX_WAKE, i32::MAX as u32)
+    }
+}
+
+fn futex(word: &AtomicU32, operation: i32, value: u32) {
+    let no_timeout = std::ptr::null::<libc::timespec>();
+    // SAFETY: the word is a live, aligned u32, which is all that the kernel reads.
+    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), operation | libc::FUTEX_PRIVATE_FLAG, value, no_timeout) };
+}
+
+/// Ends the process without exit handlers, which would race with threads that a test left running.
+pub fn exit_now(status: i32) -> ! {
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(status) }
+}
+
+/// The cores that a thread may run on.
+#[derive(Clone, Copy)]
+pub struct Cores(libc::cpu_set_t);
+
+impl Cores {
+    pub fn of(cores: impl IntoIterator<Item = usize>) -> Self {
+        // SAFETY: a cpu_set_t is plain bits, and CPU_SET checks its index.
+        unsafe {
+            let mut set = std::mem::zeroed();
+            cores.into_iter().for_each(|core| libc::CPU_SET(core, &mut set));
+            Self(set)
+        }
+    }
+
+    pub fn allowed() -> Self {
+        let mut cores = Self::of([]);
+        // SAFETY: the size passed is that of the set.
+        unsafe { libc::sched_getaffinity(0, size_of::<libc::cpu_set_t>(), &mut cores.0) };
+        cores
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = usize> + '_ {
+        // SAFETY: the index is below the size of the set.
+        (0..libc::CPU_SETSIZE as usize).filter(|core| unsafe { libc::CPU_ISSET(*core, &self.0) })
+    }
+
+    /// Placement is only a hint, so a refusal is ignored.
+    pub fn confine_this_thread(&self) {
+        // SAFETY: the size passed is that of the set.
+        unsafe { libc::sched_setaffinity(0, size_of::<libc::cpu_set_t>(), &self.0) };
+    }
+}
+
+/// Reads a variable without allocating, so that the heap does not depend on the environment.
+pub fn variable(name: &str) -> Option<&'static std::ffi::CStr> {
+    let mut terminated = [0u8; 64];
+    terminated[..name.len()].copy_from_slice(name.as_bytes());
+    // SAFETY: the name is NUL-terminated, and strings of the initial environment are never freed.
+    unsafe {
+        let value = libc::getenv(terminated.as_ptr().cast());
+        (!value.is_null()).then(|| std::ffi::CStr::from_ptr(value))
+    }
+}

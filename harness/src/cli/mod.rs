@@ -1,0 +1,178 @@
+//! `cargo racehorse`.
+
+mod doctor;
+mod inherit;
+pub mod libtest;
+mod replay;
+
+use crate::error::{Context, Error, Result};
+use crate::plan::Plan;
+use crate::plan::options::{Effort, Filter, Selection};
+use crate::report::files::{self, Outputs};
+use crate::report::{Gate, Report, merge, status, terminal};
+use crate::{init, interrupt, run};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+/// Runs existing tests on many threads at once, many times, and says which ones race.
+#[derive(Parser)]
+#[command(name = "cargo-racehorse", bin_name = "cargo racehorse", version, args_conflicts_with_subcommands = true)]
+#[command(after_help = "Exit codes: 0 gate passed, 1 gate failed, 2 bad usage or suite, 3 could not build or set up, 4 nothing checked.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    run: Run,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Stress the tests (the default)
+    Run(Run),
+    /// Print the id of each test that `run` would stress
+    List(Run),
+    /// Run the tests, and write a suite whose lists hold today's findings
+    Init(init::Options),
+    /// Show a finding again, or search for it once the code has changed
+    Replay(replay::Options),
+    /// Join the JSON reports of a run's shards into one verdict
+    Merge(Merge),
+    /// Try each engine, and say how to fix what does not work
+    Doctor(doctor::Options),
+    /// Print the JSON Schema of suites or of reports
+    Schema { of: Schema },
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+struct Run {
+    #[command(flatten)]
+    filter: Filter,
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    effort: Effort,
+    #[command(flatten)]
+    ending: Ending,
+}
+
+#[derive(Args)]
+struct Merge {
+    #[arg(value_name = "REPORT.json", required = true)]
+    reports: Vec<PathBuf>,
+    #[command(flatten)]
+    ending: Ending,
+}
+
+#[derive(Args)]
+struct Ending {
+    #[command(flatten)]
+    outputs: Outputs,
+    /// Whether a run that checks nothing passes
+    #[arg(long, value_name = "ACTION", default_value = "fail")]
+    no_tests: NoTests,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum NoTests {
+    Pass,
+    Fail,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Schema {
+    Suite,
+    Report,
+}
+
+/// CI systems often define a variable as empty to mean that it is not set.
+fn ignoring_empty_variables(command: clap::Command) -> clap::Command {
+    let is_empty = |argument: &clap::Arg| argument.get_env().and_then(std::env::var_os).is_some_and(|value| value.is_empty());
+    command.mut_args(|argument| if is_empty(&argument) { argument.env(None) } else { argument }).mut_subcommands(ignoring_empty_variables)
+}
+
+fn parse<T: Parser>(arguments: impl IntoIterator<Item = std::ffi::OsString>) -> Result<T, clap::Error> {
+    T::from_arg_matches(&ignoring_empty_variables(T::command()).try_get_matches_from(arguments)?)
+}
+
+pub fn main() -> ExitCode {
+    // cargo passes the subcommand's name first.
+    let arguments = std::env::args_os().enumerate().filter(|(index, argument)| *index != 1 || argument != "racehorse");
+    let cli: Cli = parse(arguments.map(|(_, argument)| argument)).unwrap_or_else(|error| error.exit());
+    ExitCode::from(dispatch(cli.command.unwrap_or(Command::Run(cli.run))).unwrap_or_else(|error| {
+        status::fail(&error);
+        error.exit_code()
+    }))
+}
+
+fn dispatch(command: Command) -> Result<u8> {
+    let print = |text: String| Ok(status::to_stdout(&text)).map(|()| 0);
+    match command {
+        Command::Run(options) => stress(&options),
+        Command::List(options) => list(&options),
+        Command::Init(options) => init::run(&options).map(|()| 0),
+        Command::Replay(options) => replay::run(&options),
+        Command::Doctor(options) => doctor::run(&options),
+        Command::Merge(Merge { reports, ending }) => {
+            let reports = reports.into_iter().map(|path| Ok((path.clone(), merge::read(&path)?))).collect::<Result<_>>()?;
+            let report = merge::merge(reports)?;
+            status::to_stdout(&report.tests.iter().map(terminal::line).collect::<String>());
+            ending.finish(&report)
+        }
+        Command::Schema { of } => {
+            let schema = match of {
+                Schema::Suite => crate::suite::schema(),
+                Schema::Report => schemars::schema_for!(Report),
+            };
+            print(serde_json::to_string_pretty(&schema).cannot("write the schema")? + "\n")
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "cargo-racehorse", &mut script);
+            print(String::from_utf8_lossy(&script).into_owned())
+        }
+    }
+}
+
+fn list(options: &Run) -> Result<u8> {
+    if !options.ending.outputs.is_empty() && std::env::args().any(|flag| ["--json", "--junit", "--html"].iter().any(|name| flag.starts_with(name))) {
+        return Err(Error::Usage("`list` checks nothing, so it writes no report; use `run`".to_owned()));
+    }
+    let plan = Plan::list(&options.selection, &options.effort)?;
+    let jobs = plan.select(&options.filter).0.into_iter().map(|index| &plan.jobs[index]);
+    let skipped = |reason: &String| format!(" (skipped: {})", crate::text::one_line(reason));
+    status::to_stdout(&jobs.map(|job| format!("{}{}\n", job.id, job.skip_reason().map(skipped).unwrap_or_default())).collect::<String>());
+    plan.warnings.iter().for_each(|warning| status::say("warning", warning));
+    Ok(0)
+}
+
+fn stress(options: &Run) -> Result<u8> {
+    let mut plan = Plan::list(&options.selection, &options.effort)?;
+    let (selected, shard) = plan.select(&options.filter);
+    plan.build_for(&selected)?;
+    options.ending.finish(&run_showing_progress(&plan, &selected, shard))
+}
+
+pub fn run_showing_progress(plan: &Plan, selected: &[usize], shard: Option<crate::report::Shard>) -> Report {
+    interrupt::listen();
+    let bar = status::progress(selected.len());
+    run::execute(plan, selected, shard, |_, result| {
+        status::to_stdout(&terminal::line(result));
+        bar.inc(1);
+    })
+}
+
+impl Ending {
+    fn finish(&self, report: &Report) -> Result<u8> {
+        status::to_stdout(&(terminal::failures(report) + &terminal::summary(report)));
+        let written = self.outputs.write(report);
+        files::tell_github(report).and(written)?;
+        Ok(match report.gate() {
+            Gate::Failed => 1,
+            Gate::NothingChecked if self.no_tests == NoTests::Fail => 4,
+            Gate::NothingChecked | Gate::Passed => 0,
+        })
+    }
+}

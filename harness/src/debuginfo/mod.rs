@@ -1,0 +1,176 @@
+//! Turns addresses from a round into functions, source lines and statics.
+
+mod statics;
+mod test_code;
+
+use crate::protocol::Event;
+use crate::report::{Frame, Location};
+use crate::round::Round;
+use crate::text::short_path;
+pub use statics::{Static, with_bytes};
+use std::cell::OnceCell;
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+pub use test_code::TestCode;
+
+/// Files whose debug information stays open, per worker.
+const MOST_OPEN: usize = 12;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Owner {
+    /// std, libc, or racehorse itself.
+    System,
+    Dependency,
+    Project,
+}
+
+impl Owner {
+    pub fn of_source(file: &str) -> Self {
+        let has = |parts: &[&str]| parts.iter().any(|part| file.contains(part));
+        let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| file.starts_with(prefix));
+        if starts(&["/rustc/", "/rust/deps/", "library/", "/usr/include/", "/usr/lib/gcc/"]) || has(&["/rustlib/src/", "/include/c++/"]) {
+            Self::System
+        } else if has(&["/registry/src/", "/git/checkouts/", "/vendor/"]) {
+            Self::Dependency
+        } else {
+            Self::Project
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Code {
+    pub frame: Frame,
+    pub owner: Owner,
+}
+
+/// A stack, innermost first, with inlined calls as frames of their own.
+#[derive(Clone, Default)]
+pub struct Calls(pub Vec<Rc<Code>>);
+
+impl Calls {
+    pub fn outside_system(&self) -> impl Iterator<Item = &Code> {
+        self.0.iter().map(|code| &**code).filter(|code| code.owner != Owner::System)
+    }
+
+    /// The innermost line that is not std's.
+    pub fn location(&self) -> Option<Location> {
+        self.outside_system().find_map(|code| code.frame.location.clone())
+    }
+
+    pub fn project_location(&self) -> Option<Location> {
+        self.outside_system().filter(|code| code.owner == Owner::Project).find_map(|code| code.frame.location.clone())
+    }
+
+    /// The function of std or libc that other code had called.
+    pub fn system_call(&self) -> Option<&str> {
+        let is_ours = |name: &&str| name.contains("racehorse_runtime") || name.contains("__tsan") || name.starts_with("0x");
+        let inner = self.0.iter().take_while(|code| code.owner == Owner::System);
+        inner.map(|code| &*code.frame.function).filter(|name| !is_ours(name)).last()
+    }
+
+    /// What a reader needs: the last call into the system, and the frames outside it.
+    pub fn shown(&self) -> Vec<Frame> {
+        let entry = self.system_call().map(|function| Frame { function: function.to_owned(), location: None });
+        let mut frames: Vec<_> = self.outside_system().map(|code| code.frame.clone()).collect();
+        // The closure that `#[test]` puts around a function.
+        if let [.., test, closure] = &frames[..]
+            && closure.function.strip_prefix(&test.function).is_some_and(|rest| rest.starts_with("::{"))
+        {
+            frames.pop();
+        }
+        frames.dedup();
+        if frames.is_empty() { frames } else { entry.into_iter().chain(frames).take(16).collect() }
+    }
+}
+
+/// Where the files of one process were mapped.
+pub struct Modules(Vec<(std::ops::Range<u64>, u64, PathBuf)>);
+
+impl Modules {
+    pub fn of(round: &Round) -> Self {
+        let modules = round.log.events().filter_map(|event| {
+            let Event::Module { path, base, start, end } = event else { return None };
+            Some((start..end, base, if path.is_empty() { round.program.clone() } else { OsStr::from_bytes(path).into() }))
+        });
+        Self(modules.collect())
+    }
+
+    fn find(&self, address: u64) -> Option<(&Path, u64)> {
+        self.0.iter().rfind(|(span, ..)| span.contains(&address)).map(|(_, base, path)| (&**path, address - base))
+    }
+}
+
+struct File {
+    loader: OnceCell<Option<addr2line::Loader>>,
+    is_system: bool,
+    code: HashMap<u64, Vec<Rc<Code>>>,
+    statics: OnceCell<statics::Statics>,
+}
+
+#[derive(Default)]
+pub struct DebugInfo {
+    files: HashMap<PathBuf, File>,
+    short_paths: HashMap<String, String>,
+}
+
+impl DebugInfo {
+    pub fn calls(&mut self, modules: &Modules, stack: &[u64]) -> Calls {
+        let addresses = stack.iter().filter_map(|address| modules.find(address.saturating_sub(1)));
+        Calls(addresses.flat_map(|(path, offset)| self.code_at(path, offset)).collect())
+    }
+
+    pub fn static_at(&mut self, modules: &Modules, address: u64) -> Option<Rc<Static>> {
+        modules.find(address).and_then(|(path, offset)| self.static_in(path, offset))
+    }
+
+    pub fn static_in(&mut self, path: &Path, offset: u64) -> Option<Rc<Static>> {
+        open(&mut self.files, path).statics.get_or_init(|| statics::Statics::read(path)).at(offset)
+    }
+
+    pub fn code_at(&mut self, path: &Path, offset: u64) -> Vec<Rc<Code>> {
+        let File { loader, is_system, code, .. } = open(&mut self.files, path);
+        let short_paths = &mut self.short_paths;
+        let mut look_up = || {
+            let loader = loader.get_or_init(|| addr2line::Loader::new(path).ok()).as_ref()?;
+            let mut found = Vec::new();
+            let mut frames = loader.find_frames(offset).ok()?;
+            while let Ok(Some(frame)) = frames.next() {
+                let function = frame.function.and_then(|name| Some(name.demangle().ok()?.into_owned()));
+                let source = frame.location.and_then(|location| Some((location.file?, location.line.unwrap_or(0))));
+                let owner = source.filter(|_| !*is_system).map_or(Owner::System, |(file, _)| Owner::of_source(file));
+                let location = source.filter(|(_, line)| *line > 0).map(|(file, line)| {
+                    Location { file: short_paths.entry(file.to_owned()).or_insert_with(|| short_path(Path::new(file))).clone(), line }
+                });
+                found.push(Code { frame: Frame { function: function.unwrap_or_default(), location }, owner });
+            }
+            if found.is_empty() {
+                // An executable's code without lines is the runtime's. A library may just have been stripped.
+                let symbol = loader.find_symbol(offset).map(|name| addr2line::demangle_auto(name.into(), None).into_owned());
+                let is_library = path.to_string_lossy().contains(".so");
+                let owner = if is_library && !*is_system { Owner::Dependency } else { Owner::System };
+                found.push(Code { frame: Frame { function: symbol.unwrap_or_else(|| format!("{offset:#x}")), location: None }, owner });
+            }
+            Some(found.into_iter().map(Rc::new).collect())
+        };
+        match code.get(&offset) {
+            Some(known) => known.clone(),
+            None => code.entry(offset).or_insert(look_up().unwrap_or_default()).clone(),
+        }
+    }
+}
+
+fn open<'a>(files: &'a mut HashMap<PathBuf, File>, path: &Path) -> &'a mut File {
+    if files.len() >= MOST_OPEN && !files.contains_key(path) {
+        files.clear();
+    }
+    files.entry(path.to_owned()).or_insert_with(|| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let system = ["libc.so", "libm.so", "libpthread.so", "libstdc++.so", "libc++", "libgcc_s.so", "ld-linux", "libstd-", "linux-vdso"];
+        let is_system = system.iter().any(|prefix| name.starts_with(prefix));
+        File { loader: OnceCell::new(), is_system, code: HashMap::new(), statics: OnceCell::new() }
+    })
+}

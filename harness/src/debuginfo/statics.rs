@@ -1,0 +1,121 @@
+//! The statics of a binary: their extent from its symbols, and their declaration from its DWARF.
+
+use crate::report::Location;
+use crate::text::short_path;
+use addr2line::gimli::{self, AttributeValue, EndianSlice, LittleEndian};
+use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
+use std::cell::OnceCell;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+pub struct Static {
+    pub name: String,
+    pub address: u64,
+    size: u64,
+    declarations: Rc<Declarations>,
+}
+
+#[derive(Clone)]
+pub struct Declaration {
+    pub location: Location,
+    pub type_name: String,
+}
+
+/// Reading DWARF is slow, and only a finding needs it.
+struct Declarations {
+    path: PathBuf,
+    by_address: OnceCell<HashMap<u64, Declaration>>,
+}
+
+impl Static {
+    /// std keeps its own statics safe, and no test depends on what another thread did to them.
+    pub fn is_system(&self) -> bool {
+        let name = self.name.trim_start_matches('<');
+        ["std::", "core::", "alloc::", "racehorse_runtime::", "__rust", "__libc_"].iter().any(|prefix| name.starts_with(prefix))
+    }
+
+    pub fn declaration(&self) -> Option<&Declaration> {
+        let Declarations { path, by_address } = &*self.declarations;
+        by_address.get_or_init(|| with_object(path, declarations).unwrap_or_default()).get(&self.address)
+    }
+}
+
+pub struct Statics(Vec<Rc<Static>>);
+
+impl Statics {
+    pub fn read(path: &Path) -> Self {
+        let declarations = Rc::new(Declarations { path: path.to_owned(), by_address: OnceCell::new() });
+        let mut statics = with_object(path, |file| {
+            let symbols = file.symbols().chain(file.dynamic_symbols());
+            let data = symbols.filter(|symbol| symbol.kind() == SymbolKind::Data && symbol.size() > 0);
+            let described = data.map(|symbol| {
+                let name = addr2line::demangle_auto(symbol.name().unwrap_or_default().into(), None).into_owned();
+                Rc::new(Static { name, address: symbol.address(), size: symbol.size(), declarations: Rc::clone(&declarations) })
+            });
+            Some(described.collect::<Vec<_>>())
+        })
+        .unwrap_or_default();
+        statics.sort_by_key(|item| item.address);
+        Self(statics)
+    }
+
+    pub fn at(&self, address: u64) -> Option<Rc<Static>> {
+        let before = &self.0[..self.0.partition_point(|item| item.address <= address)];
+        before.last().filter(|item| address < item.address + item.size).cloned()
+    }
+}
+
+pub fn with_bytes<T>(binary: &Path, read: impl FnOnce(&[u8]) -> Option<T>) -> Option<T> {
+    // SAFETY: cargo and our own builds replace a binary with a new file, and never rewrite it in place.
+    read(&unsafe { memmap2::Mmap::map(&std::fs::File::open(binary).ok()?) }.ok()?)
+}
+
+fn with_object<T>(path: &Path, read: impl FnOnce(&object::File) -> Option<T>) -> Option<T> {
+    with_bytes(path, |bytes| read(&object::File::parse(bytes).ok()?))
+}
+
+type Slice<'a> = EndianSlice<'a, LittleEndian>;
+type Unit<'a> = gimli::UnitRef<'a, Slice<'a>>;
+type Entry<'a> = gimli::DebuggingInformationEntry<Slice<'a>>;
+
+fn declarations(file: &object::File) -> Option<HashMap<u64, Declaration>> {
+    let section = |id: gimli::SectionId| {
+        let data = file.section_by_name(id.name()).and_then(|section| section.data().ok());
+        Ok::<_, ()>(EndianSlice::new(data.unwrap_or_default(), LittleEndian))
+    };
+    let dwarf = gimli::Dwarf::load(section).ok()?;
+    let (mut found, mut headers) = (HashMap::new(), dwarf.units());
+    while let Ok(Some(header)) = headers.next() {
+        let Ok(unit) = dwarf.unit(header) else { continue };
+        let mut entries = unit.entries();
+        while let Ok(Some(entry)) = entries.next_dfs() {
+            if entry.tag() == gimli::DW_TAG_variable {
+                found.extend(declared_static(unit.unit_ref(&dwarf), entry));
+            }
+        }
+    }
+    Some(found)
+}
+
+fn declared_static<'a>(unit: Unit<'a>, entry: &Entry<'a>) -> Option<(u64, Declaration)> {
+    let address = match entry.attr_value(gimli::DW_AT_location)?.exprloc_value()?.operations(unit.encoding()).next().ok()?? {
+        gimli::Operation::Address { address } => address,
+        gimli::Operation::AddressIndex { index } => unit.address(index).ok()?,
+        _ => return None,
+    };
+    let follow = |value| if let AttributeValue::UnitRef(offset) = value { unit.entry(offset).ok() } else { None };
+    // C++ describes a member or a namespace's variable once, and gives its address in a second entry.
+    let first = entry.attr_value(gimli::DW_AT_specification).and_then(follow);
+    let value = |name| entry.attr_value(name).or_else(|| first.as_ref()?.attr_value(name));
+    let text = |value| Some(unit.attr_string(value).ok()?.to_string_lossy().into_owned());
+
+    let AttributeValue::FileIndex(index) = value(gimli::DW_AT_decl_file)? else { return None };
+    let lines = unit.line_program.as_ref()?.header();
+    let file = lines.file(index)?;
+    let base = unit.comp_dir.map(|folder| folder.to_string_lossy().into_owned());
+    let path: PathBuf = [base, file.directory(lines).and_then(text), text(file.path_name())].into_iter().flatten().collect();
+    let location = Location { file: short_path(&path), line: value(gimli::DW_AT_decl_line)?.udata_value()? as u32 };
+    let type_name = value(gimli::DW_AT_type).and_then(follow).and_then(|kind| text(kind.attr_value(gimli::DW_AT_name)?));
+    Some((address, Declaration { location, type_name: type_name.unwrap_or_default() }))
+}

@@ -1,0 +1,83 @@
+//! A failing schedule as a reader wants it: thread, source line and operation.
+
+use super::search::Recipe;
+use crate::check::trace::{Step, Trace};
+use crate::check::{Outcome, thread_label};
+use crate::protocol::{Operation, Segment};
+use crate::report::{Finding, Interleaving, Location, Move};
+use std::collections::HashMap;
+
+/// Of a long turn, so many steps at each end are shown.
+const ENDS_OF_A_TURN: usize = 4;
+const MOST_STEPS: usize = 60;
+
+pub fn interleaving(trace: &Trace, outcome: &Outcome, recipe: &Recipe, finding: &Finding) -> Interleaving {
+    let mut files: HashMap<String, String> = HashMap::new();
+    let mut line = |thread, operation, held, location: Option<Location>| {
+        let text = location.as_ref().and_then(|at| {
+            let file = files.entry(at.file.clone()).or_insert_with(|| std::fs::read_to_string(&at.file).unwrap_or_default());
+            file.lines().nth(at.line.saturating_sub(1) as usize).map(|line| line.trim().chars().take(100).collect())
+        });
+        Move { thread, operation, held, location, source: text.unwrap_or_default() }
+    };
+    let telling = trace.steps.iter().filter(|step| step.held || trace.is_telling(step));
+    let mut steps: Vec<_> = telling.map(|step| line(thread_label(step.who), describe(trace, step), step.held, step.calls.location())).collect();
+    steps.dedup();
+    steps.extend(outcome.failed.map(|who| line(thread_label(who), format!("fails ({})", finding.kind), false, finding.location.clone())));
+
+    let mut steps: Vec<Move> = steps.chunk_by(|a, b| a.thread == b.thread).flat_map(abridged).collect();
+    if let Some(extra @ 1..) = steps.len().checked_sub(MOST_STEPS) {
+        let gap = gap(&steps[0], extra + 1);
+        steps.splice(..=extra, [gap]);
+    }
+    let mut threads: Vec<String> = Vec::new();
+    for step in &steps {
+        threads.extend((!threads.contains(&step.thread)).then(|| step.thread.clone()));
+    }
+    let taken = outcome.round.schedule.iter().flatten();
+    Interleaving { copies: recipe.copies, threads, switches: taken.filter(|word| Segment::unpack(**word).until.is_some()).count(), steps }
+}
+
+fn gap(first: &Move, length: usize) -> Move {
+    Move { thread: first.thread.clone(), operation: format!("({length} more steps)"), held: false, location: None, source: String::new() }
+}
+
+fn abridged(turn: &[Move]) -> Vec<Move> {
+    match turn.len().checked_sub(2 * ENDS_OF_A_TURN) {
+        Some(hidden @ 2..) => [&turn[..ENDS_OF_A_TURN], &[gap(&turn[0], hidden)], &turn[ENDS_OF_A_TURN + hidden..]].concat(),
+        _ => turn.to_vec(),
+    }
+}
+
+fn describe(trace: &Trace, step: &Step) -> String {
+    let verb = match step.operation {
+        Operation::Read => "read",
+        Operation::Write => "write",
+        Operation::Load => "load",
+        Operation::Store => "store",
+        Operation::Update => "update",
+        Operation::Lock => "lock",
+        Operation::Unlock => "unlock",
+        Operation::Wait => "wait on",
+        Operation::Wake => "wake",
+        Operation::Spawn => "start a thread",
+        Operation::Join => "join a thread",
+        Operation::Sleep => "sleep",
+        Operation::Io => "input or output",
+        Operation::Continue => return if step.held { "held back".to_owned() } else { "go on".to_owned() },
+    };
+    // std's locks and channels are made of atomics, but are better known by their own names.
+    let call = step.calls.system_call().and_then(|call| match call {
+        _ if call.contains("Guard") && call.contains("drop") => Some("unlock".to_owned()),
+        _ if call.contains("std::sync::") && step.operation != Operation::Wait => method_name(call),
+        _ => None,
+    });
+    let action = [call.as_deref().unwrap_or(verb), trace.short_name(step)].join(" ");
+    format!("{}{}", if step.held { "held back before " } else { "" }, action.trim_end().trim_end_matches(" on"))
+}
+
+/// `lock` from `std::sync::poison::mutex::Mutex<T>::lock`.
+fn method_name(path: &str) -> Option<String> {
+    let name = path.rsplit("::").next().filter(|name| name.chars().all(|c| c.is_alphanumeric() || c == '_'))?;
+    (!name.starts_with("deref")).then(|| name.to_owned())
+}

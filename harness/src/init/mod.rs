@@ -1,0 +1,85 @@
+//! `cargo racehorse init`: a gate that is green today, and turns red for what is new.
+
+mod baseline;
+mod extras;
+
+use crate::error::{Error, Result};
+use crate::plan::options::{Effort, Filter, Selection};
+use crate::plan::{Finder, Plan};
+use crate::report::{files, status, terminal};
+use crate::text::{count, short_path};
+use std::path::Path;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Also add tests/stress.rs and its entries in Cargo.toml, so that `cargo test` runs the gate
+    #[arg(long)]
+    stress_test: bool,
+    /// Also write a CI job
+    #[arg(long, value_name = "SERVICE")]
+    ci: Option<extras::Service>,
+    /// The repository that the CI job and the dev-dependency get racehorse from
+    #[arg(long, value_name = "URL", conflicts_with = "path")]
+    git: Option<String>,
+    /// The folder that they get it from
+    #[arg(long, value_name = "PATH")]
+    path: Option<String>,
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    effort: Effort,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let selection = &options.selection;
+    if !selection.suites.is_empty() {
+        return Err(Error::Usage("`init` writes suites/default.yaml, and reads no suite; leave --suite out".to_owned()));
+    }
+    let mut finder = Finder::new(selection);
+    let manifest = finder.manifest()?.ok_or_else(|| Error::Usage("there is no Cargo.toml here or above; pass --manifest-path".to_owned()))?;
+    let workspace = finder.workspace(&manifest)?;
+    let packages = finder.picked(&workspace);
+    let home = if let [only] = &packages[..] { only.folder() } else { &workspace.root };
+    if options.stress_test && packages.len() != 1 {
+        return Err(Error::Usage("--stress-test goes into one package; pick it with -p".to_owned()));
+    }
+    let existing = [home, &workspace.root].map(|folder| crate::suite::files_in(&folder.join("suites"))).into_iter().collect::<Result<Vec<_>>>()?.concat();
+    match existing.first() {
+        None => write_suite(options, &home.join("suites/default.yaml"), &packages.iter().map(|package| &*package.name).collect::<Vec<_>>())?,
+        Some(suite) if options.stress_test || options.ci.is_some() => status::say("Kept", &short_path(suite)),
+        Some(suite) => return Err(Error::Usage(format!("{} exists, and `init` overwrites nothing; move it away to start anew", short_path(suite)))),
+    }
+    let origin = extras::Origin { git: options.git.as_deref(), path: options.path.as_deref() };
+    if options.stress_test {
+        extras::add_stress_test(home, &origin)?;
+    }
+    options.ci.map_or(Ok(()), |service| extras::add_job(service, home, &origin))
+}
+
+fn write_suite(options: &Options, path: &Path, packages: &[&str]) -> Result<()> {
+    let mut plan = Plan::list(&options.selection, &options.effort)?;
+    // Later runs use the same seed, so a longer search here finds all that they will.
+    plan.jobs.iter_mut().for_each(|job| job.settings.budget *= 2);
+    let (selected, _) = plan.select(&Filter::default());
+    plan.build_for(&selected)?;
+    let mut report = crate::cli::run_showing_progress(&plan, &selected, None);
+    baseline::settle(&mut plan, &mut report);
+    if let Some(reason) = crate::interrupt::reason() {
+        return Err(Error::Setup(format!("no suite was written: {reason}")));
+    }
+    status::to_stdout(&terminal::failures(&report));
+    create(path, &baseline::suite_text(&report, options, packages))?;
+    let listed = report.tests.iter().filter(|test| test.fails_gate).count();
+    status::say("Listed", &format!("{} of {}; `cargo racehorse` now fails only for what is new", count(listed, "flagged test"), report.tests.len()));
+    Ok(())
+}
+
+/// Leaves an existing file as it is.
+fn create(path: &Path, content: &str) -> Result<()> {
+    let exists = path.symlink_metadata().is_ok();
+    if !exists {
+        files::replace(path, |out| out.write_all(content.as_bytes()))?;
+    }
+    status::say(if exists { "Kept" } else { "Wrote" }, &short_path(path));
+    Ok(())
+}

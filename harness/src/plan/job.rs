@@ -1,0 +1,140 @@
+//! One test to stress, with everything that its suite and the flags say about it.
+
+use super::origin::Origin;
+use crate::check::Footprint;
+use crate::engine::Engine;
+use crate::report::{Location, TestResult};
+use crate::source::{Binary, Flavor, Target};
+use crate::suite::values::Pattern;
+use crate::suite::{Hooks, Source, Suite, Tuning, Xfail};
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub engines: Vec<Engine>,
+    /// Asked for by name, so one that cannot run is an error.
+    pub engines_are_named: bool,
+    pub threads: u32,
+    pub runs: u32,
+    pub runs_are_named: bool,
+    pub rounds: Option<u32>,
+    pub budget: Duration,
+    pub timeout: Duration,
+    pub short_timeout: Duration,
+    pub pairs: bool,
+}
+
+impl Settings {
+    pub fn new(tuning: &Tuning, pairs: bool) -> Self {
+        let mut engines = tuning.engines.as_ref().map_or_else(|| vec![Engine::Threads, Engine::Explore], |named| named.to_vec());
+        engines.sort();
+        engines.dedup();
+        Self {
+            engines,
+            engines_are_named: tuning.engines.is_some(),
+            threads: tuning.threads.map_or(10, |count| count.0),
+            runs: tuning.runs.map_or(20, |count| count.0),
+            runs_are_named: tuning.runs.is_some(),
+            rounds: tuning.rounds.map(|count| count.0),
+            budget: tuning.budget.map_or(Duration::from_secs(2), |span| span.0),
+            timeout: tuning.timeout.map_or(Duration::from_secs(30), |span| span.0),
+            short_timeout: tuning.short_timeout.map_or(Duration::from_millis(1), |span| span.0),
+            pairs,
+        }
+    }
+}
+
+/// The tests that could run in one process: those of one target, with one set of variables.
+pub struct Group {
+    /// Unique within the plan.
+    pub number: usize,
+    pub suite: Arc<Suite>,
+    pub source: Source,
+    pub source_name: String,
+    pub origin: Arc<Origin>,
+    pub target: Arc<Target>,
+    pub matrix: BTreeMap<String, String>,
+    /// The builds that listing does not need, made once it is known that some test does.
+    pub instrumented: OnceLock<Target>,
+    /// Of every member, in order. Only pairs need them all.
+    pub footprints: OnceLock<Vec<Footprint>>,
+    /// The flags with which `replay` finds these tests again.
+    pub replay_flags: Vec<String>,
+}
+
+impl Group {
+    pub fn has(&self, flavor: Flavor) -> bool {
+        self.built(flavor).is_some()
+    }
+
+    fn built(&self, flavor: Flavor) -> Option<&Binary> {
+        self.target.binaries.get(&flavor).or_else(|| self.instrumented.get()?.binaries.get(&flavor))
+    }
+
+    pub fn binary(&self, flavor: Flavor) -> Option<Binary> {
+        let mut binary = self.built(flavor)?.clone();
+        let written = self.source.env.iter().map(|(name, value)| (name.0.clone(), value.0.clone())).chain(self.matrix.clone());
+        binary.environment.extend(written.map(|(name, value)| (name.into(), Some(value.into()))));
+        if flavor == Flavor::Loom {
+            binary.environment.extend(crate::engine::loom::environment(self.suite.keys.loom.as_ref()));
+        }
+        Some(binary)
+    }
+
+    pub fn id_of(&self, name: &str) -> String {
+        let values: Vec<_> = self.matrix.iter().map(|(name, value)| format!("@{name}={value}")).collect();
+        crate::text::one_line(&format!("{}/{}/{}/{name}{}", self.suite.name, self.source_name, self.target.name, values.concat()))
+    }
+}
+
+#[derive(Clone)]
+pub struct Job {
+    pub id: String,
+    pub name: String,
+    /// What the runtime looks up.
+    pub symbol: String,
+    pub location: Option<Location>,
+    pub group: Arc<Group>,
+    pub flavors: Vec<Flavor>,
+    pub settings: Settings,
+    /// By symbol.
+    pub hooks: Hooks,
+    pub passing_codes: Vec<u64>,
+    /// Why `cargo test` would not run it. `--ignored` lifts this.
+    pub ignored: Option<String>,
+    pub skip: Option<String>,
+    pub skipped_partners: Vec<Pattern>,
+    pub xfails: Vec<Xfail>,
+}
+
+impl Job {
+    pub fn is_matched_by(&self, pattern: &Pattern) -> bool {
+        pattern.matches(&self.name) || pattern.matches(&self.id)
+    }
+
+    pub fn skip_reason(&self) -> Option<&String> {
+        self.skip.as_ref().or(self.ignored.as_ref())
+    }
+
+    pub fn uses(&self, engine: Engine) -> bool {
+        let flavor = if engine == Engine::Loom { Flavor::Loom } else { Flavor::Plain };
+        self.settings.engines.contains(&engine) && self.flavors.contains(&flavor) && self.group.has(engine.flavor())
+    }
+
+    /// A result that says nothing was checked yet.
+    pub fn blank_result(&self) -> TestResult {
+        TestResult {
+            id: self.id.clone(),
+            suite: self.group.suite.name.clone(),
+            source: self.group.source_name.clone(),
+            target: self.group.target.name.clone(),
+            matrix: self.group.matrix.clone(),
+            name: self.name.clone(),
+            location: self.location.clone(),
+            fails_gate: true,
+            ..TestResult::default()
+        }
+    }
+}

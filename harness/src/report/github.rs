@@ -1,0 +1,63 @@
+//! GitHub Actions: annotations on the failing line, and a step summary.
+
+use super::{Gate, Report, TestResult, terminal};
+use crate::text::{inert, one_line};
+use std::path::{Path, PathBuf};
+
+/// A step shows no more errors than this.
+const MOST_ANNOTATIONS: usize = 10;
+/// A summary over 1 MiB is dropped whole, and other tools may write to it too.
+const MOST_SUMMARY_BYTES: usize = 512 << 10;
+
+fn escape_data(text: &str) -> String {
+    inert(text).replace('%', "%25").replace('\n', "%0A")
+}
+
+fn escape_property(text: &str) -> String {
+    escape_data(text).replace(':', "%3A").replace(',', "%2C")
+}
+
+pub fn annotations(report: &Report) -> String {
+    report.tests.iter().filter(|test| test.fails_gate).take(MOST_ANNOTATIONS).map(annotation).collect()
+}
+
+fn annotation(test: &TestResult) -> String {
+    let checkout = std::env::var_os("GITHUB_WORKSPACE").map(PathBuf::from).or_else(|| std::env::current_dir().ok()).unwrap_or_default();
+    let in_checkout = |file: &str| Some(std::path::absolute(Path::new(file)).ok()?.strip_prefix(&checkout).ok()?.display().to_string());
+    // A line in a dependency cannot be annotated, so the nearest one of the project's is.
+    let frames = test.findings.iter().flat_map(|finding| &finding.stacks).flat_map(|stack| &stack.frames);
+    let lines = test.findings.iter().map(|finding| &finding.location).chain(frames.map(|frame| &frame.location)).chain([&test.location]);
+    let place = lines.flatten().find_map(|at| Some(format!("file={},line={},", escape_property(&in_checkout(&at.file)?), at.line)));
+    let details: String = terminal::plain(&terminal::details(test)).chars().take(4000).collect();
+    let title = escape_property(&format!("{}: {}", test.verdict, test.name));
+    format!("::error {}title={title}::{}\n", place.unwrap_or_default(), escape_data(details.trim_end()))
+}
+
+/// Text that Markdown and HTML both leave as it is.
+fn literal(text: &str) -> String {
+    let escape = |c: char| if c.is_ascii_punctuation() { format!("&#{};", u32::from(c)) } else { c.to_string() };
+    one_line(text).chars().map(escape).collect()
+}
+
+pub fn step_summary(report: &Report) -> String {
+    let gate = match report.gate() {
+        Gate::Passed => "gate passed",
+        Gate::Failed => "gate failed",
+        Gate::NothingChecked => "nothing was checked",
+    };
+    let failures = report.tests.iter().filter(|test| test.fails_gate).map(|test| {
+        // An indented block has no closing mark that its text could forge.
+        let block: String = terminal::plain(&terminal::details(test)).lines().map(|line| format!("    {line}\n")).collect();
+        format!("\n### {}: {}\n\n{block}\n", test.verdict, literal(&test.id))
+    });
+    let not_checked = report.not_checked.iter().map(|item| format!("Not checked: {}: {}", item.what, item.reason));
+    let remarks = report.coverage().into_iter().chain(report.all_warnings()).chain(not_checked).map(|line| format!("- {}\n", literal(&line)));
+    let mut summary = format!("## racehorse: {gate}\n\n{}\n\n", report.tally());
+    for part in failures.chain(["\n---\n\n".to_owned()]).chain(remarks) {
+        if summary.len() + part.len() > MOST_SUMMARY_BYTES {
+            return summary + "\nThe rest is in the log and the reports.\n";
+        }
+        summary += &part;
+    }
+    summary
+}

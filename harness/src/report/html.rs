@@ -1,0 +1,128 @@
+//! One self-contained page. maud escapes every value, and the script never writes markup.
+
+use super::{Finding, Gate, Interleaving, Report, TestResult, Verdict, terminal};
+use crate::text::{count, inert, one_line};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use std::io::{self, Write};
+
+pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let (class, gate) = match report.gate() {
+        Gate::Passed => ("good", "Gate passed"),
+        Gate::Failed => ("bad", "Gate failed"),
+        Gate::NothingChecked => ("odd", "Nothing was checked"),
+    };
+    let groups = report.by_verdict();
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
+                title { "racehorse: " (gate) }
+                style { (PreEscaped(include_str!("page.css"))) }
+            }
+            body {
+                header {
+                    h1 { "racehorse " span class=(class) { (gate) } }
+                    p { (report.tally()) "; seed " (report.seed) }
+                    ul { @for line in report.coverage() { li { (one_line(&line)) } } }
+                }
+                (remarks("Warnings", report.all_warnings()))
+                (remarks("Not checked", report.not_checked.iter().map(|item| format!("{}: {}", item.what, item.reason)).collect()))
+                nav {
+                    input #search type="search" placeholder="Search ids and messages" aria-label="Search";
+                    @for (verdict, tests) in &groups {
+                        label { input type="checkbox" checked value=(verdict); " " (verdict) " " (tests.len()) }
+                    }
+                    output #shown {}
+                }
+                @for (verdict, tests) in &groups {
+                    section data-verdict=(verdict) {
+                        h2 { (verdict) }
+                        // The browser lays out only the batches that are in view.
+                        @for batch in tests.chunks(100) { div.batch { @for test in batch { (test_entry(test, tests.len() <= 5)) } } }
+                    }
+                }
+                script { (PreEscaped(include_str!("page.js"))) }
+            }
+        }
+    };
+    out.write_all(page.into_string().as_bytes())
+}
+
+fn remarks(title: &str, lines: Vec<String>) -> Markup {
+    html! {
+        @if !lines.is_empty() {
+            details.remarks open[lines.len() <= 5] {
+                summary { (title) " (" (lines.len()) ")" }
+                ul { @for line in &lines { li { (one_line(line)) } } }
+            }
+        }
+    }
+}
+
+fn test_entry(test: &TestResult, is_among_few: bool) -> Markup {
+    let class = if test.fails_gate { "bad" } else if test.verdict == Verdict::Pass { "good" } else { "odd" };
+    html! {
+        details.test open[test.fails_gate && is_among_few] {
+            summary { b class=(class) { (test.verdict) } " " code { (one_line(&test.id)) } " " span.dim { (one_line(&test.headline())) } }
+            p.dim { (terminal::effort(test)) (format!(", {:.2}s", test.seconds)) }
+            @if let Some(reason) = &test.reason { pre { (inert(reason)) } }
+            ul {
+                @for engine in &test.engines { li { (engine.name) " stopped because " (one_line(&engine.stopped)) } }
+                @for note in &test.notes { li { (one_line(note)) } }
+            }
+            @for finding in &test.findings { (finding_entry(finding)) }
+        }
+    }
+}
+
+fn copyable(label: &str, text: Option<&String>) -> Markup {
+    html! { @if let Some(text) = text { p.copyable { b { (label) } code { (one_line(text)) } button type="button" { "Copy" } } } }
+}
+
+fn finding_entry(finding: &Finding) -> Markup {
+    html! {
+        article {
+            h3 {
+                (finding.kind)
+                @if let Some(location) = &finding.location { " at " code { (one_line(&location.to_string())) } }
+                @if let Some(other) = &finding.with { " with " code { (one_line(other)) } }
+                span.dim { " " (one_line(&finding.engine)) ", " (count(finding.count, "time")) }
+            }
+            pre { (inert(&finding.message)) }
+            @for shared in &finding.shared { p { b { (terminal::shared_label(finding)) ": " } (one_line(&terminal::shared_text(shared))) } }
+            @if let Some(schedule) = &finding.schedule { (lanes(schedule)) }
+            @if let Some(advice) = &finding.advice { p { b { "fix: " } (one_line(advice)) } }
+            (copyable("xfail entry", finding.suite_entry.as_ref()))
+            (copyable("replay", finding.command.as_ref()))
+            @for stack in &finding.stacks {
+                details {
+                    summary { "Stack: " (one_line(&stack.title)) }
+                    ol { @for frame in &stack.frames { li {
+                        code { (one_line(&frame.function)) }
+                        @if let Some(location) = &frame.location { span.dim { " " (one_line(&location.to_string())) } }
+                    } } }
+                }
+            }
+            @if !finding.output.is_empty() { details { summary { "Output" } pre { (inert(&finding.output)) } } }
+        }
+    }
+}
+
+fn lanes(schedule: &Interleaving) -> Markup {
+    html! {
+        div.scroll { table.lanes {
+            caption { (terminal::shape(schedule)) }
+            thead { tr { @for thread in &schedule.threads { th { (one_line(thread)) } } th { "line" } th { "source" } } }
+            tbody { @for step in &schedule.steps { tr {
+                @for (lane, thread) in schedule.threads.iter().enumerate() {
+                    td class={ "lane lane" (lane % 4) } { @if *thread == step.thread { span.held[step.held] { (one_line(&step.operation)) } } }
+                }
+                td.dim { @if let Some(location) = &step.location { (one_line(&location.to_string())) } }
+                td { code { (one_line(&step.source)) } }
+            } } }
+        } }
+    }
+}

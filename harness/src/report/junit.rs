@@ -1,0 +1,41 @@
+//! JUnit XML. What fails the gate is a `<failure>`, except that "could not check" is an `<error>`.
+
+use super::{Report, TestResult, Verdict, terminal};
+use crate::text::one_line;
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::time::Duration;
+
+pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let mut suites = BTreeMap::new();
+    for test in &report.tests {
+        let name = one_line(&format!("{}/{}/{}", test.suite, test.source, test.target));
+        let case = case(test, &name);
+        suites.entry(name.clone()).or_insert_with(|| TestSuite::new(name)).add_test_case(case);
+    }
+    let mut junit = quick_junit::Report::new("racehorse");
+    junit.add_test_suites(suites.into_values());
+    junit.serialize(out).map_err(io::Error::other)
+}
+
+fn case(test: &TestResult, suite: &str) -> TestCase {
+    let details = terminal::plain(&terminal::details(test));
+    let mut status = match test.verdict {
+        Verdict::Error => TestCaseStatus::non_success(NonSuccessKind::Error),
+        _ if test.fails_gate => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        Verdict::Skipped | Verdict::Xfail => TestCaseStatus::skipped(),
+        _ => TestCaseStatus::success(),
+    };
+    status.set_message(one_line(&format!("{}: {}", test.verdict, test.headline())));
+    if test.fails_gate {
+        status.set_type(test.verdict.to_string()).set_description(&*details);
+    }
+    // The id without its suite: the name, and any matrix values.
+    let mut case = TestCase::new(one_line(test.id.strip_prefix(suite).and_then(|rest| rest.strip_prefix('/')).unwrap_or(&test.id)), status);
+    case.set_classname(suite).set_time(Duration::try_from_secs_f64(test.seconds).unwrap_or_default());
+    if !test.fails_gate && !matches!(test.verdict, Verdict::Pass | Verdict::Skipped) {
+        case.set_system_out(details);
+    }
+    case
+}

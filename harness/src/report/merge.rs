@@ -1,0 +1,68 @@
+//! Joins the reports of a run's shards, or refuses to: a verdict over part of the tests would be a false green.
+
+use super::{Report, Shard, VERSION};
+use crate::error::{Error, Result};
+use std::path::{Path, PathBuf};
+
+pub fn read(path: &Path) -> Result<Report> {
+    let fault = |message: String| Error::Usage(format!("{}: {message}", path.display()));
+    let bytes = std::fs::read(path).map_err(|error| fault(error.to_string()))?;
+    let report: Report = serde_json::from_slice(&bytes).map_err(|error| {
+        fault(format!("{} ({error})", if error.is_eof() { "the report is cut off" } else { "this is not a racehorse report" }))
+    })?;
+    match report.version {
+        VERSION => Ok(report),
+        other => Err(fault(format!("this racehorse reads reports of version {VERSION}, not {other}"))),
+    }
+}
+
+pub fn merge(mut reports: Vec<(PathBuf, Report)>) -> Result<Report> {
+    if let [(_, Report { shard: None, .. })] = &reports[..] {
+        return Ok(reports.remove(0).1);
+    }
+    let mut shards: Vec<(&Path, &Shard)> = Vec::new();
+    for (path, report) in &reports {
+        let fault = |message: String| Err(Error::Usage(format!("{} {message}", path.display())));
+        let Some(shard) = &report.shard else { return fault("is no shard: it was made without --partition".to_owned()) };
+        let (first_path, first) = shards.first().copied().unwrap_or((path, shard));
+        let differences = [("number of shards", shard.count != first.count), ("set of tests", shard.ids != first.ids), ("settings", shard.settings != first.settings)];
+        if let Some((what, _)) = differences.iter().find(|(_, differs)| *differs) {
+            return fault(format!("is from another run than {}: they differ in their {what}", first_path.display()));
+        } else if let Some((twin, _)) = shards.iter().find(|(_, other)| other.index == shard.index) {
+            return fault(format!("repeats shard {}/{}, which {} already is", shard.index, shard.count, twin.display()));
+        }
+        shards.push((path, shard));
+    }
+    let Some((_, expected)) = shards.first().copied() else { return Err(Error::Usage("no report was given".to_owned())) };
+    if let Some(missing) = (1..=expected.count).find(|index| shards.iter().all(|(_, shard)| shard.index != *index)) {
+        return Err(Error::Usage(format!("shard {missing}/{} is missing", expected.count)));
+    } else if Shard::digest_of_ids(reports.iter().flat_map(|(_, report)| &report.tests).map(|test| &*test.id)) != expected.ids {
+        return Err(Error::Usage("the shards do not hold each of the run's tests once; a report was cut or edited".to_owned()));
+    }
+    let mut whole = Report { version: VERSION, seed: reports[0].1.seed, ..Report::default() };
+    reports.into_iter().for_each(|(_, report)| whole.absorb(report));
+    whole.tests.sort_by(|a, b| a.id.cmp(&b.id));
+    whole.remove_repeats();
+    Ok(whole)
+}
+
+impl Report {
+    /// Adds the results of other tests of the same run.
+    pub fn absorb(&mut self, other: Self) {
+        self.tests.extend(other.tests);
+        self.not_checked.extend(other.not_checked);
+        self.warnings.extend(other.warnings);
+        for used in other.suppressions {
+            match self.suppressions.iter_mut().find(|known| (&known.suite, &known.pattern) == (&used.suite, &used.pattern)) {
+                Some(known) => known.hits += used.hits,
+                None => self.suppressions.push(used),
+            }
+        }
+    }
+
+    pub fn remove_repeats(&mut self) {
+        let (mut items, mut warnings) = (std::collections::BTreeSet::new(), std::collections::BTreeSet::new());
+        self.not_checked.retain(|item| items.insert(item.clone()));
+        self.warnings.retain(|warning| warnings.insert(warning.clone()));
+    }
+}

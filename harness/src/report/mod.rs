@@ -1,0 +1,368 @@
+//! The one typed result of a run. Every report format is a view of it.
+
+pub mod files;
+mod github;
+mod html;
+mod junit;
+pub mod merge;
+pub mod status;
+pub mod terminal;
+
+use crate::engine::Engine;
+use crate::text::{count, hex_digest};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::{self, Display};
+
+pub const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[schemars(title = "racehorse report")]
+pub struct Report {
+    pub version: u32,
+    /// Each selected test, once.
+    pub tests: Vec<TestResult>,
+    /// What this run says nothing about. It does not fail the gate.
+    pub not_checked: Vec<NotChecked>,
+    #[serde(default)]
+    pub warnings: Vec<String>,
+    /// The suites' suppressions, where `tsan` ran.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub suppressions: Vec<SuppressionUse>,
+    #[serde(default)]
+    pub seed: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Shard>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Shard {
+    pub index: u32,
+    pub count: u32,
+    /// A digest of the ids of all shards together.
+    pub ids: String,
+    /// A digest of the settings that they ran with.
+    pub settings: String,
+    /// Some shard has a test that is not skipped.
+    pub has_work: bool,
+}
+
+impl Shard {
+    pub fn digest_of_ids<'a>(ids: impl Iterator<Item = &'a str>) -> String {
+        let mut ids: Vec<_> = ids.collect();
+        ids.sort_unstable();
+        hex_digest(&ids)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct NotChecked {
+    pub what: String,
+    pub reason: String,
+}
+
+impl NotChecked {
+    pub fn new(what: impl Into<String>, reason: impl Into<String>) -> Self {
+        Self { what: what.into(), reason: reason.into() }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct SuppressionUse {
+    pub suite: String,
+    pub pattern: String,
+    pub reason: String,
+    pub hits: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct TestResult {
+    pub id: String,
+    pub suite: String,
+    pub source: String,
+    pub target: String,
+    pub matrix: BTreeMap<String, String>,
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub location: Option<Location>,
+    pub verdict: Verdict,
+    pub fails_gate: bool,
+    /// Why it was skipped, excused or could not be checked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// Over all engines. Controls do not count.
+    pub runs: u64,
+    pub seconds: f64,
+    /// Whether it starts a thread or may write shared state. Absent where that could not be seen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shares_state: Option<bool>,
+    pub engines: Vec<EngineResult>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pairs: Option<Pairs>,
+    pub findings: Vec<Finding>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct EngineResult {
+    pub name: Engine,
+    pub rounds: u64,
+    /// False if a budget, a limit or a loss of control cut the search short.
+    pub complete: bool,
+    /// Why no further round was run.
+    pub stopped: String,
+}
+
+/// Counts the other tests that share state with this one.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Pairs {
+    pub tried: u64,
+    pub untried: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Finding {
+    /// An engine's name, or `control` for a round of one copy.
+    pub engine: String,
+    pub kind: Kind,
+    pub message: String,
+    pub count: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub location: Option<Location>,
+    /// From the start of this test's check.
+    #[serde(default)]
+    pub found_after_seconds: f64,
+    /// The token for `cargo racehorse replay`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replay: Option<String>,
+    /// The whole command that shows the failure again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    /// The other test's name, for a pair.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub with: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub with_id: Option<String>,
+    /// It follows from what the copies did to `shared`, and not from a fault in the code under test.
+    #[serde(default)]
+    pub conflict: bool,
+    /// It is what makes the test `unrepeatable`.
+    #[serde(default)]
+    pub on_repeat: bool,
+    /// What the threads fought over, or what an earlier run left behind.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shared: Vec<Shared>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub advice: Option<String>,
+    /// An `xfail` entry that covers it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suite_entry: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<Interleaving>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stacks: Vec<ThreadStack>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub output: String,
+    /// Equal for equal failures.
+    #[serde(skip)]
+    pub key: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Shared {
+    pub kind: Resource,
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub declared: Option<Location>,
+    pub written_at: BTreeSet<Location>,
+    pub read_at: BTreeSet<Location>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Interleaving {
+    pub copies: u32,
+    /// In order of their first step.
+    pub threads: Vec<String>,
+    /// Times that a thread was held back although it could have gone on.
+    pub switches: usize,
+    pub steps: Vec<Move>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Move {
+    pub thread: String,
+    pub operation: String,
+    pub held: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub location: Option<Location>,
+    /// The text of that line.
+    pub source: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ThreadStack {
+    pub title: String,
+    pub frames: Vec<Frame>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Frame {
+    pub function: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub location: Option<Location>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Location {
+    pub file: String,
+    pub line: u32,
+}
+
+impl Display for Location {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        // A dependency is known by its own folder, without the cache around it.
+        let in_registry = self.file.split_once("/registry/src/").and_then(|(_, rest)| rest.split_once('/'));
+        write!(out, "{}:{}", in_registry.map_or(&*self.file, |(_, path)| path), self.line)
+    }
+}
+
+/// An enum whose variants print as they are spelled in JSON and YAML.
+macro_rules! words {
+    ($(#[$meta:meta])* pub enum $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $word:literal),* $(,)? }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        pub enum $name { $($(#[$variant_meta])* #[serde(rename = $word)] $variant),* }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+                out.pad(match self { $(Self::$variant => $word),* })
+            }
+        }
+    };
+}
+pub(crate) use words;
+
+words! {
+    #[derive(Default)]
+    pub enum Verdict {
+        #[default]
+        Error = "error",
+        Broken = "broken",
+        Race = "race",
+        Conflict = "conflict",
+        Xpass = "xpass",
+        Unrepeatable = "unrepeatable",
+        Xfail = "xfail",
+        Skipped = "skipped",
+        Pass = "pass",
+    }
+}
+
+words! {
+    #[derive(Default)]
+    pub enum Kind {
+        #[default]
+        Panic = "panic",
+        Crash = "crash",
+        Deadlock = "deadlock",
+        Timeout = "timeout",
+        DataRace = "data-race",
+        Check = "check",
+        Output = "output",
+    }
+}
+
+words! {
+    pub enum Resource {
+        Variable = "variable",
+        WorkingDirectory = "working-directory",
+        File = "file",
+        Port = "port",
+        Static = "static",
+        Memory = "memory",
+    }
+}
+
+impl Display for Shared {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self.kind {
+            Resource::Variable => write!(out, "the environment variable {}", self.name),
+            Resource::WorkingDirectory => out.write_str("the working directory"),
+            Resource::Memory => out.write_str(&self.name),
+            kind => write!(out, "the {kind} {}", self.name),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Gate {
+    Passed,
+    Failed,
+    NothingChecked,
+}
+
+impl Report {
+    pub fn gate(&self) -> Gate {
+        // An empty shard is no fault if others have work, but shards that all skip check nothing.
+        let others_have_work = self.shard.as_ref().is_some_and(|shard| shard.has_work);
+        if self.tests.iter().any(|test| test.fails_gate) {
+            Gate::Failed
+        } else if others_have_work || self.tests.iter().any(|test| test.verdict != Verdict::Skipped) {
+            Gate::Passed
+        } else {
+            Gate::NothingChecked
+        }
+    }
+
+    pub fn by_verdict(&self) -> BTreeMap<Verdict, Vec<&TestResult>> {
+        let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        self.tests.iter().for_each(|test| groups.entry(test.verdict).or_default().push(test));
+        groups
+    }
+
+    /// Such as `12 tests: 1 race, 11 pass`.
+    pub fn tally(&self) -> String {
+        let counts: Vec<_> = self.by_verdict().iter().map(|(verdict, tests)| format!("{} {verdict}", tests.len())).collect();
+        count(self.tests.len(), "test") + if counts.is_empty() { "" } else { ": " } + &counts.join(", ")
+    }
+
+    /// What a green run means, a sentence each.
+    pub fn coverage(&self) -> Vec<String> {
+        let seen: Vec<bool> = self.tests.iter().filter_map(|test| test.shares_state).collect();
+        let sharing = seen.iter().filter(|shares| **shares).count();
+        let pairs: Vec<Pairs> = self.tests.iter().filter_map(|test| test.pairs).collect();
+        let sum = |field: fn(&Pairs) -> u64| pairs.iter().map(field).sum::<u64>().div_ceil(2);
+        let cut_short = self.tests.iter().filter(|test| !test.fails_gate && test.engines.iter().any(|engine| !engine.complete)).count();
+        let lines = [
+            (!seen.is_empty()).then(|| format!("{sharing} of {} touched shared state or started a thread", count(seen.len(), "test"))),
+            (!pairs.is_empty()).then(|| format!("{} run, {} not tried", count(sum(|pairs| pairs.tried), "pair"), sum(|pairs| pairs.untried))),
+            (cut_short > 0).then(|| format!("the search of {} ended at a budget or limit", count(cut_short, "test"))),
+            self.shard.as_ref().map(|shard| format!("this is shard {} of {}", shard.index, shard.count)),
+        ];
+        let suppressions = self.suppressions.iter().filter(|used| used.hits > 0);
+        let suppressions = suppressions.map(|used| format!("the suppression `{}` hid {}", used.pattern, count(used.hits, "report")));
+        lines.into_iter().flatten().chain(suppressions).collect()
+    }
+
+    /// The warnings from planning, and those that follow from the results.
+    pub fn all_warnings(&self) -> Vec<String> {
+        let unused = self.suppressions.iter().filter(|used| used.hits == 0 && self.shard.is_none());
+        let unused = unused.map(|used| format!("{}: the suppression `{}` is unused", used.suite, used.pattern));
+        let stale = self.tests.iter().filter(|test| test.verdict == Verdict::Xpass && !test.fails_gate);
+        let stale = stale.map(|test| format!("{} did not fail; its xfail entry may be stale", test.id));
+        self.warnings.iter().cloned().chain(unused).chain(stale).collect()
+    }
+}
+
+impl TestResult {
+    /// One line on why it has its verdict.
+    pub fn headline(&self) -> String {
+        let finding = self.findings.iter().min_by_key(|finding| finding.on_repeat);
+        let message = finding.map(|finding| crate::text::first_line(&finding.message));
+        let reason = self.reason.as_deref().map(crate::text::first_line);
+        let is_failure = matches!(self.verdict, Verdict::Broken | Verdict::Race | Verdict::Conflict);
+        (if is_failure { message.or(reason) } else { reason.or(message) }).unwrap_or_default().to_owned()
+    }
+}

@@ -1,0 +1,217 @@
+//! Our end of a launcher: a test binary that has run no test, and forks a fresh process for each round.
+
+use super::output::Output;
+use super::quiet::Running;
+use super::{Ending, Limits, Round, watch};
+use crate::engine::tsan;
+use crate::protocol::{self, Board, Event, Log, Request, Wire};
+use crate::source::{Binary, Flavor};
+use std::fs::File;
+use std::io::{self, PipeReader, Read, Write};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+use tempfile::TempDir;
+
+const START_TIMEOUT: Duration = Duration::from_secs(120);
+
+pub struct Launcher {
+    pub(super) process: Child,
+    pub(super) control: UnixStream,
+    pub(super) output: PipeReader,
+    pub(super) board: SharedBoard,
+    pub(super) binary: Binary,
+    scratch: TempDir,
+    /// Holds each round's `TMPDIR` in turn.
+    rounds: u64,
+    /// After a round had to be killed, a signal meant for it could still hit the next.
+    pub is_spent: bool,
+}
+
+pub(super) struct SharedBoard {
+    file: File,
+    mapping: *mut Board,
+}
+
+impl SharedBoard {
+    fn new() -> io::Result<Self> {
+        // SAFETY: the name is NUL-terminated, and a descriptor that is returned is new and ours.
+        let file = unsafe {
+            match libc::memfd_create(c"racehorse-board".as_ptr(), libc::MFD_CLOEXEC) {
+                -1 => return Err(io::Error::last_os_error()),
+                descriptor => File::from_raw_fd(descriptor),
+            }
+        };
+        file.set_len(size_of::<Board>() as u64)?;
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        // SAFETY: a new mapping of a file of that size.
+        match unsafe { libc::mmap(std::ptr::null_mut(), size_of::<Board>(), access, libc::MAP_SHARED, file.as_raw_fd(), 0) } {
+            libc::MAP_FAILED => Err(io::Error::last_os_error()),
+            mapping => Ok(Self { file, mapping: mapping.cast() }),
+        }
+    }
+
+    fn path(&self) -> String {
+        format!("/proc/{}/fd/{}", std::process::id(), self.file.as_raw_fd())
+    }
+}
+
+impl std::ops::Deref for SharedBoard {
+    type Target = Board;
+    fn deref(&self) -> &Board {
+        // SAFETY: the mapping lives as long as `self`, and a Board is all atomics, valid for any bits.
+        unsafe { &*self.mapping }
+    }
+}
+
+impl Drop for SharedBoard {
+    fn drop(&mut self) {
+        // SAFETY: no reference to the mapping outlives `self`.
+        unsafe { libc::munmap(self.mapping.cast(), size_of::<Board>()) };
+    }
+}
+
+/// `prefix` is a program to run the binary under, with its arguments.
+fn command(binary: &Binary, board: &SharedBoard, scratch: &Path, prefix: &[String]) -> Command {
+    let mut words = prefix.iter().map(AsRef::as_ref).chain([binary.program.as_os_str()]);
+    let mut command = Command::new(words.next().unwrap_or_default());
+    command.args(words).current_dir(&binary.directory);
+    for (name, value) in &binary.environment {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+    command.env(protocol::BOARD_VARIABLE, board.path()).env("TMPDIR", scratch);
+    command.envs(binary.library.iter().map(|library| (protocol::LIBRARY_VARIABLE, library)));
+    if binary.flavor == Flavor::Tsan {
+        command.env("TSAN_OPTIONS", tsan::options(binary, scratch));
+    }
+    if binary.flavor.is_instrumented() {
+        // Replay needs addresses to repeat, and the sanitizer needs room for its shadow memory.
+        // SAFETY: the closure makes one system call.
+        unsafe { command.pre_exec(|| Ok(_ = libc::personality(libc::ADDR_NO_RANDOMIZE as libc::c_ulong))) };
+    }
+    command
+}
+
+impl Launcher {
+    /// Also returns what the binary logged as it started: its tests.
+    pub fn start(binary: &Binary) -> io::Result<(Self, Log)> {
+        let (board, scratch) = (SharedBoard::new()?, tempfile::Builder::new().prefix("racehorse-").tempdir()?);
+        let ((control, theirs), (output, printing)) = (UnixStream::pair()?, io::pipe()?);
+        let mut command = command(binary, &board, scratch.path(), &[]);
+        // In a group of its own, Ctrl-C does not reach it, and cannot be taken for a crash.
+        command.stdin(OwnedFd::from(theirs)).stdout(printing.try_clone()?).stderr(printing).process_group(0);
+        let process = command.spawn()?;
+        drop(command);
+        let mut launcher = Self { process, control, output, board, binary: binary.clone(), scratch, rounds: 0, is_spent: false };
+        let (mut printed, start) = (Output::default(), Instant::now());
+        while !watch::await_reply(&mut launcher, &mut printed, Duration::from_millis(100))? {
+            if start.elapsed() > START_TIMEOUT || crate::interrupt::reason().is_some() {
+                launcher.process.kill()?;
+            }
+        }
+        let started = launcher.read_status();
+        let log = launcher.board.take_log();
+        started.map(|_| ()).map_err(|_| launcher.explain_death(&log, printed))?;
+        Ok((launcher, log))
+    }
+
+    fn explain_death(&mut self, log: &Log, mut printed: Output) -> io::Error {
+        self.is_spent = true;
+        let status = self.process.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
+        watch::drain(self, &mut printed);
+        let fault = log.events().find_map(|event| if let Event::Fault { message } = event { Some(message.to_owned()) } else { None });
+        let said = printed.text() + &tsan::take_log(&self.binary, self.scratch.path());
+        io::Error::other(fault.unwrap_or_else(|| format!("the process that starts rounds ended ({status})\n{said}").trim_end().to_owned()))
+    }
+
+    pub(super) fn read_status(&mut self) -> io::Result<ExitStatus> {
+        let mut status = [0; 4];
+        self.control.read_exact(&mut status)?;
+        Ok(ExitStatus::from_raw(i32::from_ne_bytes(status)))
+    }
+
+    /// Starts a new search: what earlier rounds learned is forgotten.
+    pub fn forget(&self) {
+        let lore = &self.board.lore;
+        if lore.site_count.swap(0, Relaxed) > 0 {
+            lore.contended.iter().chain(&lore.meetings).for_each(|byte| byte.store(0, Relaxed));
+        }
+    }
+
+    pub fn known_sites(&self) -> u32 {
+        self.board.lore.site_count.load(Relaxed)
+    }
+
+    pub fn run(&mut self, request: &Request, limits: &Limits) -> io::Result<Round> {
+        let running = Running::admit();
+        self.run_by(request, limits, |launcher, output| {
+            launcher.control.write_all(&[0])?;
+            watch::until_the_end(launcher, output, limits, running)
+        })
+    }
+
+    /// Runs the round under a debugger, on our own terminal, with no limits.
+    pub fn run_under(&mut self, debugger: &[String], request: &Request, limits: &Limits) -> io::Result<Round> {
+        self.run_by(request, limits, |launcher, _| {
+            let mut command = command(&launcher.binary, &launcher.board, launcher.scratch.path(), debugger);
+            command.env(protocol::SINGLE_ROUND_VARIABLE, "").status().map(Ending::Died)
+        })
+    }
+
+    fn run_by(&mut self, request: &Request, limits: &Limits, run: impl FnOnce(&mut Self, &mut Output) -> io::Result<Ending>) -> io::Result<Round> {
+        self.rounds += 1;
+        // Of one length, so that a test's heap does not depend on which round it is.
+        let tmpdir = self.scratch.path().join(format!("{:06x}", self.rounds % (1 << 24)));
+        std::fs::create_dir(&tmpdir)?;
+        let mut slots = self.board.request.iter();
+        Request { tmpdir: tmpdir.as_os_str().as_encoded_bytes(), ..*request }
+            .put(&mut |word| slots.next().map_or((), |slot| slot.store(word, Relaxed)));
+        self.board.progress.reset();
+
+        let (mut output, start) = (Output::forbidding(limits.forbidden_output), Instant::now());
+        let ending = run(self, &mut output);
+        let (elapsed, log) = (start.elapsed(), self.board.take_log());
+        // What cannot be removed now goes with the scratch folder.
+        let _ = std::fs::remove_dir(&tmpdir).or_else(|_| std::fs::remove_dir_all(&tmpdir));
+        match ending {
+            Ok(ending) => Ok(self.collect(ending, elapsed, log, output, tmpdir)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Err(error),
+            Err(_) => Err(self.process.kill().map_or_else(|error| error, |()| self.explain_death(&log, output))),
+        }
+    }
+
+    fn collect(&self, ending: Ending, elapsed: Duration, log: Log, output: Output, tmpdir: PathBuf) -> Round {
+        let progress = &self.board.progress;
+        let segments = self.board.schedule.get(..progress.segments.load(Relaxed) as usize);
+        Round {
+            ending: if progress.finished.load(Relaxed) != 0 { Ending::Finished } else { ending },
+            elapsed,
+            log,
+            output,
+            sanitizer_log: tsan::take_log(&self.binary, self.scratch.path()),
+            program: self.binary.program.clone(),
+            tmpdir,
+            runs: progress.runs.load(Relaxed),
+            threads_started: progress.threads_started.load(Relaxed),
+            steps: progress.steps.load(Relaxed),
+            choices: progress.choices.load(Relaxed),
+            novelties: progress.novelties.load(Relaxed),
+            used_clock: progress.used_clock.load(Relaxed) != 0,
+            schedule: segments.map(|segments| segments.iter().map(|word| word.load(Relaxed)).collect()),
+        }
+    }
+}
+
+impl Drop for Launcher {
+    fn drop(&mut self) {
+        // No round is running, and the launcher has already ended whatever the last one left.
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+}

@@ -1,0 +1,67 @@
+//! Running one round in a child process, and watching over it.
+
+mod launcher;
+mod output;
+mod quiet;
+mod tasks;
+mod watch;
+
+use crate::protocol::{Event, Log};
+pub use launcher::Launcher;
+pub use output::Output;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+pub struct Limits<'a> {
+    /// How long the round may go without a run or a hook ending.
+    pub timeout: Duration,
+    /// At the timeout, how much longer it gets while our other work is paused.
+    pub grace: Duration,
+    /// How long every thread has to stay blocked for that to be a deadlock.
+    pub patience: Duration,
+    pub forbidden_output: &'a [crate::suite::values::Text],
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ending {
+    Finished,
+    /// The process ended before the round did.
+    Died(ExitStatus),
+    Deadlock,
+    Timeout,
+    Interrupted,
+}
+
+pub struct Round {
+    pub ending: Ending,
+    pub elapsed: Duration,
+    pub log: Log,
+    pub output: Output,
+    pub sanitizer_log: String,
+    pub program: PathBuf,
+    pub tmpdir: PathBuf,
+    pub runs: u64,
+    pub threads_started: u64,
+    pub steps: u64,
+    pub choices: u64,
+    pub novelties: u64,
+    pub used_clock: bool,
+    /// The packed segments that it took under the scheduler, unless they were too many.
+    pub schedule: Option<Vec<u64>>,
+}
+
+impl Round {
+    pub fn left_control(&self) -> Option<&str> {
+        self.log.events().find_map(|event| if let Event::LeftControl { reason } = event { Some(reason) } else { None })
+    }
+
+    pub fn met_step_limit(&self) -> bool {
+        self.log.events().any(|event| matches!(event, Event::StepLimit))
+    }
+
+    /// The same script would do the same again.
+    pub fn is_repeatable(&self) -> bool {
+        !self.log.events().any(|event| matches!(event, Event::LeftControl { .. } | Event::OutsideInfluence))
+    }
+}

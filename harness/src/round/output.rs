@@ -1,0 +1,73 @@
+//! What a round printed: its start and its end, however much lay between.
+
+use crate::suite::values::Text;
+
+const HEAD: usize = 4 << 10;
+const TAIL: usize = 8 << 10;
+
+#[derive(Default)]
+pub struct Output {
+    head: Vec<u8>,
+    tail: Vec<u8>,
+    total: u64,
+    forbidden: Vec<String>,
+    /// Each forbidden text that has appeared, with the line around it.
+    pub matched: Vec<(String, String)>,
+}
+
+impl Output {
+    pub fn forbidding(texts: &[Text]) -> Self {
+        Self { forbidden: texts.iter().map(|text| text.0.clone()).collect(), ..Self::default() }
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.head.extend(bytes.iter().take(HEAD - self.head.len()));
+        self.total += bytes.len() as u64;
+        // The tail holds the end of the last read, so a text that straddles two is found.
+        self.tail.extend_from_slice(bytes);
+        self.forbidden.retain(|text| {
+            let found = memchr::memmem::find(&self.tail, text.as_bytes());
+            self.matched.extend(found.map(|at| (text.clone(), line_around(&self.tail, at, text.len()))));
+            found.is_none()
+        });
+        let keep = self.forbidden.iter().map(String::len).fold(TAIL, usize::max);
+        self.tail.drain(..self.tail.len().saturating_sub(keep));
+    }
+
+    pub fn text(&self) -> String {
+        let beyond_head = self.total - self.head.len() as u64;
+        let shown = beyond_head.min(self.tail.len() as u64);
+        let gap = if shown < beyond_head { format!("\n[{} bytes left out]\n", beyond_head - shown) } else { String::new() };
+        let bytes = [&self.head, gap.as_bytes(), &self.tail[self.tail.len() - shown as usize..]].concat();
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+}
+
+fn line_around(bytes: &[u8], at: usize, length: usize) -> String {
+    let before = bytes[..at].iter().rev().take(200).take_while(|byte| **byte != b'\n').count();
+    let after = bytes[at + length..].iter().take(200).take_while(|byte| **byte != b'\n').count();
+    String::from_utf8_lossy(&bytes[at - before..at + length + after]).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_forbidden_text_is_found_across_reads_and_inside_a_flood() {
+        let mut output = Output::forbidding(&[Text("needle".into())]);
+        for chunk in [&[b'x'; 100_000][..], b"\na nee", b"dle here\n", &[b'y'; 100_000]] {
+            output.push(chunk);
+        }
+        assert_eq!(output.matched, [("needle".to_owned(), "a needle here".to_owned())]);
+        assert!(output.text().contains(&format!("[{} bytes left out]", 200_015 - HEAD - TAIL)));
+    }
+
+    #[test]
+    fn short_output_is_kept_whole() {
+        let text = "line\n".repeat(2_000);
+        let mut output = Output::default();
+        text.as_bytes().chunks(777).for_each(|chunk| output.push(chunk));
+        assert_eq!(output.text(), text);
+    }
+}

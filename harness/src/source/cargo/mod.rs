@@ -1,0 +1,179 @@
+//! The tests of cargo packages, built in a target folder of our own against the stand-in `test` crate.
+
+mod hollow;
+mod loom_patch;
+mod native_code;
+mod runner;
+mod workspace;
+mod wrapper;
+
+use super::process::run;
+use super::runtime::Runtime;
+use super::toolchain::cargo_config;
+use super::{Binary, Built, Flavor, Listed, Target, Toolchain};
+use crate::error::{Context, Result};
+use crate::protocol::Event;
+use crate::report::{Location, NotChecked};
+use crate::round::Launcher;
+use crate::text::hex_digest;
+use cargo_metadata::{Artifact, Message, TargetKind};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+pub use workspace::{Package, Workspace, nearest_manifest};
+
+/// cargo starts this same executable as its rustc wrapper and its test runner.
+pub fn act_for_cargo() -> Option<ExitCode> {
+    runner::act().or_else(wrapper::act)
+}
+
+/// What to ask cargo for.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Choice {
+    pub manifest: PathBuf,
+    pub packages: Vec<String>,
+    pub features: Vec<String>,
+    pub all_features: bool,
+    pub no_default_features: bool,
+    pub profile: Option<String>,
+    pub lib: bool,
+    pub tests: Vec<String>,
+    /// Passed on as they are, such as `--locked`.
+    pub flags: Vec<String>,
+}
+
+impl Choice {
+    pub fn describe(&self) -> String {
+        let mut features = self.features.clone();
+        features.extend(self.all_features.then(|| "all".to_owned()));
+        features.extend((!self.no_default_features).then(|| "default".to_owned()));
+        let features = if features.is_empty() { "none".to_owned() } else { features.join(", ") };
+        format!("{} (profile {}; features: {features})", self.packages.join(", "), self.profile.as_deref().unwrap_or("test"))
+    }
+
+    pub fn takes_every_target(&self) -> bool {
+        !self.lib && self.tests.is_empty()
+    }
+
+    fn arguments(&self) -> Vec<String> {
+        let each = |flag: &str, values: &[String]| values.iter().map(|value| format!("--{flag}={value}")).collect();
+        let switches = [("--lib", self.lib), ("--all-features", self.all_features), ("--no-default-features", self.no_default_features)];
+        let switches = switches.into_iter().filter(|(_, on)| *on).map(|(flag, _)| flag.to_owned()).collect();
+        let (features, profile) = (each("features", &self.features), each("profile", self.profile.as_slice()));
+        [each("package", &self.packages), each("test", &self.tests), features, profile, switches, self.flags.clone()].concat()
+    }
+}
+
+pub fn build(workspace: &Workspace, toolchain: &Toolchain, choice: &Choice, flavor: Flavor) -> Result<Built> {
+    let wrapping = wrapper::Wrapping {
+        flavor,
+        runtime: Runtime::build(toolchain, flavor)?,
+        earlier_wrapper: toolchain.wrapper.clone(),
+        hollow: workspace.only_for_racehorse.clone(),
+    };
+    let has_examples = workspace.packages.iter().any(|package| package.has_examples && choice.packages.contains(&package.name));
+    let mut printed = String::new();
+    if has_examples {
+        // Tests may run examples, which only a plain `cargo test` builds.
+        let everything = Choice { lib: false, tests: Vec::new(), ..choice.clone() };
+        let built = run(cargo_test(workspace, toolchain, &everything, &wrapping)?.arg("--no-run"));
+        printed = if choice.takes_every_target() { built? } else { built.unwrap_or_default() };
+    }
+    let mut cargo = cargo_test(workspace, toolchain, choice, &wrapping)?;
+    printed += &run(cargo.args(choice.takes_every_target().then_some("--tests")))?;
+
+    let messages: Vec<Message> = Message::parse_stream(printed.as_bytes()).flatten().collect();
+    let artifacts = || messages.iter().filter_map(|message| if let Message::CompilerArtifact(artifact) = message { Some(artifact) } else { None });
+    let mut built = Built { compiled: artifacts().filter(|artifact| !artifact.fresh).count(), ..Built::default() };
+    if flavor == Flavor::Loom && !artifacts().any(|artifact| artifact.target.name == "loom") {
+        // No test can be a model, but each is still to be listed, and told so.
+        built.not_checked.push(NotChecked::new(format!("loom models of {}", choice.packages.join(", ")), "it does not depend on loom"));
+    }
+    let unseen = if flavor.is_instrumented() { native_code::uninstrumented(&messages) } else { Vec::new() };
+    for binary in runner::launches(&printed, &cargo, flavor) {
+        let made_it = |artifact: &&Artifact| artifact.executable.as_deref().is_some_and(|path| path == binary.program);
+        let Some(artifact) = artifacts().find(made_it) else { continue };
+        let package = workspace.packages.iter().find(|package| package.manifest == artifact.manifest_path);
+        let source = package.map_or_else(|| artifact.target.name.clone(), |package| package.name.clone());
+        if wrapper::holds_runtime(&binary.program) {
+            let target = target(workspace, artifact, source, binary)?;
+            built.targets.push(Target { has_unseen_code: !unseen.is_empty(), ..target });
+        } else if flavor == Flavor::Plain && !is_our_entry_point(artifact.target.src_path.as_std_path()) {
+            let what = format!("target {} of {source}", artifact.target.name);
+            built.not_checked.push(NotChecked::new(what, "it has `harness = false`, so it has no #[test]s to reach"));
+        }
+    }
+    built.not_checked.extend(unseen);
+    let with_doctests = workspace.packages.iter().filter(|package| package.has_doctests && choice.packages.contains(&package.name));
+    for package in with_doctests.filter(|_| choice.takes_every_target()) {
+        built.not_checked.push(NotChecked::new(format!("doctests of {}", package.name), "rustdoc builds each as a program of its own"));
+    }
+    Ok(built)
+}
+
+fn is_our_entry_point(source: &Path) -> bool {
+    std::fs::read_to_string(source).is_ok_and(|text| text.contains("racehorse::main"))
+}
+
+fn cargo_test(workspace: &Workspace, toolchain: &Toolchain, choice: &Choice, wrapping: &wrapper::Wrapping) -> Result<Command> {
+    let (flavor, triple) = (wrapping.flavor, &wrapping.runtime.triple);
+    // cargo cannot see what the wrapper adds, and puts a package's binaries at one path whatever its features.
+    let features = (&choice.features, choice.all_features, choice.no_default_features);
+    let variant = hex_digest(&(wrapping.flags(), features));
+    let folder = workspace.target_directory.join("racehorse").join(format!("{}-{}", flavor.name(), &variant[..8]));
+    let mut cargo = toolchain.cargo();
+    cargo.args(["test", "--message-format=json-render-diagnostics", "--manifest-path"]).arg(&choice.manifest);
+    cargo.args(choice.arguments()).env("CARGO_TARGET_DIR", &folder).env("CARGO_BUILD_BUILD_DIR", &folder);
+    if flavor.is_instrumented() {
+        // With a target named, build scripts and macros are compiled apart, and left alone.
+        cargo.args(["--target", triple]);
+        let profile = choice.profile.as_deref().unwrap_or("test").to_uppercase().replace('-', "_");
+        cargo.env(format!("CARGO_PROFILE_{profile}_LTO"), "off");
+        native_code::instrument(&mut cargo, triple, &wrapping.runtime);
+    } else if flavor == Flavor::Loom {
+        // cargo itself has to see this one, or `[target.'cfg(loom)'.dependencies]` stay off.
+        let mut flags = cargo_config(&toolchain.directory)?.rustflags(&**triple).cannot("read cargo's config")?.unwrap_or_default();
+        flags.push("--cfg=loom");
+        cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.encode().cannot("pass on the project's rustflags")?);
+    }
+    wrapping.install(&mut cargo)?;
+    runner::install(&mut cargo, [triple, &toolchain.host]);
+    Ok(cargo)
+}
+
+fn target(workspace: &Workspace, artifact: &Artifact, source: String, binary: Binary) -> Result<Target> {
+    let own_name = &artifact.target.name;
+    let name = match artifact.target.kind.first() {
+        Some(TargetKind::Test) if own_name != "lib" => own_name.clone(),
+        Some(kind @ (TargetKind::Test | TargetKind::Bin | TargetKind::Example | TargetKind::Bench)) => format!("{kind}:{own_name}"),
+        _ => "lib".to_owned(),
+    };
+    let flavor = binary.flavor;
+    // The instrumented builds have the tests of the plain one.
+    let tests = if flavor.is_instrumented() { Vec::new() } else { list(&binary, &workspace.root)? };
+    Ok(Target {
+        source,
+        name,
+        root: workspace.root.clone(),
+        test_crate: artifact.target.is_test().then(|| own_name.replace('-', "_")),
+        binaries: [(flavor, binary)].into(),
+        tests,
+        has_unseen_code: false,
+    })
+}
+
+fn list(binary: &Binary, root: &Path) -> Result<Vec<Listed>> {
+    let (_, log) = Launcher::start(binary).cannot(format_args!("list the tests of {}", binary.program.display()))?;
+    let mut files = std::collections::HashMap::new();
+    let listed = log.events().filter_map(|event| {
+        let Event::Test { name, position, ignored, reason } = event else { return None };
+        let file = files.entry(position.file).or_insert_with(|| crate::text::short_path(&root.join(position.file)));
+        Some(Listed {
+            name: name.to_owned(),
+            symbol: None,
+            location: Some(Location { file: file.clone(), line: position.line }),
+            ignored: ignored.then(|| reason.map_or_else(|| "#[ignore]".to_owned(), |reason| format!("#[ignore]: {reason}"))),
+            flavors: vec![binary.flavor],
+        })
+    });
+    Ok(listed.collect())
+}

@@ -1,0 +1,48 @@
+//! Learns the directory and variables that cargo gives each test binary, by being its runner.
+
+use crate::source::{Binary, Flavor};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+
+const FLAG: &str = "--racehorse-runner";
+
+#[derive(Serialize, Deserialize)]
+struct Launch {
+    program: PathBuf,
+    directory: PathBuf,
+    environment: Vec<(OsString, OsString)>,
+}
+
+pub fn install(cargo: &mut Command, triples: [&str; 2]) {
+    for triple in triples {
+        // cargo splits the variable at spaces, and this path to ourselves has none.
+        let variable = format!("CARGO_TARGET_{}_RUNNER", triple.to_uppercase().replace(['-', '.'], "_"));
+        cargo.env(variable, format!("/proc/{}/exe {FLAG}", std::process::id()));
+    }
+}
+
+pub fn act() -> Option<ExitCode> {
+    let mut arguments = std::env::args_os().skip(1);
+    arguments.next().filter(|first| first == FLAG)?;
+    let launch = std::env::current_dir().ok().zip(arguments.next()).and_then(|(directory, program)| {
+        serde_json::to_string(&Launch { program: program.into(), directory, environment: std::env::vars_os().collect() }).ok()
+    });
+    Some(launch.inspect(|json| println!("{json}")).map_or(ExitCode::FAILURE, |_| ExitCode::SUCCESS))
+}
+
+/// What the runner printed, without the variables that we set only to steer `cargo`.
+pub fn launches(printed: &str, cargo: &Command, flavor: Flavor) -> Vec<Binary> {
+    let ours: BTreeMap<OsString, OsString> = std::env::vars_os().collect();
+    let steering: Vec<_> = cargo.get_envs().filter(|(_, value)| value.is_some()).map(|(name, _)| name).collect();
+    let launches = printed.lines().filter_map(|line| serde_json::from_str::<Launch>(line).ok());
+    let binaries = launches.map(|Launch { program, directory, environment }| {
+        let removed = ours.keys().filter(|name| environment.iter().all(|(kept, _)| kept != *name)).map(|name| (name.clone(), None));
+        let changed = environment.iter().filter(|(name, value)| ours.get(name) != Some(value) && !steering.contains(&&**name));
+        let environment = removed.chain(changed.map(|(name, value)| (name.clone(), Some(value.clone())))).collect();
+        Binary { flavor, program, library: None, directory, environment }
+    });
+    binaries.collect()
+}

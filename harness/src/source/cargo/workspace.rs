@@ -1,0 +1,69 @@
+//! What we need to know of a cargo workspace before building it.
+
+use super::hollow;
+use crate::error::{Context, Result};
+use crate::source::Toolchain;
+use crate::source::process::run;
+use cargo_metadata::{Metadata, MetadataCommand};
+use serde::{Deserialize, Serialize};
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Package {
+    pub name: String,
+    pub manifest: PathBuf,
+    /// cargo picks it when no package is named.
+    pub is_default: bool,
+    pub has_doctests: bool,
+    pub has_examples: bool,
+    pub test_targets: Vec<String>,
+}
+
+impl Package {
+    pub fn folder(&self) -> &Path {
+        self.manifest.parent().unwrap_or(&self.manifest)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Workspace {
+    pub root: PathBuf,
+    pub target_directory: PathBuf,
+    pub packages: Vec<Package>,
+    /// Folders of the packages that are in the build only because racehorse is a dev-dependency.
+    pub only_for_racehorse: Vec<PathBuf>,
+}
+
+pub fn nearest_manifest(folder: &Path) -> Option<PathBuf> {
+    folder.canonicalize().ok()?.ancestors().map(|folder| folder.join("Cargo.toml")).find(|manifest| manifest.is_file())
+}
+
+impl Workspace {
+    pub fn load(toolchain: &Toolchain, manifest: &Path, flags: &[String]) -> Result<Self> {
+        let metadata = |arguments: &[&str]| -> Result<Metadata> {
+            let mut cargo = toolchain.cargo();
+            cargo.args(["metadata", "--format-version=1", "--manifest-path"]).arg(manifest).args(arguments).args(flags);
+            MetadataCommand::parse(run(&mut cargo)?).cannot("read cargo's metadata")
+        };
+        crate::cache::remembered(&("workspace", manifest), || {
+            let members = metadata(&["--no-deps"])?;
+            let uses_racehorse = members.packages.iter().flat_map(|package| &package.dependencies).any(|dependency| dependency.name == "racehorse");
+            // Leaving packages out only saves time, so a graph that cannot be had offline is no error.
+            let graph = uses_racehorse.then(|| metadata(&["--all-features", "--offline", "--filter-platform", &toolchain.triple]).ok());
+            let packages = members.packages.iter().map(|package| Package {
+                name: package.name.to_string(),
+                manifest: package.manifest_path.clone().into(),
+                is_default: members.workspace_default_members.contains(&package.id),
+                has_doctests: package.targets.iter().any(|target| target.doctest),
+                has_examples: package.targets.iter().any(|target| target.is_example()),
+                test_targets: package.targets.iter().filter(|target| target.is_test()).map(|target| target.name.clone()).collect(),
+            });
+            Ok(Self {
+                packages: packages.collect(),
+                only_for_racehorse: graph.flatten().as_ref().map(hollow::only_for_racehorse).unwrap_or_default(),
+                root: members.workspace_root.into(),
+                target_directory: members.target_directory.into(),
+            })
+        })
+    }
+}

@@ -1,0 +1,110 @@
+//! Building sources into binaries that hold the runtime, and listing their tests.
+
+pub mod cargo;
+pub mod library;
+mod process;
+mod runtime;
+mod sysroot;
+mod toolchain;
+
+use crate::report::{Location, NotChecked};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+pub use toolchain::Toolchain;
+
+/// One way to compile a source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Flavor {
+    Plain,
+    Explore,
+    Tsan,
+    Loom,
+}
+
+impl Flavor {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Plain => "plain",
+            Self::Explore => "explore",
+            Self::Tsan => "tsan",
+            Self::Loom => "loom",
+        }
+    }
+
+    pub fn is_instrumented(self) -> bool {
+        matches!(self, Self::Explore | Self::Tsan)
+    }
+}
+
+/// How to start a process that holds the runtime and some tests.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Binary {
+    pub flavor: Flavor,
+    pub program: PathBuf,
+    pub library: Option<PathBuf>,
+    pub directory: PathBuf,
+    /// Changes to our own environment, in order. None removes a variable.
+    pub environment: Vec<(OsString, Option<OsString>)>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Listed {
+    pub name: String,
+    /// What the runtime looks up, where that is not the name.
+    pub symbol: Option<String>,
+    pub location: Option<Location>,
+    /// Why `cargo test` would not run it.
+    pub ignored: Option<String>,
+    /// The builds that have this test, since `cfg(loom)` adds and removes some.
+    pub flavors: Vec<Flavor>,
+}
+
+/// A test binary of a package, or a library.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Target {
+    pub source: String,
+    pub name: String,
+    /// What the paths in its panics are relative to.
+    pub root: PathBuf,
+    /// For an integration test, the crate that is all test code.
+    pub test_crate: Option<String>,
+    pub binaries: BTreeMap<Flavor, Binary>,
+    pub tests: Vec<Listed>,
+    /// It holds native code without instrumentation, so any test may share state unseen.
+    pub has_unseen_code: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Built {
+    pub targets: Vec<Target>,
+    pub not_checked: Vec<NotChecked>,
+    /// How many crates or files had to be compiled.
+    pub compiled: usize,
+}
+
+impl Built {
+    /// Takes in another flavor of the same source.
+    pub fn absorb(&mut self, other: Self) {
+        self.compiled += other.compiled;
+        self.not_checked.extend(other.not_checked);
+        for mut target in other.targets {
+            let Some(known) = self.targets.iter_mut().find(|known| (&known.source, &known.name) == (&target.source, &target.name)) else {
+                self.targets.push(target);
+                continue;
+            };
+            known.has_unseen_code |= target.has_unseen_code;
+            known.binaries.append(&mut target.binaries);
+            known.tests.append(&mut target.tests);
+            known.tests.sort_by(|a, b| a.name.cmp(&b.name));
+            known.tests.dedup_by(|later, first| {
+                let same = later.name == first.name;
+                if same {
+                    first.flavors.append(&mut later.flavors);
+                }
+                same
+            });
+        }
+    }
+}

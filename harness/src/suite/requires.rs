@@ -1,0 +1,64 @@
+//! What a source needs of the machine.
+
+use super::values::{Count, List, Size};
+use crate::engine::Engine;
+use bytesize::ByteSize;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use std::fs::read_to_string;
+use std::path::Path;
+
+/// Where one of these is not met, the source's tests are skipped.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a map such as `{ os: linux }`")]
+pub struct Requires {
+    /// Any of these, as Rust names them.
+    pub os: List<String>,
+    /// Any of these, as Rust names them.
+    pub arch: List<String>,
+    pub cores: Option<Count<1_000_000>>,
+    /// A container's limit counts.
+    pub memory: Option<Size>,
+    /// All of these can run.
+    pub engine: List<Engine>,
+}
+
+impl Requires {
+    /// The reason to skip, if there is one. `obstacle` says why an engine cannot run.
+    pub fn unmet(&self, obstacle: impl Fn(Engine) -> Option<String>) -> Option<String> {
+        let one_of = |what, wanted: &[String], actual: &str| {
+            let met = wanted.is_empty() || wanted.iter().any(|name| name.eq_ignore_ascii_case(actual));
+            (!met).then(|| format!("requires {what} {}, and this is {actual}", wanted.join(" or ")))
+        };
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let too_few_cores = || {
+            let needed = self.cores.filter(|needed| needed.0 as usize > cores)?;
+            Some(format!("requires {} cores, and this machine has {cores}", needed.0))
+        };
+        let too_little_memory = || {
+            let (needed, limit) = (self.memory?.0, memory_limit(Path::new("/"))?);
+            (needed > limit).then(|| format!("requires {} of memory, and this machine has {}", ByteSize(needed), ByteSize(limit)))
+        };
+        one_of("os", &self.os, std::env::consts::OS)
+            .or_else(|| one_of("arch", &self.arch, std::env::consts::ARCH))
+            .or_else(too_few_cores)
+            .or_else(too_little_memory)
+            .or_else(|| self.engine.iter().find_map(|engine| Some(format!("requires engine {engine}: {}", obstacle(*engine)?))))
+    }
+}
+
+/// The least of the machine's memory and the limits of this process's control groups. None if unknown.
+pub(super) fn memory_limit(root: &Path) -> Option<u64> {
+    let installed = read_to_string(root.join("proc/meminfo")).ok().and_then(|info| {
+        let kibibytes = info.lines().find_map(|line| line.strip_prefix("MemTotal:"))?.trim().strip_suffix(" kB")?;
+        Some(kibibytes.parse::<u64>().ok()? * 1024)
+    });
+    let groups = read_to_string(root.join("proc/self/cgroup")).unwrap_or_default();
+    let limits = groups.lines().filter_map(|line| line.splitn(3, ':').nth(2)).flat_map(|group| {
+        Path::new(group.trim_start_matches('/')).ancestors().flat_map(|group| {
+            let mount = root.join("sys/fs/cgroup");
+            [mount.join(group).join("memory.max"), mount.join("memory").join(group).join("memory.limit_in_bytes")]
+        })
+    });
+    limits.filter_map(|file| read_to_string(file).ok()?.trim().parse().ok()).chain(installed).min()
+}
