@@ -7,6 +7,21 @@ use std::process::Command;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_cargo-racehorse");
 
+/// A subject whose only flaw is that two callers of `enter` can meet. It fails on its line 4.
+pub const TURNSTILE: &str = r#"use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+static BUSY: AtomicBool = AtomicBool::new(false);
+pub fn enter() {
+    assert!(!BUSY.swap(true, SeqCst), "two callers are inside");
+    BUSY.store(false, SeqCst);
+}
+"#;
+
+/// A search that meets the same failures every time, the turnstile's among them.
+pub const EXPLORE: &str = "--engine explore --threads 2 --runs 2 --rounds 30";
+
+/// The least work that still runs copies, for subjects whose verdict needs no overlap.
+pub const BRIEFLY: &str = "--threads 2 --runs 2 --rounds 2";
+
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
@@ -14,8 +29,20 @@ pub fn repository() -> &'static Path {
 /// A command that no CI service, outer test runner or colour setting reaches.
 pub fn clean_command(program: &str, directory: &Path) -> Command {
     let mut command = Command::new(program);
-    let outer = ["RACEHORSE_", "GITHUB_", "NEXTEST", "CLICOLOR", "NO_COLOR", "RUST_TEST_", "RUST_BACKTRACE", "CARGO_TARGET_DIR", "CARGO_TERM_"];
-    for (name, _) in std::env::vars().filter(|(name, _)| name != "RACEHORSE_CACHE_DIR" && outer.iter().any(|start| name.starts_with(start))) {
+    let outer = [
+        "RACEHORSE_",
+        "GITHUB_",
+        "NEXTEST",
+        "CLICOLOR",
+        "NO_COLOR",
+        "RUST_TEST_",
+        "RUST_BACKTRACE",
+        "CARGO_TARGET_DIR",
+        "CARGO_TERM_",
+    ];
+    for (name, _) in std::env::vars()
+        .filter(|(name, _)| name != "RACEHORSE_CACHE_DIR" && outer.iter().any(|start| name.starts_with(start)))
+    {
         command.env_remove(name);
     }
     command.current_dir(directory);
@@ -32,7 +59,10 @@ impl Project {
     /// A package named `subject` with this `src/lib.rs`.
     pub fn with_lib(source: &str) -> Self {
         let project = Self::empty();
-        project.write("Cargo.toml", "[package]\nname = \"subject\"\nversion = \"0.1.0\"\nedition = \"2021\"\n\n[workspace]\n");
+        project.write(
+            "Cargo.toml",
+            "[package]\nname = \"subject\"\nversion = \"0.1.0\"\nedition = \"2021\"\n\n[workspace]\n",
+        );
         project.write("src/lib.rs", source);
         project
     }
@@ -49,6 +79,14 @@ impl Project {
 
     pub fn read(&self, file: &str) -> String {
         std::fs::read_to_string(self.path(file)).unwrap()
+    }
+
+    pub fn append(&self, file: &str, content: &str) -> &Self {
+        self.write(file, self.read(file) + content)
+    }
+
+    pub fn json(&self, file: &str) -> Value {
+        serde_json::from_str(&self.read(file)).unwrap()
     }
 
     /// `cargo racehorse` with these arguments, split as a shell would.
@@ -98,6 +136,13 @@ impl Run {
         self.report["tests"].as_array().unwrap_or_else(|| panic!("no report\n{}", self.printed()))
     }
 
+    /// Sorted.
+    pub fn names(&self) -> Vec<&str> {
+        let mut names: Vec<_> = self.tests().iter().map(|test| test["name"].as_str().unwrap()).collect();
+        names.sort_unstable();
+        names
+    }
+
     /// By name or id.
     #[track_caller]
     pub fn test(&self, name: &str) -> &Value {
@@ -118,6 +163,12 @@ impl Run {
     }
 
     #[track_caller]
+    pub fn never_says(&self, text: &str) -> &Self {
+        assert!(!self.printed().contains(text), "`{text}` is in\n{}", self.printed());
+        self
+    }
+
+    #[track_caller]
     pub fn judges(&self, name: &str, verdict: &str) -> &Self {
         assert_eq!(self.test(name)["verdict"], verdict, "{name}\n{}", self.printed());
         self
@@ -129,4 +180,10 @@ impl Run {
         let found = self.test(name)["findings"].as_array().unwrap().iter().find(|finding| finding["kind"] == kind);
         found.unwrap_or_else(|| panic!("`{name}` has no {kind}\n{}", self.printed()))
     }
+}
+
+/// For a string in a report.
+#[track_caller]
+pub fn assert_holds(value: &Value, text: &str) {
+    assert!(value.as_str().is_some_and(|whole| whole.contains(text)), "`{text}` is not in {value}");
 }
