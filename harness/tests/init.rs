@@ -171,3 +171,8 @@ fn an_existing_gitlab_pipeline_gets_a_file_to_include() {
     assert_eq!(project.read(".gitlab-ci.yml"), "build: {}\n");
     assert!(project.read(".gitlab/racehorse.yml").contains("junit: racehorse.xml"));
 }
+
+#[test]
+fn a_job_that_installs_from_the_registry_comes_with_a_note() {
+    sound_project().write(SUITE, "").run("init --ci github").says("--git");
+}

@@ -17,6 +17,12 @@ fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
     }
 }
 
+/// A negative id names a process group.
+fn send(id: i32, signal: i32) {
+    // SAFETY: `kill` takes no pointers.
+    assert_eq!(unsafe { libc::kill(id, signal) }, 0);
+}
+
 /// Whatever a run starts works in the project's folder, wherever it is in the process tree by now.
 fn processes_in(project: &Project) -> Vec<std::path::PathBuf> {
     let folder = project.path("").canonicalize().unwrap();
@@ -182,10 +188,8 @@ impl StuckRun {
         self.supervisor.id() as i32
     }
 
-    /// A negative id names a process group.
     fn end_by(self, id: i32, signal: i32) -> (Project, Run) {
-        // SAFETY: `kill` takes no pointers.
-        assert_eq!(unsafe { libc::kill(id, signal) }, 0);
+        send(id, signal);
         let output = self.supervisor.wait_with_output().unwrap();
         assert_no_process_stays(&self.project);
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
@@ -213,6 +217,18 @@ fn sigterm_reports_what_was_done_and_leaves_nothing() {
     let stuck = StuckRun::start();
     let supervisor = stuck.supervisor_id();
     assert_reports_what_was_done(stuck.end_by(supervisor, libc::SIGTERM));
+}
+
+#[test]
+fn sigterm_during_the_build_leaves_nothing() {
+    let project = Project::with_lib("#[test] fn works() {}");
+    let stall = r#"std::fs::write("building", "").unwrap(); std::thread::sleep(std::time::Duration::from_secs(60))"#;
+    project.write("build.rs", format!("fn main() {{ {stall} }}"));
+    let mut supervisor = project.command("").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    wait_until("the build starts", || project.path("building").exists() || supervisor.try_wait().unwrap().is_some());
+    send(supervisor.id() as i32, libc::SIGTERM);
+    assert_no_process_stays(&project);
+    assert!(!supervisor.wait().unwrap().success());
 }
 
 #[test]

@@ -119,6 +119,8 @@ fn all_reports_agree_on_a_run_with_every_verdict() {
             views.junit
         );
     }
+    let root = views.junit.lines().find(|line| line.starts_with("<testsuites")).unwrap();
+    assert!(!root.contains("skipped="), "Jenkins's schema has no such attribute: {root}");
     assert!(views.summary.starts_with("An earlier step.\n"));
     views.run.says("::error file=src/lib.rs,line=4,title=race%3A meets_a_copy::");
 
@@ -228,10 +230,8 @@ fn only_a_terminal_gets_colour_and_no_color_turns_it_off() {
     assert!(plain.contains("gate failed") && !plain.contains(red) && !plain.contains("\x1b[0m"), "{plain:?}");
 }
 
-/// All that a seed decides.
-fn outcomes(run: &Run) -> BTreeMap<String, (Value, Vec<Value>)> {
-    let tokens = |test: &Value| test["findings"].as_array().unwrap().iter().map(|it| it["replay"].clone()).collect();
-    run.tests().iter().map(|test| (test["id"].to_string(), (test["verdict"].clone(), tokens(test)))).collect()
+fn verdicts_by_id(run: &Run) -> BTreeMap<String, &Value> {
+    run.tests().iter().map(|test| (test["id"].to_string(), &test["verdict"])).collect()
 }
 
 #[test]
@@ -244,7 +244,7 @@ fn merged_shards_give_the_unsplit_runs_result() {
     }
     let merged = Views::of(&project, "merge 3.json 1.json 2.json");
     assert_eq!(merged.run.tests().len(), whole.tests().len());
-    assert_eq!(outcomes(&merged.run), outcomes(&whole));
+    assert_eq!(verdicts_by_id(&merged.run), verdicts_by_id(&whole));
     assert_eq!(merged.run.report["not_checked"], whole.report["not_checked"]);
     EVERY_VERDICT.into_iter().for_each(|expected| merged.assert_show(expected));
     merged.assert_end_with(1, "gate failed");

@@ -3,7 +3,6 @@
 mod support;
 
 use serde_json::json;
-use std::time::{Duration, SystemTime};
 use support::{BRIEFLY, EXPLORE, Project, Run, TURNSTILE, assert_holds};
 
 const SUITE: &str = "suites/gate.yaml";
@@ -19,9 +18,8 @@ fn tests(names: &str, body: &str) -> String {
     names.split_whitespace().map(|name| format!("#[test] fn {name}() {{ {body} }}\n")).collect()
 }
 
-fn in_days(days: u64) -> String {
-    let seconds = (SystemTime::UNIX_EPOCH.elapsed().unwrap() + Duration::from_secs(days * 24 * 3600)).as_secs();
-    let date = std::process::Command::new("date").args(["-u", "+%F", "-d", &format!("@{seconds}")]).output().unwrap();
+fn in_three_days() -> String {
+    let date = std::process::Command::new("date").args(["-u", "+%F", "-d", "3 days"]).output().unwrap();
     String::from_utf8(date.stdout).unwrap().trim().to_owned()
 }
 
@@ -83,7 +81,7 @@ fn xfail_excuses_exactly_what_it_describes() {
           - { test: "*_covered", kind: panic }
           - { test: all_covered, kind: output }
         "#;
-    let run = project(&source.concat(), &suite.replace("SOON", &in_days(3))).run(EXPLORE);
+    let run = project(&source.concat(), &suite.replace("SOON", &in_three_days())).run(EXPLORE);
     let expected = [
         ("bare broken right_kind right_text in_time expiring strict_and_failing all_covered", "xfail", false),
         ("wrong_kind wrong_text expired half_covered", "race", true),
