@@ -14,6 +14,7 @@ pub fn is_single_round() -> bool {
     sys::variable(SINGLE_ROUND_VARIABLE).is_some()
 }
 
+#[inline(never)]
 pub fn serve(tests: &dyn Tests) -> ! {
     // A fork would lose threads that a constructor started. Each round then starts the program anew.
     let must_restart = has_other_threads();

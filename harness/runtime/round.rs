@@ -63,7 +63,9 @@ pub fn run(tests: &dyn Tests, has_other_threads: bool) -> ! {
         pool.broadcast(|context| round.run_copy(context.index() as u32));
         std::mem::forget(pool);
         if !round.failed.load(Relaxed) {
+            board::progress().checking.store(1, Relaxed);
             run_hook(request.hooks.check, Stage::Check);
+            board::progress().checking.store(0, Relaxed);
         }
         run_hook(request.hooks.teardown, Stage::Teardown);
     }

@@ -1,6 +1,6 @@
 //! Passing the turn: at a step, at a yield, and when a thread blocks or exits.
 //!
-//! A thread that blocks, yields or exits gives the turn up, under any schedule. Every other switch is a
+//! A thread that blocks, keeps yielding or exits gives the turn up, under any schedule. Every other switch is a
 //! preemption at a numbered step, and those numbers are all that a script has to hold.
 
 use super::state::state;
@@ -35,6 +35,9 @@ state! {
     TURN_CHOICES: u64 = 0;
     FRUITLESS_YIELDS: u64 = 0;
     WAITS: u64 = 0;
+    TURN_YIELDS: u64 = 0;
+    /// Yields that a turn survives. Locks spin for a while before they sleep, and their slow paths have bugs too.
+    YIELDS_PER_TURN: u64 = 0;
 }
 
 /// A step that a thread is about to make.
@@ -56,6 +59,8 @@ impl Point<'_> {
 pub fn begin(schedule: &Schedule<'static>, mut rng: Rng) {
     STEP_LIMIT.set(schedule.step_limit);
     ONLY_SITES.set(schedule.only_sites);
+    // Drawn for a script too, which counts on the same turns ending by themselves.
+    YIELDS_PER_TURN.set(rng.pick(&[0, 0, 24, 48]));
     if schedule.script.is_none() {
         SEARCHING.set(true);
         QUANTA_PER_TURN.set(rng.pick(&[5, 500, 10_000, 10_000]));
@@ -174,7 +179,7 @@ pub fn note_write() {
 
 /// For a thread that cannot get on until another does, or until time passes.
 pub fn yield_turn(me: &'static Thread) {
-    if me.in_harness.get() || !control::in_control() {
+    if me.in_harness.get() || !control::in_control() || has_rival(me) && TURN_YIELDS.add(1) <= YIELDS_PER_TURN.get() {
         return;
     }
     let yields = FRUITLESS_YIELDS.add(1);
@@ -235,6 +240,7 @@ pub fn pass_turn(me: &'static Thread) {
     spend(SWITCH_COST);
     TURN_QUANTA.set(0);
     TURN_CHOICES.set(0);
+    TURN_YIELDS.set(0);
     if next.quantum_ends.get() == 0 {
         next.quantum_ends.set(QUANTUM);
     }

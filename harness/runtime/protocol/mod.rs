@@ -74,6 +74,8 @@ progress! {
     /// Set by the supervisor: give up control and let every thread run.
     let_go,
     used_clock,
+    /// Nonzero while the `check` hook runs, whose failed `assert` ends the process.
+    checking,
     /// Kinds of interleaving that no earlier round of this search had seen.
     novelties,
 }

@@ -179,10 +179,15 @@ impl Reader<'_, '_> {
                 (Kind::Panic, format!("uncaught C++ exception {}{what}", line.split('\'').nth(1).unwrap_or(line)))
             }
             _ => {
-                let remark = line_with(&["has overflowed its stack", "free()", "malloc()", "double free", "corrupted ", "terminate called", "unsafe precondition"]);
-                (Kind::Crash, format!("the process was killed by {status}{}", remark.map(|line| format!("\n{line}")).unwrap_or_default()))
+                let remark = line_with(&["free()", "malloc()", "double free", "corrupted ", "terminate called", "unsafe precondition"]);
+                let signal = status.to_string().replace("signal:", "signal").replace(" (core dumped)", "");
+                match line_with(&["has overflowed its stack"]) {
+                    Some(_) => (Kind::Crash, "a thread overflowed its stack".to_owned()),
+                    None => (Kind::Crash, format!("the process was killed by {signal}{}", remark.map(|line| format!("\n{line}")).unwrap_or_default())),
+                }
             }
         };
+        let (kind, message) = if kind == Kind::Panic && self.round.ended_in_check { (Kind::Check, format!("the check hook failed: {message}")) } else { (kind, message) };
         let location = calls.location().or_else(|| self.stress.job.location.clone());
         let stacks = Some(ThreadStack { title: "where it ended".to_owned(), frames: calls.shown() }).filter(|stack| !stack.frames.is_empty());
         let finding = finding(kind, message, location);

@@ -31,7 +31,7 @@ impl Thing {
             Place::Memory { root: Some(root), .. } => match debug.static_at(modules, root) {
                 Some(item) if item.is_system() => None,
                 Some(item) => Some((Self { kind: Resource::Static, name: item.name.clone(), address: item.address }, Some(item))),
-                None => named(Resource::Static, "without a name".to_owned(), root),
+                None => named(Resource::Static, format!("data of {}", modules.file_name(root)), 0),
             },
             Place::Memory { address, .. } => named(Resource::Memory, "memory on a stack or the heap".to_owned(), address & !7),
             Place::ForeignMemory => named(Resource::Memory, "memory from before the test".to_owned(), 0),
@@ -104,7 +104,7 @@ impl Trace {
     pub fn is_telling(&self, step: &Step) -> bool {
         let is_contested = step.thing.as_ref().is_some_and(|thing| self.contested.contains_key(thing));
         let synchronises = matches!(step.operation, Operation::Wait | Operation::Wake | Operation::Sleep);
-        step.calls.location().is_some() && (step.operation == Operation::Spawn || !is_thread_machinery(step) && (is_contested || synchronises))
+        step.calls.location().is_some() && step.who.copy.is_some() && (step.operation == Operation::Spawn || !is_thread_machinery(step) && (is_contested || synchronises))
     }
 
     pub fn short_name<'a>(&self, step: &'a Step) -> &'a str {
@@ -146,7 +146,9 @@ impl Judge {
 
     fn contest(&self, thing: &Thing, item: Option<&Rc<Static>>, steps: &[&Step]) -> Option<Contested> {
         let made = || steps.iter().filter(|step| !step.held && step.operation != Operation::Continue);
-        let writers: BTreeSet<_> = made().filter(|step| step.operation.writes()).map(|step| (self.party(step.who), step.who.thread)).collect();
+        // A stripped library writes its own data where we cannot see.
+        let is_unseen = thing.kind == Resource::Static && item.is_none();
+        let writers: BTreeSet<_> = made().filter(|step| is_unseen || step.operation.writes()).map(|step| (self.party(step.who), step.who.thread)).collect();
         let rivals = || made().flat_map(|step| writers.iter().map(|writer| (*writer, (self.party(step.who), step.who.thread))));
         rivals().find(|(writer, other)| writer != other)?;
 

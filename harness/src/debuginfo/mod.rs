@@ -99,6 +99,10 @@ impl Modules {
         Self(modules.collect())
     }
 
+    pub fn file_name(&self, address: u64) -> String {
+        self.find(address).and_then(|(path, _)| path.file_name()).unwrap_or_default().to_string_lossy().into_owned()
+    }
+
     fn find(&self, address: u64) -> Option<(&Path, u64)> {
         self.0.iter().rfind(|(span, ..)| span.contains(&address)).map(|(_, base, path)| (&**path, address - base))
     }
@@ -120,7 +124,9 @@ pub struct DebugInfo {
 impl DebugInfo {
     pub fn calls(&mut self, modules: &Modules, stack: &[u64]) -> Calls {
         let addresses = stack.iter().filter_map(|address| modules.find(address.saturating_sub(1)));
-        Calls(addresses.flat_map(|(path, offset)| self.code_at(path, offset)).collect())
+        // Beyond the round's own frames lies only the `main` that rustc generates.
+        let is_inside_the_round = |code: &Rc<Code>| !code.frame.function.starts_with("racehorse_runtime::launcher");
+        Calls(addresses.flat_map(|(path, offset)| self.code_at(path, offset)).take_while(is_inside_the_round).collect())
     }
 
     pub fn static_at(&mut self, modules: &Modules, address: u64) -> Option<Rc<Static>> {
@@ -152,7 +158,7 @@ impl DebugInfo {
                 let symbol = loader.find_symbol(offset).map(|name| addr2line::demangle_auto(name.into(), None).into_owned());
                 let is_library = path.to_string_lossy().contains(".so");
                 let owner = if is_library && !*is_system { Owner::Dependency } else { Owner::System };
-                found.push(Code { frame: Frame { function: symbol.unwrap_or_else(|| format!("{offset:#x}")), location: None }, owner });
+                found.push(Code { frame: Frame { function: symbol.unwrap_or_else(|| format!("{offset:#x} of {}", path.file_name().unwrap_or_default().display())), location: None }, owner });
             }
             Some(found.into_iter().map(Rc::new).collect())
         };

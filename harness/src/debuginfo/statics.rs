@@ -50,7 +50,10 @@ impl Statics {
             let symbols = file.symbols().chain(file.dynamic_symbols());
             let data = symbols.filter(|symbol| symbol.kind() == SymbolKind::Data && symbol.size() > 0);
             let described = data.map(|symbol| {
-                let name = addr2line::demangle_auto(symbol.name().unwrap_or_default().into(), None).into_owned();
+                // gcc numbers the statics of functions, as in `count.0`.
+                let written = symbol.name().unwrap_or_default();
+                let written = written.rsplit_once('.').filter(|(_, number)| number.parse::<u16>().is_ok()).map_or(written, |(name, _)| name);
+                let name = addr2line::demangle_auto(written.into(), None).into_owned();
                 Rc::new(Static { name, address: symbol.address(), size: symbol.size(), declarations: Rc::clone(&declarations) })
             });
             Some(described.collect::<Vec<_>>())

@@ -7,20 +7,22 @@ use crate::rng::mix;
 use crate::source::Flavor;
 use crate::verdict::Stop;
 
-/// Enough where `explore` has already searched the test and seen all that it does.
+/// With a quarter of the budget, enough where `explore` saw all that the test does and ran out of new schedules.
 const ROUNDS_BESIDE_EXPLORE: u64 = 30;
 
 pub fn run(stress: &mut Stress) -> Result<(), Stop> {
     let mut pace = Pace::start(Engine::Threads, stress);
     let (copies, runs) = stress.shape();
     let is_isolated = stress.footprint.as_ref().is_some_and(|footprint| !footprint.can_race());
-    let is_explored = stress.is_fully_explored && stress.footprint.as_ref().is_some_and(|footprint| footprint.sees_everything());
+    let is_exhausted = stress.result.engines.iter().any(|engine| engine.name == Engine::Explore && engine.complete);
+    let (began, share) = (std::time::Instant::now(), stress.job.settings.budget / 4);
+    let is_explored = is_exhausted && stress.footprint.as_ref().is_some_and(|footprint| footprint.sees_everything());
     let settings = &stress.job.settings;
     let varies_runs = settings.rounds.is_none() && !settings.runs_are_named;
     loop {
         let enough = match pace.rounds {
             _ if is_isolated => Some("the test shares nothing"),
-            ROUNDS_BESIDE_EXPLORE.. if is_explored => Some("`explore` saw all that the test does"),
+            ROUNDS_BESIDE_EXPLORE.. if is_explored && began.elapsed() >= share => Some("`explore` saw all that the test does"),
             _ => None,
         };
         if !pace.goes_on(stress, enough) {

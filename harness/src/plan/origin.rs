@@ -6,7 +6,7 @@ use crate::report::status;
 use crate::source::cargo::{self, Choice, Workspace, nearest_manifest};
 use crate::source::{Built, Flavor, Toolchain, library};
 use crate::suite::{self, Library, Source, Suite};
-use crate::text::{count, did_you_mean, short_path};
+use crate::text::{count, did_you_mean, shell_command};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -46,7 +46,11 @@ impl Origin {
     }
 
     pub fn describe(&self) -> String {
-        if let OriginKind::Cargo { choice, .. } = &self.kind { choice.describe() } else { self.name() }
+        match &self.kind {
+            OriginKind::Cargo { choice, .. } => choice.describe(),
+            OriginKind::Library { library, .. } if library.flags.is_empty() => self.name(),
+            OriginKind::Library { library, .. } => format!("{} ({})", self.name(), shell_command(library.flags.iter().map(|flag| &**flag))),
+        }
     }
 
     pub fn library(&self) -> Option<&Library> {
@@ -71,6 +75,11 @@ pub struct Finder<'a> {
 
 fn parent(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
+}
+
+fn must_be_among<'a>(what: &str, mut names: impl Iterator<Item = &'a str>, known: Vec<&String>) -> Result<(), String> {
+    let Some(unknown) = names.find(|name| known.iter().all(|other| other != name)) else { return Ok(()) };
+    Err(format!("there is no {what} `{unknown}`{}", did_you_mean(unknown, known.into_iter().map(String::as_str))))
 }
 
 impl<'a> Finder<'a> {
@@ -117,11 +126,12 @@ impl<'a> Finder<'a> {
                 sources.push(SuiteSource { suite: Arc::clone(&suite), index, source, origin });
             }
         }
-        let known: Vec<&str> = self.workspaces.values().flat_map(|workspace| &workspace.packages).map(|package| &*package.name).collect();
-        match self.selection.packages.iter().find(|name| !known.contains(&name.as_str())) {
-            Some(name) => Err(Error::Usage(format!("there is no package `{name}`{}", did_you_mean(name, known)))),
-            None => Ok(sources),
-        }
+        let packages = || self.workspaces.values().flat_map(|workspace| &workspace.packages);
+        let known_packages = packages().map(|package| &package.name).collect();
+        let known_targets = packages().flat_map(|package| &package.test_targets).collect();
+        must_be_among("package", self.selection.packages.iter().map(String::as_str), known_packages).map_err(Error::Usage)?;
+        must_be_among("test target", self.selection.tests.iter().map(String::as_str), known_targets).map_err(Error::Usage)?;
+        Ok(sources)
     }
 
     /// Each suite, with the packages whose own it is.
@@ -176,10 +186,10 @@ impl<'a> Finder<'a> {
         let workspace = self.workspace(&manifest)?;
         let names = |pick: &dyn Fn(&cargo::Package) -> bool| workspace.packages.iter().filter(|package| pick(package)).map(|package| package.name.clone()).collect::<Vec<_>>();
         let members = names(&|_| true);
-        if let Some(unknown) = written.package.iter().find(|name| !members.contains(&name.0)) {
-            let hint = did_you_mean(unknown, members.iter().map(String::as_str));
-            return Err(fault(&format!("{} has no package `{}`{hint}", short_path(&manifest), unknown.0)));
-        }
+        let targets = workspace.packages.iter().flat_map(|package| &package.test_targets).collect();
+        must_be_among("package", written.package.iter().map(|name| &**name), members.iter().collect())
+            .and(must_be_among("test target", written.test.iter().map(|name| &**name), targets))
+            .map_err(|message| fault(&message))?;
         let mut packages = match own_packages {
             _ if written.workspace => members,
             _ if !written.package.is_empty() => written.package.iter().map(|name| name.0.clone()).collect(),

@@ -66,3 +66,42 @@ impl Report {
         self.warnings.retain(|warning| warnings.insert(warning.clone()));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::options::Partition;
+    use crate::report::TestResult;
+    use proptest::prelude::*;
+    use std::collections::BTreeSet;
+
+    fn shards(ids: &BTreeSet<String>, count: u32) -> Vec<(PathBuf, Report)> {
+        let report = |index| {
+            let own = ids.iter().filter(|id| Partition { index, count }.takes(id));
+            let shard = Shard { index, count, ids: Shard::digest_of_ids(ids.iter().map(String::as_str)), settings: String::new(), has_work: true };
+            Report { tests: own.map(|id| TestResult { id: id.clone(), ..TestResult::default() }).collect(), shard: Some(shard), ..Report::default() }
+        };
+        (1..=count).map(|index| (PathBuf::from(format!("{index}.json")), report(index))).collect()
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded_properties())]
+
+        #[test]
+        fn shards_in_any_order_merge_into_each_test_once(ids in proptest::collection::btree_set("[a-z]{1,6}", 0..40), count in 1..9u32, turn: u8) {
+            let mut shards = shards(&ids, count);
+            shards.rotate_left(usize::from(turn) % count as usize);
+            prop_assert!(merge(shards).unwrap().tests.iter().map(|test| &test.id).eq(&ids));
+        }
+
+        #[test]
+        fn any_loss_is_refused(ids in proptest::collection::btree_set("[a-z]{1,6}", 1..40), count in 2..9u32, which: proptest::sample::Index) {
+            let mut without_a_shard = shards(&ids, count);
+            without_a_shard.remove(which.index(count as usize));
+            prop_assert!(merge(without_a_shard).is_err());
+            let mut without_a_test = shards(&ids, count);
+            without_a_test.iter_mut().find_map(|(_, report)| report.tests.pop());
+            prop_assert!(merge(without_a_test).is_err());
+        }
+    }
+}

@@ -125,6 +125,10 @@ impl Launcher {
     fn explain_death(&mut self, log: &Log, mut printed: Output) -> io::Error {
         self.is_spent = true;
         let status = self.process.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
+        if let round @ 1.. = self.board.progress.pid.load(Relaxed) as i32 {
+            // SAFETY: the call takes only numbers. The round led a group, whose id stays taken while any member lives.
+            unsafe { libc::kill(-round, libc::SIGKILL) };
+        }
         watch::drain(self, &mut printed);
         let fault = log.events().find_map(|event| if let Event::Fault { message } = event { Some(message.to_owned()) } else { None });
         let said = printed.text() + &tsan::take_log(&self.binary, self.scratch.path());
@@ -204,6 +208,7 @@ impl Launcher {
             choices: progress.choices.load(Relaxed),
             novelties: progress.novelties.load(Relaxed),
             used_clock: progress.used_clock.load(Relaxed) != 0,
+            ended_in_check: progress.checking.load(Relaxed) != 0,
             schedule: segments.map(|segments| segments.iter().map(|word| word.load(Relaxed)).collect()),
         }
     }

@@ -47,6 +47,7 @@ pub struct Round {
     pub choices: u64,
     pub novelties: u64,
     pub used_clock: bool,
+    pub ended_in_check: bool,
     /// The packed segments that it took under the scheduler, unless they were too many.
     pub schedule: Option<Vec<u64>>,
 }

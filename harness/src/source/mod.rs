@@ -84,6 +84,11 @@ pub struct Built {
     pub compiled: usize,
 }
 
+fn unseen_library(name: &str) -> NotChecked {
+    let reason = "it was not compiled with instrumentation, so `explore` and `tsan` see only its calls to libc";
+    NotChecked::new(format!("memory accesses in the native library {name}"), reason)
+}
+
 impl Built {
     /// Takes in another flavor of the same source.
     pub fn absorb(&mut self, other: Self) {

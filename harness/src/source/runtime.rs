@@ -79,7 +79,9 @@ impl Runtime {
             cache::write(&workshop.join(path), file.contents())?;
         }
         let messages = self.cargo_rustc(toolchain, workshop, &["--lib", "--", &format!("--cfg=flavor=\"{}\"", flavor.name())])?;
-        artifacts(&messages, &self.triple).try_for_each(|file| copy_into(&self.folder, &file))?;
+        // rustc would find the runtime's separate metadata by search, and then miss the library itself.
+        let is_needed = |file: &PathBuf| file.extension().is_some_and(|end| end == "rlib") || !file.to_string_lossy().contains("libracehorse_runtime");
+        artifacts(&messages, &self.triple).filter(is_needed).try_for_each(|file| copy_into(&self.folder, &file))?;
 
         let mut host = self.rustc(toolchain, &self.flags);
         host.arg(workshop.join("host.rs")).args(self.extern_flags("racehorse_runtime"));

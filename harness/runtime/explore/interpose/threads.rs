@@ -11,13 +11,16 @@ use crate::explore::{observe, raw};
 use crate::protocol::{Operation, Who};
 use libc::{pthread_attr_t, pthread_t};
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::sync::atomic::Ordering::Relaxed;
 
 type Start = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
 
 /// libc calls key destructors in up to this many passes.
 const DESTRUCTOR_PASSES: usize = 4;
+const SIGNAL_STACK_SLOTS: usize = 256;
+const SIGNAL_STACK_BYTES: usize = 64 << 10;
+static SIGNAL_STACKS: AtomicUsize = AtomicUsize::new(0);
 static EXIT_KEY: AtomicU32 = AtomicU32::new(0);
 state! {
     HARNESS_YIELDS: u64 = 0;
@@ -28,6 +31,7 @@ pub fn prepare() {
     // SAFETY: the key is written before any thread uses it.
     unsafe { libc::pthread_key_create(&mut key, Some(on_exit)) };
     EXIT_KEY.store(key, Relaxed);
+    SIGNAL_STACKS.store(raw::map(SIGNAL_STACK_SLOTS * SIGNAL_STACK_BYTES, libc::PROT_READ | libc::PROT_WRITE), Relaxed);
 }
 
 /// Asks to be called again until the last pass, so that the test's thread-local destructors are scheduled too.
@@ -54,8 +58,17 @@ unsafe extern "C-unwind" fn start_scheduled(me: *mut c_void) -> *mut c_void {
     let length = me.stack.get().length.saturating_sub(4096);
     me.started_here(Span { start: libc::pthread_self() as usize + 2048 - length, length });
     libc::pthread_setspecific(EXIT_KEY.load(Relaxed), std::ptr::null::<c_void>().wrapping_byte_add(1));
+    use_shared_signal_stack(me);
     control::await_first_turn(me);
     std::mem::transmute::<usize, Start>(start)(argument as *mut c_void)
+}
+
+/// std would map, guard and unmap a signal stack for each thread, which is much of a short round's time.
+unsafe fn use_shared_signal_stack(me: &Thread) {
+    let slot = usize::from(me.index) % SIGNAL_STACK_SLOTS;
+    let start = SIGNAL_STACKS.load(Relaxed) + slot * SIGNAL_STACK_BYTES;
+    let stack = libc::stack_t { ss_sp: start as *mut c_void, ss_flags: 0, ss_size: SIGNAL_STACK_BYTES };
+    libc::sigaltstack(&stack, std::ptr::null_mut());
 }
 
 unsafe fn stack_size(attributes: *const pthread_attr_t) -> usize {

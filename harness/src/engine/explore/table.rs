@@ -3,6 +3,7 @@
 use super::search::Recipe;
 use crate::check::trace::{Step, Trace};
 use crate::check::{Outcome, thread_label};
+use crate::debuginfo::Owner;
 use crate::protocol::{Operation, Segment};
 use crate::report::{Finding, Interleaving, Location, Move};
 use std::collections::HashMap;
@@ -20,7 +21,11 @@ pub fn interleaving(trace: &Trace, outcome: &Outcome, recipe: &Recipe, finding: 
         });
         Move { thread, operation, held, location, source: text.unwrap_or_default() }
     };
-    let telling = trace.steps.iter().filter(|step| step.held || trace.is_telling(step));
+    // Where the window is in the project's own code, what a runtime does to get the threads there is noise.
+    let is_the_projects = |step: &Step| step.calls.outside_system().next().is_some_and(|code| code.owner == Owner::Project);
+    let projects_own = trace.steps.iter().any(|step| step.held && is_the_projects(step) && trace.is_telling(step));
+    let is_shown = |step: &Step| trace.is_telling(step) && !is_part_of_locking(step) && (is_the_projects(step) || !projects_own);
+    let telling = trace.steps.iter().filter(|step| step.held || is_shown(step));
     let mut steps: Vec<_> = telling.map(|step| line(thread_label(step.who), describe(trace, step), step.held, step.calls.location())).collect();
     steps.dedup();
     steps.extend(outcome.failed.map(|who| line(thread_label(who), format!("fails ({})", finding.kind), false, finding.location.clone())));
@@ -36,6 +41,11 @@ pub fn interleaving(trace: &Trace, outcome: &Outcome, recipe: &Recipe, finding: 
     }
     let taken = outcome.round.schedule.iter().flatten();
     Interleaving { copies: recipe.copies, threads, switches: taken.filter(|word| Segment::unpack(**word).until.is_some()).count(), steps }
+}
+
+/// std's locks look at their state and their poison flag, besides taking the lock.
+fn is_part_of_locking(step: &Step) -> bool {
+    step.operation == Operation::Load && step.calls.system_call().is_some_and(|call| call.contains("std::sync::poison"))
 }
 
 fn gap(first: &Move, length: usize) -> Move {
@@ -69,6 +79,7 @@ fn describe(trace: &Trace, step: &Step) -> String {
     // std's locks and channels are made of atomics, but are better known by their own names.
     let call = step.calls.system_call().and_then(|call| match call {
         _ if call.contains("Guard") && call.contains("drop") => Some("unlock".to_owned()),
+        _ if call.contains("RwLock") && step.operation != Operation::Wait => method_name(call).map(|name| format!("{name}-lock")),
         _ if call.contains("std::sync::") && step.operation != Operation::Wait => method_name(call),
         _ => None,
     });

@@ -26,7 +26,7 @@ pub fn options(binary: &Binary, scratch: &Path) -> String {
     // We read the lines ourselves, far faster. Only the sanitizer's own suppressions need it to.
     let symbolize = u8::from(theirs.contains("suppressions="));
     format!(
-        "symbolize={symbolize} report_thread_leaks=0 report_signal_unsafe=0 second_deadlock_stack=1 {theirs} \
+        "symbolize={symbolize} atexit_sleep_ms=0 report_thread_leaks=0 report_signal_unsafe=0 second_deadlock_stack=1 {theirs} \
          color=never log_exe_name=0 strip_path_prefix='' stack_trace_format='    #%n %o %m' log_path=\"{}\"",
         scratch.join(LOG_NAME).display(),
     )

@@ -25,8 +25,7 @@ pub fn instrument(cargo: &mut Command, triple: &str, runtime: &Runtime) {
 pub fn uninstrumented(messages: &[Message]) -> Vec<NotChecked> {
     let scripts = messages.iter().filter_map(|message| if let Message::BuildScriptExecuted(script) = message { Some(script) } else { None });
     let unseen = scripts.flat_map(archives).filter(|(_, archive)| !is_instrumented(archive));
-    let reason = "it was not compiled with instrumentation, so `explore` and `tsan` see only its calls to libc";
-    unseen.map(|(name, _)| NotChecked::new(format!("memory accesses in the native library {name}"), reason)).collect()
+    unseen.map(|(name, _)| crate::source::unseen_library(&name)).collect()
 }
 
 fn archives(script: &BuildScript) -> Vec<(String, Vec<u8>)> {

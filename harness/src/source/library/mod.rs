@@ -12,6 +12,8 @@ use object::{Object, ObjectSymbol, SymbolKind};
 use std::path::Path;
 use std::process::Command;
 
+const PARTS_OF_LIBC: [&str; 6] = ["c", "dl", "m", "pthread", "rt", "stdc++"];
+
 pub fn name_of(library: &Library) -> String {
     let file = library.path.iter().chain(&library.sources).next();
     file.and_then(|file| file.file_stem()).unwrap_or_default().to_string_lossy().into_owned()
@@ -38,7 +40,9 @@ pub fn build(library: &Library, folder: &Path, toolchain: &Toolchain, flavor: Fl
     }
     let (source, name, root) = (name_of(library), "library".to_owned(), folder.to_owned());
     let target = Target { source, name, root, binaries: [(flavor, binary)].into(), tests, ..Target::default() };
-    Ok(Built { targets: vec![target], not_checked: Vec::new(), compiled: compiler.compiled })
+    let flagged = library.flags.iter().filter_map(|flag| flag.strip_prefix("-l"));
+    let linked = library.libraries.iter().map(|name| &**name).chain(flagged).filter(|name| flavor.is_instrumented() && !PARTS_OF_LIBC.contains(name));
+    Ok(Built { targets: vec![target], not_checked: linked.map(super::unseen_library).collect(), compiled: compiler.compiled })
 }
 
 fn run_build_command(library: &Library, folder: &Path) -> Result<()> {
