@@ -24,8 +24,10 @@ pub fn serve(tests: &dyn Tests) -> ! {
         fork_for_each_request();
         if must_restart {
             enter_tmpdir();
-            let error = std::env::current_exe()
-                .map_or_else(|error| error, |exe| std::process::Command::new(exe).env(SINGLE_ROUND_VARIABLE, "").exec());
+            let error = std::env::current_exe().map_or_else(
+                |error| error,
+                |exe| std::process::Command::new(exe).env(SINGLE_ROUND_VARIABLE, "").exec(),
+            );
             board::fault(&format!("cannot start the test binary again: {error}"));
         }
     }

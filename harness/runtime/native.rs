@@ -52,7 +52,11 @@ impl Function for Entry {
         if code == 0 || board::request().passing_codes.contains(&(code as u64)) {
             return Ok(());
         }
-        Err(Failure { code: Some(code), stack: vec![*self as usize as u64 + 1], ..Failure::saying(format!("returned {code}")) })
+        Err(Failure {
+            code: Some(code),
+            stack: vec![*self as usize as u64 + 1],
+            ..Failure::saying(format!("returned {code}"))
+        })
     }
 
     fn thread_name(&self) -> Option<&str> {

@@ -1,8 +1,8 @@
 //! Remembers where each panic happened, since its payload does not say.
 
+use crate::board;
 use crate::protocol::{Event, Panic, Position};
 use crate::stack::{self, Stack};
-use crate::board;
 use std::any::Any;
 use std::cell::Cell;
 use std::io::Write;

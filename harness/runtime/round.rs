@@ -110,7 +110,8 @@ impl Round<'_> {
         }
         // Under the scheduler, lining up again would only rule out interleavings.
         let lines_up = who.run == 0 || self.request.schedule.is_none();
-        let released = self.jitter.around(who, || if lines_up { self.barrier.wait() } else { !self.failed.load(Relaxed) });
+        let released =
+            self.jitter.around(who, || if lines_up { self.barrier.wait() } else { !self.failed.load(Relaxed) });
         engine::enter_test_code(who);
         let passed = released && self.call(test, who, Stage::Test);
         if released {

@@ -25,7 +25,8 @@ impl Stack {
         extern "C" fn visit(context: *mut c_void, data: *mut c_void) -> c_int {
             let mut interrupted = 0;
             // SAFETY: `data` is the Stack below, and the context is the unwinder's own.
-            let (stack, address) = unsafe { (&mut *data.cast::<Stack>(), _Unwind_GetIPInfo(context, &mut interrupted)) };
+            let (stack, address) =
+                unsafe { (&mut *data.cast::<Stack>(), _Unwind_GetIPInfo(context, &mut interrupted)) };
             // Readers step back from a return address into the call. An interrupted frame has no call.
             stack.frames[stack.length] = address as u64 + u64::from(interrupted != 0);
             stack.length += usize::from(address != 0);
@@ -55,7 +56,10 @@ pub struct Module<'a> {
 impl Module<'_> {
     pub fn segments(&self, kind: u32) -> impl Iterator<Item = (std::ops::Range<u64>, u32)> + '_ {
         let span = |header: &libc::Elf64_Phdr| self.base + header.p_vaddr..self.base + header.p_vaddr + header.p_memsz;
-        self.headers.iter().filter(move |header| header.p_type == kind).map(move |header| (span(header), header.p_flags))
+        self.headers
+            .iter()
+            .filter(move |header| header.p_type == kind)
+            .map(move |header| (span(header), header.p_flags))
     }
 }
 

@@ -18,7 +18,12 @@ mod observe {
     pub fn plain(_: usize, _: usize, _: bool, _: usize) {}
 
     #[inline(always)]
-    pub fn atomic(_: crate::protocol::Operation, _: usize, _: usize, perform: &mut dyn FnMut() -> (u128, bool)) -> u128 {
+    pub fn atomic(
+        _: crate::protocol::Operation,
+        _: usize,
+        _: usize,
+        perform: &mut dyn FnMut() -> (u128, bool),
+    ) -> u128 {
         perform().0
     }
 

@@ -89,7 +89,10 @@ pub fn share_within_run(run_id: &str) -> Result<PathBuf> {
     Ok(OUTER_RUN.get_or_init(|| run).clone())
 }
 
-pub fn remembered<T: Serialize + DeserializeOwned>(key: &impl std::fmt::Debug, compute: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn remembered<T: Serialize + DeserializeOwned>(
+    key: &impl std::fmt::Debug,
+    compute: impl FnOnce() -> Result<T>,
+) -> Result<T> {
     let Some(run) = OUTER_RUN.get() else { return compute() };
     let path = run.join(hex_digest(key));
     let _lock = Lock::exclusive(&path.with_extension("lock"))?;

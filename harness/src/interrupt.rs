@@ -3,16 +3,20 @@
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock, Once, OnceLock};
 
 static SIGNALLED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 static FATAL: OnceLock<String> = OnceLock::new();
 
 pub fn listen() {
-    for signal in [SIGINT, SIGTERM, SIGHUP] {
-        // Without a handler the signal kills us, and the launchers then clean up by themselves.
-        let _ = signal_hook::flag::register(signal, Arc::clone(&SIGNALLED));
-    }
+    static LISTENING: Once = Once::new();
+    // If a handler cannot be set, or at a second Ctrl-C, we just die. The launchers then clean up by themselves.
+    LISTENING.call_once(|| {
+        let _ = signal_hook::flag::register_conditional_default(SIGINT, Arc::clone(&SIGNALLED));
+        for signal in [SIGINT, SIGTERM, SIGHUP] {
+            let _ = signal_hook::flag::register(signal, Arc::clone(&SIGNALLED));
+        }
+    });
 }
 
 pub fn stop_everything(reason: String) {

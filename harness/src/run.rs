@@ -9,7 +9,12 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// `on_result` gets each result as it comes, with its place in `selected`. The report keeps that order.
-pub fn execute(plan: &Plan, selected: &[usize], shard: Option<Shard>, on_result: impl Fn(usize, &TestResult) + Sync) -> Report {
+pub fn execute(
+    plan: &Plan,
+    selected: &[usize],
+    shard: Option<Shard>,
+    on_result: impl Fn(usize, &TestResult) + Sync,
+) -> Report {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let workers = plan.effort.jobs.map_or(cores, |jobs| jobs.0 as usize).min(selected.len());
     let next = AtomicUsize::new(0);
@@ -22,7 +27,10 @@ pub fn execute(plan: &Plan, selected: &[usize], shard: Option<Shard>, on_result:
     };
     let mut results: Vec<_> = std::thread::scope(|scope| {
         let workers: Vec<_> = (0..workers).map(|_| scope.spawn(work)).collect();
-        workers.into_iter().flat_map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+        workers
+            .into_iter()
+            .flat_map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
     });
     results.sort_by_key(|(place, _)| *place);
     gather(plan, results.into_iter().map(|(place, checked)| (selected[place], checked)).collect(), shard)
@@ -40,7 +48,10 @@ pub fn gather(plan: &Plan, results: Vec<(usize, Checked)>, shard: Option<Shard>)
     };
     for suite in &plan.suites {
         let is_sanitized = |checked: &Checked| checked.result.engines.iter().any(|engine| engine.name == Engine::Tsan);
-        let own: Vec<_> = results.iter().filter(|(job, checked)| Arc::ptr_eq(&plan.jobs[*job].group.suite, suite) && is_sanitized(checked)).collect();
+        let own: Vec<_> = results
+            .iter()
+            .filter(|(job, checked)| Arc::ptr_eq(&plan.jobs[*job].group.suite, suite) && is_sanitized(checked))
+            .collect();
         let entries = suite.keys.suppressions.iter().enumerate().filter(|_| !own.is_empty());
         report.suppressions.extend(entries.map(|(index, entry)| SuppressionUse {
             suite: suite.name.clone(),

@@ -5,7 +5,10 @@ use serde_json::Value;
 use support::Project;
 
 fn first_shared(finding: &Value) -> (&str, &str) {
-    (finding["shared"][0]["kind"].as_str().unwrap_or_default(), finding["shared"][0]["name"].as_str().unwrap_or_default())
+    (
+        finding["shared"][0]["kind"].as_str().unwrap_or_default(),
+        finding["shared"][0]["name"].as_str().unwrap_or_default(),
+    )
 }
 
 const SUBJECTS: &str = r#"
@@ -114,22 +117,34 @@ fn each_finding_names_its_cause_and_only_the_tests_own_are_conflicts() {
     }
     run.judges("tests::flaky_with_no_thread", "broken");
     let shared = &run.finding("tests::library_state_beside_own_static", "panic")["shared"][0];
-    assert_eq!([&shared["declared"]["line"], &shared["written_at"][0]["line"], &shared["read_at"][0]["line"]], [8, 9, 10]);
+    assert_eq!(
+        [&shared["declared"]["line"], &shared["written_at"][0]["line"], &shared["read_at"][0]["line"]],
+        [8, 9, 10]
+    );
 }
 
 #[test]
 fn a_failure_that_needs_many_repeats_but_no_overlap_is_no_race() {
     let project = Project::with_lib(&SUBJECTS.replace("PORT", "0"));
-    project.run("late_repeat --engine threads --rounds 2").exits(0).judges("tests::fails_at_a_late_repeat", "unrepeatable").says("run 51");
+    project
+        .run("late_repeat --engine threads --rounds 2")
+        .exits(0)
+        .judges("tests::fails_at_a_late_repeat", "unrepeatable")
+        .says("run 51");
 }
 
 #[test]
 fn the_printed_entry_excuses_the_conflict() {
     let project = Project::with_lib(&SUBJECTS.replace("PORT", "0"));
     let run = project.run("tests::variable tests::file --rounds 60 --engine explore");
-    let entries = ["tests::variable", "tests::file"].map(|name| run.finding(name, "panic")["suite_entry"].as_str().unwrap());
+    let entries =
+        ["tests::variable", "tests::file"].map(|name| run.finding(name, "panic")["suite_entry"].as_str().unwrap());
     project.write("suites/gate.yaml", format!("xfail:\n{}\n", entries.join("\n")));
-    project.run("tests::variable tests::file --rounds 60 --engine explore").exits(0).judges("tests::variable", "xfail").judges("tests::file", "xfail");
+    project
+        .run("tests::variable tests::file --rounds 60 --engine explore")
+        .exits(0)
+        .judges("tests::variable", "xfail")
+        .judges("tests::file", "xfail");
 }
 
 #[test]
@@ -144,7 +159,11 @@ fn running_out_of_descriptors_is_load_and_no_race() {
     project.run("list").exits(0);
     let mut limited = support::clean_command("sh", &project.path(""));
     limited.args(["-c", "ulimit -n 256 && exec \"$0\" --engine threads --rounds 2 --runs 2", support::BINARY]);
-    support::Run::of(&mut limited).exits(0).judges("holds_files", "pass").says("fails from load").says("separate processes");
+    support::Run::of(&mut limited)
+        .exits(0)
+        .judges("holds_files", "pass")
+        .says("fails from load")
+        .says("separate processes");
 }
 
 #[test]
@@ -156,10 +175,15 @@ fn a_test_that_shares_nothing_stops_early_unless_rounds_are_exact() {
         #[test] fn calls_libc() { assert!(unsafe { rand() } >= 0) }
         "#,
     );
-    let rounds = |test: &Value| test["engines"].as_array().unwrap().iter().map(|engine| engine["rounds"].as_u64().unwrap()).collect::<Vec<_>>();
+    let rounds = |test: &Value| {
+        test["engines"].as_array().unwrap().iter().map(|engine| engine["rounds"].as_u64().unwrap()).collect::<Vec<_>>()
+    };
     let run = project.run("--budget 300ms");
     run.exits(0).says("1 of 2 tests touched shared state");
-    assert_eq!((rounds(run.test("private")), &run.test("private")["engines"][0]["stopped"]), (vec![1, 1], &"the test shares nothing".into()));
+    assert_eq!(
+        (rounds(run.test("private")), &run.test("private")["engines"][0]["stopped"]),
+        (vec![1, 1], &"the test shares nothing".into())
+    );
     assert_eq!(run.test("calls_libc")["shares_state"], true);
     assert_eq!(rounds(project.run("private --rounds 7").test("private")), [7, 7]);
 }
@@ -185,16 +209,26 @@ fn path() -> std::path::PathBuf { std::env::temp_dir().join("state") }
 
 #[test]
 fn pairs_finds_the_planted_clashes_among_a_thousand_tests_and_no_bystander() {
-    let bystanders: String = (0..992).map(|n| format!("#[test] fn bystander_{n}() {{ assert!(vec![{n}].contains(&{n})) }}\n")).collect();
+    let bystanders: String =
+        (0..992).map(|n| format!("#[test] fn bystander_{n}() {{ assert!(vec![{n}].contains(&{n})) }}\n")).collect();
     let project = Project::with_lib(&(PLANTED_PAIRS.to_owned() + &bystanders));
     let run = project.run("--pairs --engine explore --budget 500ms");
-    let flagged: Vec<_> = run.exits(1).tests().iter().filter(|test| test["verdict"] != "pass").map(|test| test["name"].as_str().unwrap()).collect();
+    let flagged: Vec<_> = run
+        .exits(1)
+        .tests()
+        .iter()
+        .filter(|test| test["verdict"] != "pass")
+        .map(|test| test["name"].as_str().unwrap())
+        .collect();
     assert_eq!(flagged, ["file_reader", "order_reader", "static_reader", "variable_reader"], "{}", run.printed());
     run.says("4 pairs run, 0 not tried").judges("variable_reader", "conflict").judges("file_reader", "conflict");
     for reader in flagged {
         let finding = run.finding(reader, "panic");
         assert_eq!(finding["with"], reader.replace("reader", "writer"));
-        project.run(&format!("replay {}", finding["replay"].as_str().unwrap())).exits(1).says(&format!("with {}", finding["with"].as_str().unwrap()));
+        project
+            .run(&format!("replay {}", finding["replay"].as_str().unwrap()))
+            .exits(1)
+            .says(&format!("with {}", finding["with"].as_str().unwrap()));
     }
 }
 

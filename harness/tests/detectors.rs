@@ -33,21 +33,29 @@ fn a_data_race_names_its_variable_and_lines_and_can_be_suppressed() {
     }
     let project = Project::with_lib(SILENT);
     let run = project.run("--engine tsan --threads 2 --runs 1 --rounds 3");
-    let finding = run.exits(1).judges("counts", "race").judges("prints_a_forged_report", "pass").finding("counts", "data-race");
+    let finding =
+        run.exits(1).judges("counts", "race").judges("prints_a_forged_report", "pass").finding("counts", "data-race");
     assert_eq!((&finding["shared"][0]["name"], &finding["location"]["line"]), (&"subject::HITS".into(), &6.into()));
-    assert_eq!((run.test("counts")["findings"].as_array().unwrap().len(), finding["stacks"].as_array().unwrap().len()), (1, 2));
+    assert_eq!(
+        (run.test("counts")["findings"].as_array().unwrap().len(), finding["stacks"].as_array().unwrap().len()),
+        (1, 2)
+    );
     assert!(finding["count"].as_u64().unwrap() >= 3, "the pool hid the race in some round: {finding}");
 
     project.write("their.supp", "race:count_hit\n");
     Run::of(project.command("--engine tsan --rounds 1").env("TSAN_OPTIONS", "suppressions=their.supp")).exits(0);
-    Run::of(project.command("--engine tsan --rounds 1").env("TSAN_OPTIONS", "halt_on_error=1")).exits(1).says("1 race, 1 pass");
+    Run::of(project.command("--engine tsan --rounds 1").env("TSAN_OPTIONS", "halt_on_error=1"))
+        .exits(1)
+        .says("1 race, 1 pass");
 
-    let suppressions = "suppressions:\n  - { race: \"*::count_hit\", reason: a statistic }\n  - { race: gone, reason: old }\n";
+    let suppressions =
+        "suppressions:\n  - { race: \"*::count_hit\", reason: a statistic }\n  - { race: gone, reason: old }\n";
     project.write("suites/gate.yaml", suppressions);
     project.run("--engine tsan --rounds 1").exits(0).says("`*::count_hit` hid").says("`gone` is unused");
 
     project.write("suites/gate.yaml", "xfail: [counts]\n");
-    let broken_start = Run::of(project.command("counts --engine tsan").env("TSAN_OPTIONS", "suppressions=missing.supp"));
+    let broken_start =
+        Run::of(project.command("counts --engine tsan").env("TSAN_OPTIONS", "suppressions=missing.supp"));
     broken_start.exits(1).judges("counts", "error");
 }
 
@@ -55,17 +63,34 @@ fn a_data_race_names_its_variable_and_lines_and_can_be_suppressed() {
 fn the_projects_own_sanitizer_suite_runs_where_it_can() {
     if has_sanitizer() {
         let run = Run::of(&mut racehorse_in(repository(), "--suite suites/sanitizer.yaml buggy"));
-        assert_eq!(run.exits(0).tests().iter().filter(|test| test["verdict"] == "xfail").count(), 3, "{}", run.printed());
+        assert_eq!(
+            run.exits(0).tests().iter().filter(|test| test["verdict"] == "xfail").count(),
+            3,
+            "{}",
+            run.printed()
+        );
     }
 }
 
 #[test]
 fn without_rust_src_tsan_is_refused_by_name_and_skipped_by_requires() {
     let project = Project::with_lib(SILENT);
-    let sysroot = String::from_utf8(support::clean_command("rustc", &project.path("")).arg("--print=sysroot").output().unwrap().stdout).unwrap();
+    let sysroot = String::from_utf8(
+        support::clean_command("rustc", &project.path("")).arg("--print=sysroot").output().unwrap().stdout,
+    )
+    .unwrap();
     // The same compiler, which reports a sysroot that has everything but std's source.
-    let copy = format!("mkdir -p root/lib/rustlib && ln -s {0}/bin root/ && ln -s {0}/lib/rustlib/*-gnu root/lib/rustlib/ && chmod +x rustc", sysroot.trim());
-    project.write("rustc", format!("#!/bin/sh\n[ \"$*\" = '--print sysroot' ] && echo {} || exec rustc \"$@\"\n", project.path("root").display()));
+    let copy = format!(
+        "mkdir -p root/lib/rustlib && ln -s {0}/bin root/ && ln -s {0}/lib/rustlib/*-gnu root/lib/rustlib/ && chmod +x rustc",
+        sysroot.trim()
+    );
+    project.write(
+        "rustc",
+        format!(
+            "#!/bin/sh\n[ \"$*\" = '--print sysroot' ] && echo {} || exec rustc \"$@\"\n",
+            project.path("root").display()
+        ),
+    );
     assert!(support::clean_command("sh", &project.path("")).args(["-c", &copy]).status().unwrap().success());
     let run = |arguments| Run::of(project.command(arguments).env("RUSTC", project.path("rustc")));
     run("--engine tsan").exits(3).says("rustup component add rust-src");
@@ -110,13 +135,19 @@ fn loom_runs_each_model_and_never_calls_a_cut_search_complete() {
     project.write("Cargo.toml", project.read("Cargo.toml") + "[target.'cfg(loom)'.dependencies]\nloom = \"0.7\"\n");
     let run = project.run("--engine loom --budget 2s");
     run.exits(1).judges("deadlocks", "race").judges("no_model", "skipped").judges("endless", "pass");
-    assert_eq!(["small", "endless", "limits_itself"].map(|name| run.test(name)["engines"][0]["complete"].clone()), [true, false, false]);
+    assert_eq!(
+        ["small", "endless", "limits_itself"].map(|name| run.test(name)["engines"][0]["complete"].clone()),
+        [true, false, false]
+    );
     let replay = format!("replay {}", run.finding("deadlocks", "deadlock")["replay"].as_str().unwrap());
     project.run(&replay).exits(1).says("deadlock");
 
     project.write("suites/bounded.yaml", "engines: [loom]\nloom: { max_preemptions: 1 }\n");
     let bounded = project.run("small");
-    assert_eq!(bounded.exits(0).test("small")["engines"][0]["stopped"], "it searched every execution with at most 1 preemption");
+    assert_eq!(
+        bounded.exits(0).test("small")["engines"][0]["stopped"],
+        "it searched every execution with at most 1 preemption"
+    );
 }
 
 #[test]
@@ -126,5 +157,10 @@ fn a_crate_with_no_model_does_not_pass_under_loom() {
 
 #[test]
 fn doctor_tries_the_default_engines() {
-    Project::empty().run("doctor --engine threads,explore").exits(0).says("threads works").says("explore works").says("C and C++ works");
+    Project::empty()
+        .run("doctor --engine threads,explore")
+        .exits(0)
+        .says("threads works")
+        .says("explore works")
+        .says("C and C++ works");
 }

@@ -27,13 +27,20 @@ fn explored<'a>(run: &'a Run, name: &str) -> &'a serde_json::Value {
 
 #[test]
 fn every_planted_bug_is_a_race_with_a_replay() {
-    let run = Run::of(&mut racehorse_in(&repository().join("fixtures"), "buggy -p races -p runtimes --engine explore --budget 60s"));
+    let run = Run::of(&mut racehorse_in(
+        &repository().join("fixtures"),
+        "buggy -p races -p runtimes --engine explore --budget 60s",
+    ));
     assert_eq!(run.exits(1).tests().len(), 18);
     for name in run.tests().iter().map(|test| test["name"].as_str().unwrap()) {
         assert!(explored(run.judges(name, "race"), name)["replay"].is_string(), "{name}\n{}", run.printed());
     }
     let deadlock = explored(&run, "lock_order::tests::buggy")["message"].as_str().unwrap();
-    assert_eq!(deadlock.matches("is waiting in").count() + 2 * deadlock.matches("2 threads are waiting in").count(), 2, "{deadlock}");
+    assert_eq!(
+        deadlock.matches("is waiting in").count() + 2 * deadlock.matches("2 threads are waiting in").count(),
+        2,
+        "{deadlock}"
+    );
     assert!(deadlock.contains("BANK at races/src/lock_order.rs"), "{deadlock}");
     assert_eq!(explored(&run, "three_threads::tests::buggy")["schedule"]["copies"], 3);
 }
@@ -44,9 +51,17 @@ fn a_lost_update_shrinks_and_its_printed_command_replays_until_it_is_fixed() {
     let run = project.run("--engine explore --rounds 200");
     let finding = explored(&run, "counts");
     let schedule = &finding["schedule"];
-    assert_eq!((schedule["threads"].as_array().unwrap().len(), &schedule["switches"]), (2, &1.into()), "{}", run.printed());
+    assert_eq!(
+        (schedule["threads"].as_array().unwrap().len(), &schedule["switches"]),
+        (2, &1.into()),
+        "{}",
+        run.printed()
+    );
     let held = schedule["steps"].as_array().unwrap().iter().find(|step| step["held"] == true).unwrap();
-    assert!(held["location"]["file"] == "src/lib.rs" && [4, 5].contains(&held["location"]["line"].as_u64().unwrap()), "{held}");
+    assert!(
+        held["location"]["file"] == "src/lib.rs" && [4, 5].contains(&held["location"]["line"].as_u64().unwrap()),
+        "{held}"
+    );
 
     let command = run.stdout.lines().find_map(|line| line.trim().strip_prefix("replay: cargo racehorse ")).unwrap();
     for _ in 0..3 {
@@ -59,7 +74,10 @@ fn a_lost_update_shrinks_and_its_printed_command_replays_until_it_is_fixed() {
     assert_eq!(&explored(again.exits(1), "counts")["schedule"], schedule);
     project.run(&format!("{command} --debugger env")).exits(1).says("an update was lost");
 
-    project.write("src/lib.rs", LOST_UPDATE.replace("    let before", "    for _ in 0..3 { counter.fetch_add(0, SeqCst); }\n    let before"));
+    project.write(
+        "src/lib.rs",
+        LOST_UPDATE.replace("    let before", "    for _ in 0..3 { counter.fetch_add(0, SeqCst); }\n    let before"),
+    );
     project.run(command).exits(1).says("has changed").says("an update was lost");
     project.write("src/lib.rs", LOST_UPDATE.replace("store(before + 1,", "fetch_add(before.min(0) + 1,"));
     project.run(&format!("{command} --budget 500ms")).exits(0).says("has changed").says("did not show again");
@@ -72,7 +90,9 @@ fn a_lost_update_shrinks_and_its_printed_command_replays_until_it_is_fixed() {
 #[test]
 fn one_seed_gives_one_sequence_of_rounds() {
     let project = Project::with_lib(LOST_UPDATE);
-    let count = |seed| explored(&project.run(&format!("--engine explore --rounds 150 --seed {seed}")), "counts")["count"].clone();
+    let count = |seed| {
+        explored(&project.run(&format!("--engine explore --rounds 150 --seed {seed}")), "counts")["count"].clone()
+    };
     let counts = [1, 1, 2, 3, 4].map(count);
     assert!(counts[0] == counts[1] && counts.iter().any(|count| *count != counts[0]), "{counts:?}");
 }
@@ -125,7 +145,9 @@ fn time_and_the_kernel_cause_no_false_finding() {
         "#,
     );
     let run = project.run("--engine explore --rounds 12 --runs 2");
-    run.exits(0).says("7 pass").says("blocks_where_the_scheduler_cannot_see: in 12 of 12 rounds, the threads left the scheduler's control");
+    run.exits(0)
+        .says("7 pass")
+        .says("blocks_where_the_scheduler_cannot_see: in 12 of 12 rounds, the threads left the scheduler's control");
     assert_eq!(run.test("blocks_where_the_scheduler_cannot_see")["engines"][0]["complete"], false);
 }
 

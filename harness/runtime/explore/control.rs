@@ -165,7 +165,11 @@ pub fn end_hung(me: &Thread, event: Event) -> ! {
     board::log(event);
     for thread in thread::live().filter(|thread| !thread.in_harness.get()) {
         let logged = STACKS_LOGGED.load(Acquire);
-        if thread.is(me) { log_standing(me) } else { signal(thread, LOG_STACK) }
+        if thread.is(me) {
+            log_standing(me)
+        } else {
+            signal(thread, LOG_STACK)
+        }
         while STACKS_LOGGED.load(Acquire) == logged {
             raw::futex(&STACKS_LOGGED, libc::FUTEX_WAIT, logged);
         }

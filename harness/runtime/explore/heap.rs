@@ -44,7 +44,9 @@ fn unit(address: usize) -> usize {
 pub fn note_allocated(address: usize, length: usize) {
     if TRACKING.get() && holds(address) && holds(address + length) {
         ROOT_OF_BLOCK[unit(address)].set(0);
-        BLOCK_START[unit(address)..=unit(address + length.max(1) - 1)].iter().for_each(|slot| slot.set(unit(address) as u32));
+        BLOCK_START[unit(address)..=unit(address + length.max(1) - 1)]
+            .iter()
+            .for_each(|slot| slot.set(unit(address) as u32));
     }
 }
 

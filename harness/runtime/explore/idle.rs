@@ -39,7 +39,8 @@ pub fn wake_ready_descriptors(nanos: u64) -> bool {
     }
     // SAFETY: only the thread with the turn gets here, and the reference ends with this call.
     let polled = unsafe { &mut *POLLED[0].get() };
-    let count = polled.iter_mut().zip(thread::blocked().flat_map(descriptors_of)).map(|(slot, wanted)| *slot = *wanted).count();
+    let count =
+        polled.iter_mut().zip(thread::blocked().flat_map(descriptors_of)).map(|(slot, wanted)| *slot = *wanted).count();
     if !raw::poll(&mut polled[..count], nanos) {
         return false;
     }
@@ -69,7 +70,9 @@ pub fn wait_for_anyone(me: &Thread) {
             note_outside_influence();
             wait_for_real(deadline);
         }
-        Some(deadline) if clock::is_patient() && (WAITED.get() < PATIENCE || hears_from_outside()) => wait_for_real(deadline),
+        Some(deadline) if clock::is_patient() && (WAITED.get() < PATIENCE || hears_from_outside()) => {
+            wait_for_real(deadline)
+        }
         Some(deadline) if clock::is_overdue(deadline) => control::end_hung(me, Event::Stalled),
         Some(deadline) => clock::advance_to(deadline, None),
         None if has_children && anyone_polls() => wait_for_real(u64::MAX),
@@ -123,7 +126,10 @@ fn is_self_contained(descriptor: usize) -> bool {
         let target = &target[..length.max(0) as usize];
         if target.starts_with(b"socket:") {
             let (level, option) = (libc::SOL_SOCKET as usize, libc::SO_PEERCRED as usize);
-            raw::syscall(libc::SYS_getsockopt, [descriptor, level, option, raw::address(&mut peer), raw::address(&mut 12u32)]);
+            raw::syscall(
+                libc::SYS_getsockopt,
+                [descriptor, level, option, raw::address(&mut peer), raw::address(&mut 12u32)],
+            );
             return peer[0] == std::process::id();
         }
         let known: [&[u8]; 4] = [b"pipe:", b"anon_inode:[eventfd]", b"anon_inode:[eventpoll]", b"/"];

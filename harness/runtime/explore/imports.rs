@@ -42,13 +42,17 @@ fn for_each_import(module: &Module, mut visit: impl FnMut(Import)) {
     let Some((dynamic, _)) = module.segments(libc::PT_DYNAMIC).next() else { return };
     // SAFETY: the loader has checked and used these same tables, and keeps them mapped.
     unsafe {
-        let entries = std::slice::from_raw_parts(dynamic.start as *const [u64; 2], (dynamic.end - dynamic.start) as usize / 16);
-        let value = |tag| entries.iter().take_while(|entry| entry[0] != 0).find(|entry| entry[0] == tag).map(|entry| entry[1]);
-        let pointer = |tag| value(tag).map(|address| if address < module.base { address + module.base } else { address });
+        let entries =
+            std::slice::from_raw_parts(dynamic.start as *const [u64; 2], (dynamic.end - dynamic.start) as usize / 16);
+        let value =
+            |tag| entries.iter().take_while(|entry| entry[0] != 0).find(|entry| entry[0] == tag).map(|entry| entry[1]);
+        let pointer =
+            |tag| value(tag).map(|address| if address < module.base { address + module.base } else { address });
         // DT_STRTAB and DT_SYMTAB, then DT_RELA and DT_JMPREL, each with the tag of its size.
         let (Some(strings), Some(symbols)) = (pointer(5), pointer(6)) else { return };
         for (table, size) in [(7, 8), (23, 2)].into_iter().filter_map(|(table, size)| pointer(table).zip(value(size))) {
-            let relocations = std::slice::from_raw_parts(table as *const Relocation, size as usize / size_of::<Relocation>());
+            let relocations =
+                std::slice::from_raw_parts(table as *const Relocation, size as usize / size_of::<Relocation>());
             // Relative relocations come first, and a large test binary has very many.
             let named = &relocations[relocations.partition_point(|relocation| relocation.kind == 8)..];
             for relocation in named.iter().filter(|relocation| [JUMP_SLOT, GLOB_DAT].contains(&relocation.kind)) {

@@ -51,7 +51,12 @@ fn shared_plain(address: usize, length: usize, writes: bool, instruction: usize,
 
 /// Runs an atomic operation, which returns the old value and whether it changed it.
 #[inline(never)]
-pub fn atomic(operation: Operation, address: usize, instruction: usize, perform: &mut dyn FnMut() -> (u128, bool)) -> u128 {
+pub fn atomic(
+    operation: Operation,
+    address: usize,
+    instruction: usize,
+    perform: &mut dyn FnMut() -> (u128, bool),
+) -> u128 {
     let Some(me) = Turn::take() else {
         control::notice_stray_thread();
         return perform().0;
@@ -59,7 +64,11 @@ pub fn atomic(operation: Operation, address: usize, instruction: usize, perform:
     let point = before(&me, operation, address, instruction, false);
     let (old, changed) = perform();
     if control::in_control() {
-        if changed { note_write(&me, address) } else { note_poll(&me, address, old as u64) }
+        if changed {
+            note_write(&me, address)
+        } else {
+            note_poll(&me, address, old as u64)
+        }
         // The prebuilt std that may come next has no steps of its own.
         after(&me, &point, None);
     }
@@ -67,7 +76,13 @@ pub fn atomic(operation: Operation, address: usize, instruction: usize, perform:
 }
 
 /// The step before an operation that synchronises. `always` is for calls that are rare and telling.
-pub fn before(me: &'static Thread, operation: Operation, address: usize, instruction: usize, always: bool) -> Point<'static> {
+pub fn before(
+    me: &'static Thread,
+    operation: Operation,
+    address: usize,
+    instruction: usize,
+    always: bool,
+) -> Point<'static> {
     let point = Point::at(operation, address, sharing::site(me, instruction ^ operation as usize, true));
     make_step(me, &point, always);
     point

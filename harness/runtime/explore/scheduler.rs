@@ -143,7 +143,8 @@ pub fn offer(me: &'static Thread, point: &Point, interest: Interest) {
     if interest == Interest::None || !control::in_control() || !SEARCHING.get() || me.in_harness.get() {
         return;
     }
-    let allowed = |sites: &[u64]| point.outside.is_some() || interest == Interest::Handover || sites.contains(&point.site.into());
+    let allowed =
+        |sites: &[u64]| point.outside.is_some() || interest == Interest::Handover || sites.contains(&point.site.into());
     if !ONLY_SITES.get().is_none_or(allowed) {
         return;
     }

@@ -27,6 +27,8 @@ struct Granule {
     tag: u32,
     write: Access,
     read: Access,
+    /// The last read by another thread than that one.
+    other_read: Access,
 }
 
 // SAFETY: a Granule is made of integers.
@@ -87,8 +89,10 @@ fn cell(address: usize) -> (&'static Cell<Granule>, u32) {
 
 pub fn note_access(me: &Thread, address: usize, writes: bool, site: u16) {
     let (cell, tag) = cell(address);
-    let mut granule = Some(cell.get()).filter(|granule| granule.tag == tag).unwrap_or(Granule { tag, ..Granule::default() });
-    let rivals = [granule.write, if writes { granule.read } else { Access::default() }];
+    let mut granule =
+        Some(cell.get()).filter(|granule| granule.tag == tag).unwrap_or(Granule { tag, ..Granule::default() });
+    let rivals = [granule.write, granule.read, granule.other_read];
+    let rivals = &rivals[..if writes { 3 } else { 1 }];
     for earlier in rivals.iter().filter(|earlier| earlier.thread != 0 && earlier.thread != me.index) {
         if !comes_before(earlier, me) {
             mark_contended(earlier.site);
@@ -98,7 +102,11 @@ pub fn note_access(me: &Thread, address: usize, writes: bool, site: u16) {
             }
         }
     }
-    *(if writes { &mut granule.write } else { &mut granule.read }) = Access { thread: me.index, time: thread::count(), site };
+    if !writes && granule.read.thread != me.index {
+        granule.other_read = granule.read;
+    }
+    *(if writes { &mut granule.write } else { &mut granule.read }) =
+        Access { thread: me.index, time: thread::count(), site };
     cell.set(granule);
 }
 

@@ -129,7 +129,8 @@ pub fn begin() -> &'static Thread {
 /// None once the table is full.
 pub fn add(parent: Option<&Thread>) -> Option<&'static Thread> {
     let index = count().checked_add(1).filter(|index| usize::from(*index) < MOST_THREADS)?;
-    let lineage = parent.map_or(0, |parent| mix(parent.name.into(), parent.children.replace(parent.children.get() + 1).into()));
+    let lineage =
+        parent.map_or(0, |parent| mix(parent.name.into(), parent.children.replace(parent.children.get() + 1).into()));
     let name = (0..).map(|probe| mix(lineage, probe) as u16).find(|name| live().all(|other| other.name != *name))?;
     let thread = Thread { index, name, parent: parent.map_or(0, |parent| parent.index), ..Thread::default() };
     // SAFETY: this slot has not been handed out, so nothing refers to it.

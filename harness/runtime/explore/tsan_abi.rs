@@ -24,7 +24,14 @@ macro_rules! export {
 
 type Unused = core::mem::MaybeUninit<usize>;
 
-extern "C" fn access<const SIZE: usize, const WRITES: bool>(at: usize, _: Unused, _: Unused, _: Unused, _: Unused, caller: usize) {
+extern "C" fn access<const SIZE: usize, const WRITES: bool>(
+    at: usize,
+    _: Unused,
+    _: Unused,
+    _: Unused,
+    _: Unused,
+    caller: usize,
+) {
     observe::plain(at, SIZE, WRITES, caller)
 }
 
@@ -95,7 +102,14 @@ fn operand<const BYTES: usize>(low: u64, high: u64) -> u128 {
     (u128::from(high) << 64 | u128::from(low)) & (u128::MAX >> (128 - 8 * BYTES))
 }
 
-unsafe extern "C" fn update<const BYTES: usize, const KIND: char>(at: *mut u8, low: u64, high: u64, _: Unused, _: Unused, caller: usize) -> u128 {
+unsafe extern "C" fn update<const BYTES: usize, const KIND: char>(
+    at: *mut u8,
+    low: u64,
+    high: u64,
+    _: Unused,
+    _: Unused,
+    caller: usize,
+) -> u128 {
     let value = operand::<BYTES>(low, high);
     let operation = match KIND {
         'L' => Operation::Load,
@@ -117,16 +131,32 @@ unsafe extern "C" fn update<const BYTES: usize, const KIND: char>(at: *mut u8, l
 }
 
 unsafe fn exchange_if<const BYTES: usize>(at: *mut u8, expected: u128, new: u128, caller: usize) -> u128 {
-    observe::atomic(Operation::Update, at as usize, caller, &mut || modify::<BYTES>(at, |old| (old == expected).then_some(new)))
+    observe::atomic(Operation::Update, at as usize, caller, &mut || {
+        modify::<BYTES>(at, |old| (old == expected).then_some(new))
+    })
 }
 
 /// LLVM's form: returns the old value.
-unsafe extern "C" fn exchange_value<const BYTES: usize>(at: *mut u8, a: u64, b: u64, c: u64, d: u64, caller: usize) -> u128 {
+unsafe extern "C" fn exchange_value<const BYTES: usize>(
+    at: *mut u8,
+    a: u64,
+    b: u64,
+    c: u64,
+    d: u64,
+    caller: usize,
+) -> u128 {
     exchange_if::<BYTES>(at, operand::<BYTES>(a, b), operand::<BYTES>(if BYTES == 16 { c } else { b }, d), caller)
 }
 
 /// GCC's form: returns success, and leaves the old value in `expected`.
-unsafe extern "C" fn exchange_in_place<const BYTES: usize>(at: *mut u8, expected: *mut u8, low: u64, high: u64, _: Unused, caller: usize) -> i32 {
+unsafe extern "C" fn exchange_in_place<const BYTES: usize>(
+    at: *mut u8,
+    expected: *mut u8,
+    low: u64,
+    high: u64,
+    _: Unused,
+    caller: usize,
+) -> i32 {
     let mut wanted = 0u128;
     expected.copy_to((&raw mut wanted).cast(), BYTES);
     let old = exchange_if::<BYTES>(at, wanted, operand::<BYTES>(low, high), caller);

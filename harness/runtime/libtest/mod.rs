@@ -137,7 +137,10 @@ impl Function for &TestDescAndFn {
                 if !panics::text_of(&*payload).is_some_and(|text| text.contains(expected)) =>
             {
                 let failure = Failure::caught(&*payload);
-                Err(Failure { message: format!("expected a panic with {expected:?}, got: {}", failure.message), ..failure })
+                Err(Failure {
+                    message: format!("expected a panic with {expected:?}, got: {}", failure.message),
+                    ..failure
+                })
             }
             (Err(_), _) => Ok(()),
         }

@@ -19,7 +19,8 @@ impl Options {
     fn parse(mut arguments: impl Iterator<Item = String>) -> Result<Self, String> {
         let mut options = Self::default();
         while let Some(argument) = arguments.next() {
-            let (flag, attached) = argument.split_once('=').map_or((&*argument, None), |(flag, value)| (flag, Some(value)));
+            let (flag, attached) =
+                argument.split_once('=').map_or((&*argument, None), |(flag, value)| (flag, Some(value)));
             let mut value = || attached.map(str::to_owned).or_else(|| arguments.next()).unwrap_or_default();
             match flag {
                 "--exact" => options.exact = true,
@@ -32,7 +33,9 @@ impl Options {
                 "--test-threads" | "--color" | "--logfile" | "-Z" => drop(value()),
                 "--nocapture" | "--no-capture" | "--show-output" | "--test" | "--bench" => {}
                 "--" => options.filters.extend(&mut arguments),
-                _ if flag.starts_with('-') => return Err(format!("Unrecognized option: '{}'", flag.trim_start_matches('-'))),
+                _ if flag.starts_with('-') => {
+                    return Err(format!("Unrecognized option: '{}'", flag.trim_start_matches('-')));
+                }
                 _ => options.filters.push(argument),
             }
         }
@@ -40,7 +43,8 @@ impl Options {
     }
 
     fn selects(&self, test: &TestDescAndFn) -> bool {
-        let matches = |filter: &String| if self.exact { test.name() == filter } else { test.name().contains(&**filter) };
+        let matches =
+            |filter: &String| if self.exact { test.name() == filter } else { test.name().contains(&**filter) };
         (self.filters.is_empty() || self.filters.iter().any(matches))
             && !self.skips.iter().any(matches)
             && (test.desc.ignore || !self.only_ignored)

@@ -90,7 +90,6 @@ pub struct Lore {
     pub meetings: [AtomicU8; 1 << 13],
 }
 
-
 impl Board {
     /// Appends to the log. False if it is full.
     pub fn log(&self, event: &Event) -> bool {
@@ -126,12 +125,14 @@ impl Log {
     /// Skips any event whose writer died halfway.
     pub fn events(&self) -> impl Iterator<Item = Event<'_>> {
         let mut rest = &self.0[..];
-        std::iter::from_fn(move || loop {
-            let header = u64::take(&mut rest)?;
-            let (mut body, after) = rest.split_at_checked((header & !COMMITTED) as usize)?;
-            rest = after;
-            if header & COMMITTED != 0 {
-                return Event::take(&mut body);
+        std::iter::from_fn(move || {
+            loop {
+                let header = u64::take(&mut rest)?;
+                let (mut body, after) = rest.split_at_checked((header & !COMMITTED) as usize)?;
+                rest = after;
+                if header & COMMITTED != 0 {
+                    return Event::take(&mut body);
+                }
             }
         })
     }

@@ -35,10 +35,13 @@ pub fn run(stress: &mut Stress) -> Result<Option<Lock>, Stop> {
         (!touches.is_empty()).then_some(shared)
     };
     if first.findings.is_empty() {
-        let runs = stress.job.settings.runs.min(stress.runs_that_fit()).max(2);
-        repeat(stress, runs, has_threads)?;
+        // A slow test is repeated alone only if it then fails: see `look_again`.
+        if stress.runs_that_fit() > 0 {
+            repeat(stress, stress.job.settings.runs.min(stress.runs_that_fit()).max(2), has_threads)?;
+        }
     } else if writes_outside && !has_threads && passes_again(stress)? {
-        stress.note("its first run failed while another test may have used the same file or port; on its own it passes");
+        stress
+            .note("its first run failed while another test may have used the same file or port; on its own it passes");
         repeat(stress, 2, has_threads)?;
     } else {
         stress.record(ENGINE, &first.findings);
@@ -85,13 +88,15 @@ fn repeat(stress: &mut Stress, runs: u32, had_threads: bool) -> Result<bool, Sto
     let has_threads = had_threads || outcome.round.threads_started > 0;
     // A race can hit the same repeat by chance, so threads have to do so more often.
     let confirmations = if has_threads { 8 } else { 3 };
-    let left_a_file = !has_threads && stress.footprint.as_ref().is_some_and(|footprint| footprint.outside().any(|touch| touch.writes));
+    let left_a_file = !has_threads
+        && stress.footprint.as_ref().is_some_and(|footprint| footprint.outside().any(|touch| touch.writes));
     let mut is_steady = at > 0 || left_a_file;
     for _ in 0..confirmations {
         is_steady = is_steady && failing_repeat(&one_copy(stress, runs)?) == Some(at);
     }
     if is_steady {
-        let findings: Vec<_> = outcome.findings.into_iter().map(|finding| Finding { on_repeat: true, ..finding }).collect();
+        let findings: Vec<_> =
+            outcome.findings.into_iter().map(|finding| Finding { on_repeat: true, ..finding }).collect();
         stress.record(ENGINE, &findings);
         (stress.alone, stress.is_spoiled) = (Alone::Unrepeatable, at == 0);
         stress.note(&match at {
@@ -109,8 +114,13 @@ fn repeat(stress: &mut Stress, runs: u32, had_threads: bool) -> Result<bool, Sto
 /// The copies made far more runs than the control did, so what they met may need no second thread at all.
 /// True if the test has turned out to be unrepeatable, and its engines have to start again.
 pub fn look_again(stress: &mut Stress) -> Result<bool, Stop> {
-    let by_copies = |finding: &Finding| ["threads", "explore", "tsan"].contains(&&*finding.engine) && finding.kind != Kind::DataRace;
-    if stress.alone != Alone::Sound || !stress.result.findings.iter().any(by_copies) || stress.result.findings.iter().any(|finding| finding.engine == ENGINE) {
+    let by_copies = |finding: &Finding| {
+        ["threads", "explore", "tsan"].contains(&&*finding.engine) && finding.kind != Kind::DataRace
+    };
+    if stress.alone != Alone::Sound
+        || !stress.result.findings.iter().any(by_copies)
+        || stress.result.findings.iter().any(|finding| finding.engine == ENGINE)
+    {
         return Ok(false);
     }
     let (copies, runs) = stress.largest_shape();

@@ -42,7 +42,8 @@ impl Footprint {
         // A hang here is for the engines to judge.
         let timeout = Duration::from_secs(5) + 50 * stress.run_time.unwrap_or_default();
         let limits = Limits { timeout, grace: Duration::ZERO, ..stress.limits(Flavor::Explore, 1) };
-        let outcome = stress.round_within(Flavor::Explore, &recipe.request(stress, Some(&[]), Record::Footprint), &limits)?;
+        let outcome =
+            stress.round_within(Flavor::Explore, &recipe.request(stress, Some(&[]), Record::Footprint), &limits)?;
         let (round, modules) = (&outcome.round, Modules::of(&outcome.round));
         let mut touches: BTreeMap<Thing, Touch> = BTreeMap::new();
         let mut footprint = Self {
@@ -55,7 +56,9 @@ impl Footprint {
         for event in round.log.events() {
             match event {
                 Event::Step { step } => {
-                    let Some((thing, _)) = Thing::of(step.place, &mut stress.worker.debug, &modules, round) else { continue };
+                    let Some((thing, _)) = Thing::of(step.place, &mut stress.worker.debug, &modules, round) else {
+                        continue;
+                    };
                     let touch = touches.entry(thing).or_default();
                     touch.writes |= step.operation.writes();
                     touch.keeps_writing |= step.operation.writes() && step.who.run > 0;
@@ -88,7 +91,13 @@ impl Footprint {
 
     /// What other processes see too: ports, and files outside the round's `TMPDIR`.
     pub fn outside(&self) -> impl Iterator<Item = Touch> {
-        let is_outside = |thing: &Thing| thing.kind == Resource::Port || thing.kind == Resource::File && thing.name.starts_with('/') && !thing.name.starts_with("/proc/") && !thing.name.starts_with("/sys/");
+        let is_outside = |thing: &Thing| {
+            thing.kind == Resource::Port
+                || thing.kind == Resource::File
+                    && thing.name.starts_with('/')
+                    && !thing.name.starts_with("/proc/")
+                    && !thing.name.starts_with("/sys/")
+        };
         self.touches.iter().filter(move |(thing, _)| is_outside(thing)).map(|(_, touch)| *touch)
     }
 }

@@ -40,9 +40,18 @@ pub fn discount(stress: &mut Stress) -> Result<(), Stop> {
         fewer /= 2;
         if bears(stress, fewer, runs)? {
             stress.result.findings.clear();
-            stress.result.engines.iter_mut().filter(|engine| engine.name != Engine::Explore).for_each(|engine| engine.complete = false);
-            let evidence = if is_confirmed { "it fails with its copies in separate processes too" } else { "it shares nothing" };
-            let reason = format!("it fails from load ({message}), which is no race: {evidence}, and passes with {}", count(fewer, "copy"));
+            stress
+                .result
+                .engines
+                .iter_mut()
+                .filter(|engine| engine.name != Engine::Explore)
+                .for_each(|engine| engine.complete = false);
+            let evidence =
+                if is_confirmed { "it fails with its copies in separate processes too" } else { "it shares nothing" };
+            let reason = format!(
+                "it fails from load ({message}), which is no race: {evidence}, and passes with {}",
+                count(fewer, "copy")
+            );
             stress.note(&reason);
             stress.not_checked.push(NotChecked::new(format!("{} with {copies} copies", stress.job.id), reason));
             break;
@@ -79,7 +88,8 @@ fn fails_in_separate_processes(stress: &Stress, copies: u32, runs: u32) -> Resul
     };
     std::thread::scope(|scope| {
         let processes: Vec<_> = (0..copies).map(|_| scope.spawn(one_process)).collect();
-        let results: Vec<Result<bool, Stop>> = processes.into_iter().map(|process| process.join().unwrap_or(Ok(false))).collect();
+        let results: Vec<Result<bool, Stop>> =
+            processes.into_iter().map(|process| process.join().unwrap_or(Ok(false))).collect();
         results.into_iter().try_fold(false, |failed, result| Ok(result? || failed))
     })
 }

@@ -49,7 +49,10 @@ pub fn conclude(stress: Stress, ended: Result<(), Stop>) -> Checked {
     result.seconds = began.elapsed().as_secs_f64();
     if fence_reports > 0 {
         let what = format!("{} of {} inside crossbeam", crate::text::count(fence_reports, "sanitizer report"), job.id);
-        not_checked.push(NotChecked::new(what, "rayon's and crossbeam's queues rely on fences, which ThreadSanitizer does not model"));
+        not_checked.push(NotChecked::new(
+            what,
+            "rayon's and crossbeam's queues rely on fences, which ThreadSanitizer does not model",
+        ));
     }
     Checked { result, not_checked, suppressed }
 }
@@ -57,10 +60,15 @@ pub fn conclude(stress: Stress, ended: Result<(), Stop>) -> Checked {
 pub fn check_from_scratch(stress: &mut Stress) -> Result<(), Stop> {
     let job = stress.job;
     // `explore` goes first: it finds most bugs soonest, and tells `threads` how much is left to do.
-    let pool_engines: Vec<_> = [Engine::Explore, Engine::Threads, Engine::Tsan].into_iter().filter(|engine| job.uses(*engine)).collect();
+    let pool_engines: Vec<_> =
+        [Engine::Explore, Engine::Threads, Engine::Tsan].into_iter().filter(|engine| job.uses(*engine)).collect();
     if pool_engines.is_empty() && !job.uses(Engine::Loom) {
         let wants_loom = job.settings.engines == [Engine::Loom];
-        return Err(if wants_loom { Stop::Skipped("it runs no loom model".to_owned()) } else { Stop::Error("none of its engines can run it".to_owned()) });
+        return Err(if wants_loom {
+            Stop::Skipped("it runs no loom model".to_owned())
+        } else {
+            Stop::Error("none of its engines can run it".to_owned())
+        });
     }
     if !pool_engines.is_empty() {
         let _outside = control::run(stress)?;
@@ -79,7 +87,9 @@ fn run_engines(stress: &mut Stress, engines: &[Engine]) -> Result<(), Stop> {
         if stress.alone == Alone::Broken || stress.is_spoiled {
             break;
         } else if engine::has_timed_out(stress) && *engine != Engine::Explore {
-            stress.not_checked.push(NotChecked::new(format!("{} under {engine}", stress.job.id), "it had already timed out"));
+            stress
+                .not_checked
+                .push(NotChecked::new(format!("{} under {engine}", stress.job.id), "it had already timed out"));
         } else {
             engine.run(stress)?;
         }

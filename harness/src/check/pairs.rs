@@ -24,16 +24,22 @@ pub fn run(stress: &mut Stress, siblings: &[Job]) -> Result<(), Stop> {
     if !job.settings.pairs || stress.alone == Alone::Broken || stress.is_spoiled || stress.run_time.is_none() {
         return Ok(());
     } else if !job.group.has(Flavor::Explore) {
-        stress.not_checked.push(NotChecked::new(format!("pairs of {}", job.group.source_name), "choosing them needs the `explore` build"));
+        stress.not_checked.push(NotChecked::new(
+            format!("pairs of {}", job.group.source_name),
+            "choosing them needs the `explore` build",
+        ));
         return Ok(());
     }
     let footprints = job.group.footprints.get_or_init(|| footprints_of(stress, siblings));
     let Some(own) = siblings.iter().position(|other| other.id == job.id).and_then(|index| footprints.get(index)) else {
-        return Err(Stop::Error(crate::interrupt::reason().unwrap_or("the footprints for its pairs could not be taken").to_owned()));
+        return Err(Stop::Error(
+            crate::interrupt::reason().unwrap_or("the footprints for its pairs could not be taken").to_owned(),
+        ));
     };
     let is_skipped = |test: &Job, other: &Job| test.skipped_partners.iter().any(|pattern| other.is_matched_by(pattern));
     let others = siblings.iter().zip(footprints).filter(|(other, theirs)| other.id != job.id && !theirs.fails_alone);
-    let mut partners: Vec<_> = others.filter_map(|(other, theirs)| Some((closeness(own, theirs)?, other, theirs))).collect();
+    let mut partners: Vec<_> =
+        others.filter_map(|(other, theirs)| Some((closeness(own, theirs)?, other, theirs))).collect();
     partners.retain(|(_, other, _)| !is_skipped(job, other) && !is_skipped(other, job));
     partners.sort_by_key(|(closeness, ..)| std::cmp::Reverse(*closeness));
 
@@ -48,7 +54,9 @@ pub fn run(stress: &mut Stress, siblings: &[Job]) -> Result<(), Stop> {
     let untried = partners.len() as u64 - tried;
     stress.result.pairs = Some(Pairs { tried, untried });
     if untried > 0 {
-        stress.not_checked.push(NotChecked::new(format!("{} of {}", count(untried, "pair"), job.id), "the budget was spent"));
+        stress
+            .not_checked
+            .push(NotChecked::new(format!("{} of {}", count(untried, "pair"), job.id), "the budget was spent"));
     }
     Ok(())
 }
@@ -61,11 +69,19 @@ fn footprints_of(stress: &mut Stress, siblings: &[Job]) -> Vec<Footprint> {
         }
         let _outside = outside::lock(job, false)?;
         match Footprint::take(&mut Stress::new(job, stress.worker, stress.run_seed), 2) {
-            Err(Stop::Error(_)) | Err(Stop::Skipped(_)) if crate::interrupt::reason().is_none() => Ok(Footprint { fails_alone: true, ..Footprint::default() }),
+            Err(Stop::Error(_)) | Err(Stop::Skipped(_)) if crate::interrupt::reason().is_none() => {
+                Ok(Footprint { fails_alone: true, ..Footprint::default() })
+            }
             taken => taken.map(Option::unwrap_or_default),
         }
     };
-    let all = || siblings.iter().map(&mut take).collect::<Result<Vec<_>, Stop>>().map_err(|stop| crate::error::Error::Setup(format!("{stop:?}")));
+    let all = || {
+        siblings
+            .iter()
+            .map(&mut take)
+            .collect::<Result<Vec<_>, Stop>>()
+            .map_err(|stop| crate::error::Error::Setup(format!("{stop:?}")))
+    };
     crate::cache::remembered(&("footprints", siblings.first().map(|job| &job.id)), all).unwrap_or_default()
 }
 
@@ -76,14 +92,21 @@ fn closeness(own: &Footprint, theirs: &Footprint) -> Option<u8> {
         // What both only set up on first use is mostly a constant in the making.
         (mine.writes || other.writes).then_some(if mine.keeps_writing || other.keeps_writing { 3 } else { 2 })
     });
-    let is_unknown = |one: &Footprint, other: &Footprint| !one.is_complete && (!other.touches.is_empty() || !other.is_complete);
+    let is_unknown =
+        |one: &Footprint, other: &Footprint| !one.is_complete && (!other.touches.is_empty() || !other.is_complete);
     let may_meet_unseen = !own.unseen.is_disjoint(&theirs.unseen) || is_unknown(own, theirs) || is_unknown(theirs, own);
     shared.max().or(may_meet_unseen.then_some(1))
 }
 
 fn both(own: &Footprint, theirs: &Footprint) -> Footprint {
     let mut touches: BTreeMap<Thing, _> = own.touches.iter().cloned().collect();
-    touches.extend(theirs.touches.iter().filter(|(thing, touch)| touch.writes || !own.touches.iter().any(|(known, _)| known == thing)).cloned());
+    touches.extend(
+        theirs
+            .touches
+            .iter()
+            .filter(|(thing, touch)| touch.writes || !own.touches.iter().any(|(known, _)| known == thing))
+            .cloned(),
+    );
     Footprint {
         is_complete: own.is_complete && theirs.is_complete,
         fails_alone: false,
@@ -107,8 +130,15 @@ fn run_pair(stress: &mut Stress, partner: &Job, footprint: Footprint, partner_ha
         if !stress.job.uses(engine) || !findings.is_empty() {
             continue;
         }
-        let job = with_rounds(stress.job, stress.job.settings.rounds.unwrap_or(if is_slow { usual / 10 } else { usual }), 2);
-        let mut pair = Stress { partner: Some(partner), run_time: stress.run_time, footprint: Some(footprint.clone()), began: stress.began, ..Stress::new(&job, stress.worker, stress.run_seed) };
+        let job =
+            with_rounds(stress.job, stress.job.settings.rounds.unwrap_or(if is_slow { usual / 10 } else { usual }), 2);
+        let mut pair = Stress {
+            partner: Some(partner),
+            run_time: stress.run_time,
+            footprint: Some(footprint.clone()),
+            began: stress.began,
+            ..Stress::new(&job, stress.worker, stress.run_seed)
+        };
         check_pair(&mut pair, engine)?;
         (stress.result.runs, findings) = (stress.result.runs + pair.result.runs, pair.result.findings);
     }
@@ -141,8 +171,11 @@ pub fn check_pair(pair: &mut Stress, engine: Engine) -> Result<(), Stop> {
         }
     }
     cause::name_causes(pair)?;
-    for finding in pair.result.findings.iter_mut().filter(|finding| !after.findings.is_empty() && finding.shared.first().is_some_and(|shared| shared.kind != Resource::Memory)) {
-        finding.advice = Some("it fails whenever it runs after the other test, which has to put back what it changed".to_owned());
+    for finding in pair.result.findings.iter_mut().filter(|finding| {
+        !after.findings.is_empty() && finding.shared.first().is_some_and(|shared| shared.kind != Resource::Memory)
+    }) {
+        finding.advice =
+            Some("it fails whenever it runs after the other test, which has to put back what it changed".to_owned());
     }
     Ok(())
 }

@@ -13,6 +13,8 @@ use std::time::{Duration, Instant};
 
 /// More than this many findings of one test tell nothing new, and would fill memory.
 const MOST_FINDINGS: usize = 100;
+/// For a test of which not even one run fits into a round.
+const COPIES_OF_A_SLOW_TEST: u32 = 3;
 
 /// What one of our threads keeps from test to test.
 #[derive(Default)]
@@ -103,10 +105,19 @@ impl<'a> Stress<'a> {
 
     /// Copies and runs for a round on real threads. A slow test gets fewer runs.
     pub fn shape(&mut self) -> (u32, u32) {
-        let (copies, asked) = self.largest_shape();
-        let runs = (self.runs_that_fit() / copies).clamp(1, asked);
-        if runs < asked {
-            self.note(&format!("it is slow, so each copy made {} in a round rather than {asked}", crate::text::count(runs, "run")));
+        let asked = self.largest_shape();
+        let fitting = self.runs_that_fit();
+        let copies = if fitting == 0 && !self.job.settings.threads_are_named {
+            asked.0.min(COPIES_OF_A_SLOW_TEST)
+        } else {
+            asked.0
+        };
+        let runs = (fitting / copies).clamp(1, asked.1);
+        if (copies, runs) != asked {
+            self.note(&format!(
+                "it is slow, so a round was {copies} x {runs} (copies x runs) rather than {} x {}",
+                asked.0, asked.1
+            ));
         }
         (copies, runs)
     }
@@ -133,13 +144,18 @@ impl<'a> Stress<'a> {
     }
 
     pub fn limits(&self, flavor: Flavor, copies: u32) -> Limits<'a> {
-        let timeout = self.partner.map_or(self.job.settings.timeout, |partner| partner.settings.timeout.max(self.job.settings.timeout));
+        let timeout = self
+            .partner
+            .map_or(self.job.settings.timeout, |partner| partner.settings.timeout.max(self.job.settings.timeout));
         let cost = if flavor.is_instrumented() { 50 } else { 4 };
         Limits {
             timeout: timeout.max(self.run_time.unwrap_or_default() * cost) * copies,
             grace: timeout.min(Duration::from_secs(10)),
             // Only a signal could still wake the threads, and a control shows how long the test waits for one.
-            patience: self.run_time.map_or(Duration::from_secs(3), |time| Duration::from_millis(50) + 4 * time).min(timeout),
+            patience: self
+                .run_time
+                .map_or(Duration::from_secs(3), |time| Duration::from_millis(50) + 4 * time)
+                .min(timeout),
             forbidden_output: &self.job.group.source.fail_on_output,
         }
     }
@@ -149,8 +165,10 @@ impl<'a> Stress<'a> {
         launchers.retain(|(number, _, launcher)| *number == group.number && !launcher.is_spent);
         let index = launchers.iter().position(|(_, built, _)| *built == flavor).unwrap_or(launchers.len());
         if index == launchers.len() {
-            let binary = group.binary(flavor).ok_or_else(|| Stop::Error(format!("it has no {} build", flavor.name())))?;
-            let (launcher, _) = Launcher::start(&binary).map_err(|error| Stop::Error(format!("its {} build cannot start: {error}", flavor.name())))?;
+            let binary =
+                group.binary(flavor).ok_or_else(|| Stop::Error(format!("it has no {} build", flavor.name())))?;
+            let (launcher, _) = Launcher::start(&binary)
+                .map_err(|error| Stop::Error(format!("its {} build cannot start: {error}", flavor.name())))?;
             launchers.push((group.number, flavor, launcher));
         }
         Ok(&mut launchers[index].2)
@@ -164,7 +182,10 @@ impl<'a> Stress<'a> {
         if let Some(reason) = crate::interrupt::reason() {
             return Err(Stop::Error(reason.to_owned()));
         }
-        let round = self.launcher(flavor)?.run(request, limits).map_err(|error| Stop::Error(format!("cannot run a round: {error}")))?;
+        let round = self
+            .launcher(flavor)?
+            .run(request, limits)
+            .map_err(|error| Stop::Error(format!("cannot run a round: {error}")))?;
         self.interpret(round)
     }
 
@@ -175,7 +196,9 @@ impl<'a> Stress<'a> {
             match known.iter().position(|other| other.engine == engine && other.key == finding.key) {
                 Some(index) => known[index].count += finding.count,
                 None if known.len() < MOST_FINDINGS || known.iter().all(|other| other.kind != finding.kind) => {
-                    let found_after_seconds = Some(finding.found_after_seconds).filter(|seconds| *seconds > 0.0).unwrap_or_else(|| self.began.elapsed().as_secs_f64());
+                    let found_after_seconds = Some(finding.found_after_seconds)
+                        .filter(|seconds| *seconds > 0.0)
+                        .unwrap_or_else(|| self.began.elapsed().as_secs_f64());
                     known.push(Finding { engine: engine.to_owned(), found_after_seconds, ..finding.clone() })
                 }
                 None => {}

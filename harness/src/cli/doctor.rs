@@ -18,9 +18,15 @@ pub struct Options {
 }
 
 const FILES: [(&str, &str); 6] = [
-    ("rust/Cargo.toml", "[package]\nname = \"patient\"\nedition = \"2021\"\n[lib]\npath = \"lib.rs\"\ndoctest = false\n[workspace]\n"),
+    (
+        "rust/Cargo.toml",
+        "[package]\nname = \"patient\"\nedition = \"2021\"\n[lib]\npath = \"lib.rs\"\ndoctest = false\n[workspace]\n",
+    ),
     ("rust/lib.rs", include_str!("doctor/patient.rs.txt")),
-    ("loom/Cargo.toml", "[package]\nname = \"model\"\nedition = \"2021\"\n[lib]\npath = \"lib.rs\"\ndoctest = false\n[dependencies]\nloom = \"0.7\"\n[workspace]\n"),
+    (
+        "loom/Cargo.toml",
+        "[package]\nname = \"model\"\nedition = \"2021\"\n[lib]\npath = \"lib.rs\"\ndoctest = false\n[dependencies]\nloom = \"0.7\"\n[workspace]\n",
+    ),
     ("loom/lib.rs", include_str!("doctor/model.rs.txt")),
     ("native/suite.yaml", "sources: [{ library: { sources: [patient.c] } }]\n"),
     ("native/patient.c", include_str!("doctor/patient.c")),
@@ -35,16 +41,32 @@ pub fn run(options: &Options) -> Result<u8> {
     FILES.iter().try_for_each(|(name, content)| cache::write(&folder.join(name), content))?;
     status::hush();
 
-    let package = |name: &str| Selection { manifest_path: Some(folder.join(name).join("Cargo.toml")), ..Selection::default() };
-    let mut patients: Vec<_> = [Engine::Threads, Engine::Explore, Engine::Tsan].map(|engine| (engine.to_string(), engine, package("rust"))).into();
+    let package =
+        |name: &str| Selection { manifest_path: Some(folder.join(name).join("Cargo.toml")), ..Selection::default() };
+    let mut patients: Vec<_> = [Engine::Threads, Engine::Explore, Engine::Tsan]
+        .map(|engine| (engine.to_string(), engine, package("rust")))
+        .into();
     patients.push(("loom".to_owned(), Engine::Loom, package("loom")));
-    patients.push(("C and C++".to_owned(), Engine::Threads, Selection { suites: vec![folder.join(Path::new("native/suite.yaml"))], ..Selection::default() }));
+    patients.push((
+        "C and C++".to_owned(),
+        Engine::Threads,
+        Selection { suites: vec![folder.join(Path::new("native/suite.yaml"))], ..Selection::default() },
+    ));
     let mut is_usable = true;
-    for (name, engine, selection) in patients.into_iter().filter(|(_, engine, _)| options.engines.is_empty() || options.engines.contains(engine)) {
-        let fault = toolchain.obstacle(engine).or_else(|| examine(engine, &selection).unwrap_or_else(|error| Some(error.to_string())));
-        let (color, word) = if fault.is_none() { (AnsiColor::Green, "works") } else { (AnsiColor::Red, "does not work") };
-        let (style, about) = (color.on_default().bold(), fault.as_deref().unwrap_or("it found a planted bug, and passed its fix"));
-        status::to_stdout(&format!("{name:>12} {style}{word}{style:#}: {}\n", text::inert(about).replace('\n', "\n             | ")));
+    for (name, engine, selection) in
+        patients.into_iter().filter(|(_, engine, _)| options.engines.is_empty() || options.engines.contains(engine))
+    {
+        let fault = toolchain
+            .obstacle(engine)
+            .or_else(|| examine(engine, &selection).unwrap_or_else(|error| Some(error.to_string())));
+        let (color, word) =
+            if fault.is_none() { (AnsiColor::Green, "works") } else { (AnsiColor::Red, "does not work") };
+        let (style, about) =
+            (color.on_default().bold(), fault.as_deref().unwrap_or("it found a planted bug, and passed its fix"));
+        status::to_stdout(&format!(
+            "{name:>12} {style}{word}{style:#}: {}\n",
+            text::inert(about).replace('\n', "\n             | ")
+        ));
         is_usable &= fault.is_none() || options.engines.is_empty() && name != "threads";
     }
     Ok(if is_usable { 0 } else { 3 })
@@ -58,6 +80,14 @@ fn examine(engine: Engine, selection: &Selection) -> Result<Option<String>> {
     let report = crate::run::execute(&plan, &selected, None, |_, _| ());
     let expected = |name: &str| if name.ends_with("buggy") { Verdict::Race } else { Verdict::Pass };
     let wrong = report.tests.iter().find(|test| test.verdict != expected(&test.name));
-    let wrong = wrong.map(|test| format!("{} should be `{}`, and is `{}` {}", test.name, expected(&test.name), test.verdict, test.reason.clone().unwrap_or_else(|| test.headline())));
+    let wrong = wrong.map(|test| {
+        format!(
+            "{} should be `{}`, and is `{}` {}",
+            test.name,
+            expected(&test.name),
+            test.verdict,
+            test.reason.clone().unwrap_or_else(|| test.headline())
+        )
+    });
     Ok(wrong.or_else(|| (report.tests.len() != 2).then(|| "the sample's tests were not found".to_owned())))
 }

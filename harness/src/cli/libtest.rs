@@ -7,7 +7,7 @@ use crate::report::files::{self, Outputs};
 use crate::report::{Report, TestResult, Verdict, merge, status, terminal};
 use crate::suite::MOST_THREADS;
 use crate::suite::values::Count;
-use crate::{cache, interrupt, run};
+use crate::{cache, run};
 use clap::Parser;
 use libtest_mimic::{Arguments, ColorSetting, Completion, FormatSetting, Trial};
 use std::collections::HashMap;
@@ -22,7 +22,10 @@ const FILTERED_OUT: &str = "\0";
 
 /// libtest's stable flags. libtest-mimic's own parser lacks some.
 #[derive(Parser)]
-#[command(args_override_self = true, about = "Stresses this package's tests. RACEHORSE_* variables set what `cargo racehorse --help` lists as flags.")]
+#[command(
+    args_override_self = true,
+    about = "Stresses this package's tests. RACEHORSE_* variables set what `cargo racehorse --help` lists as flags."
+)]
 struct Flags {
     filters: Vec<String>,
     #[arg(long)]
@@ -69,7 +72,8 @@ struct Variables {
 }
 
 pub fn main() -> ExitCode {
-    let parsed = super::parse::<Flags>(std::env::args_os()).and_then(|flags| Ok((flags, super::parse::<Variables>(["racehorse".into()])?)));
+    let parsed = super::parse::<Flags>(std::env::args_os())
+        .and_then(|flags| Ok((flags, super::parse::<Variables>(["racehorse".into()])?)));
     let (flags, variables) = match parsed {
         Ok(parsed) => parsed,
         Err(error) => return ExitCode::from(if error.print().is_ok() && !error.use_stderr() { 0 } else { FAILURE }),
@@ -94,10 +98,19 @@ fn run(flags: &Flags, variables: Variables) -> Result<ExitCode> {
     if flags.bench && !flags.test {
         return Ok(libtest_mimic::run(&arguments, Vec::new()).exit_code());
     }
-    let outer_run = std::env::var("NEXTEST_RUN_ID").ok().filter(|_| !flags.list).map(|id| cache::share_within_run(&id)).transpose()?;
+    let outer_run = std::env::var("NEXTEST_RUN_ID")
+        .ok()
+        .filter(|_| !flags.list)
+        .map(|id| cache::share_within_run(&id))
+        .transpose()?;
     let effort = Effort { jobs: variables.effort.jobs.or(flags.test_threads), ..variables.effort };
     let mut plan = Plan::list(&super::inherit::selection(variables.selection.suites), &effort)?;
-    let filter = Filter { filters: flags.filters.clone(), exact: flags.exact, skips: flags.skip.clone(), partition: variables.partition };
+    let filter = Filter {
+        filters: flags.filters.clone(),
+        exact: flags.exact,
+        skips: flags.skip.clone(),
+        partition: variables.partition,
+    };
     let (mut selected, shard) = plan.select(&filter);
     if flags.ignored {
         // nextest learns from this list which tests not to start.
@@ -112,17 +125,20 @@ fn run(flags: &Flags, variables: Variables) -> Result<ExitCode> {
     }
     let (senders, receivers): (Vec<_>, Vec<_>) = selected.iter().map(|_| mpsc::channel()).unzip();
     let shows_passes = flags.nocapture || flags.show_output;
-    let trials = selected.iter().zip(receivers).map(|(index, result)| trial(&plan.jobs[*index].id, result, shows_passes));
-    let trials: Vec<_> = trials.chain((selected.len()..plan.jobs.len()).map(|_| Trial::test(FILTERED_OUT, || Ok(())))).collect();
+    let trials =
+        selected.iter().zip(receivers).map(|(index, result)| trial(&plan.jobs[*index].id, result, shows_passes));
+    let trials: Vec<_> =
+        trials.chain((selected.len()..plan.jobs.len()).map(|_| Trial::test(FILTERED_OUT, || Ok(())))).collect();
     if flags.list {
         return Ok(libtest_mimic::run(&arguments, trials).exit_code());
     }
 
-    interrupt::listen();
     let (report, conclusion) = std::thread::scope(|scope| {
         let plan = &plan;
         let selected = &selected;
-        let report = scope.spawn(move || run::execute(plan, selected, shard, |place, result| _ = senders[place].send(result.clone())));
+        let report = scope.spawn(move || {
+            run::execute(plan, selected, shard, |place, result| _ = senders[place].send(result.clone()))
+        });
         let conclusion = libtest_mimic::run(&arguments, trials);
         (report.join(), conclusion)
     });
@@ -157,7 +173,11 @@ fn add_to_outer_report(folder: &Path, plan: &Plan, own: Report, outputs: &Output
         return Ok(());
     }
     let (path, _lock) = (folder.join("report.json"), cache::Lock::exclusive(&folder.join("report.lock"))?);
-    let mut report = if path.exists() { merge::read(&path)? } else { Report { tests: Vec::new(), suppressions: Vec::new(), ..own.clone() } };
+    let mut report = if path.exists() {
+        merge::read(&path)?
+    } else {
+        Report { tests: Vec::new(), suppressions: Vec::new(), ..own.clone() }
+    };
     // A retry replaces the earlier attempt.
     report.tests.retain(|known| own.tests.iter().all(|test| test.id != known.id));
     report.absorb(own);

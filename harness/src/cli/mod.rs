@@ -5,12 +5,12 @@ mod inherit;
 pub mod libtest;
 mod replay;
 
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Result};
 use crate::plan::Plan;
 use crate::plan::options::{Effort, Filter, Selection};
 use crate::report::files::{self, Outputs};
-use crate::report::{Gate, Report, merge, status, terminal};
-use crate::{init, interrupt, run};
+use crate::report::{Gate, Report, TestResult, Verdict, merge, status, terminal};
+use crate::{init, run};
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -18,7 +18,9 @@ use std::process::ExitCode;
 /// Runs existing tests on many threads at once, many times, and says which ones race.
 #[derive(Parser)]
 #[command(name = "cargo-racehorse", bin_name = "cargo racehorse", version, args_conflicts_with_subcommands = true)]
-#[command(after_help = "Exit codes: 0 gate passed, 1 gate failed, 2 bad usage or suite, 3 could not build or set up, 4 nothing checked.")]
+#[command(
+    after_help = "Exit codes: 0 gate passed, 1 gate failed, 2 bad usage or suite, 3 could not build or set up, 4 nothing checked."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
@@ -89,12 +91,31 @@ enum Schema {
 
 /// CI systems often define a variable as empty to mean that it is not set.
 fn ignoring_empty_variables(command: clap::Command) -> clap::Command {
-    let is_empty = |argument: &clap::Arg| argument.get_env().and_then(std::env::var_os).is_some_and(|value| value.is_empty());
-    command.mut_args(|argument| if is_empty(&argument) { argument.env(None) } else { argument }).mut_subcommands(ignoring_empty_variables)
+    let is_empty =
+        |argument: &clap::Arg| argument.get_env().and_then(std::env::var_os).is_some_and(|value| value.is_empty());
+    command
+        .mut_args(|argument| if is_empty(&argument) { argument.env(None) } else { argument })
+        .mut_subcommands(ignoring_empty_variables)
+}
+
+/// clap blames the flag for a bad value, even if the value came from the flag's variable.
+fn naming_the_variable(mut error: clap::Error) -> clap::Error {
+    use clap::error::{ContextKind, ContextValue};
+    let flag = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
+    let variable = format!(
+        "RACEHORSE_{}",
+        flag.trim_start_matches('-').split([' ', '[']).next().unwrap_or_default().to_uppercase()
+    );
+    let value = error.get(ContextKind::InvalidValue).map(ToString::to_string);
+    if value.zip(std::env::var(&variable).ok()).is_some_and(|(value, set)| set.contains(&value)) {
+        error.insert(ContextKind::InvalidArg, ContextValue::String(variable));
+    }
+    error
 }
 
 fn parse<T: Parser>(arguments: impl IntoIterator<Item = std::ffi::OsString>) -> Result<T, clap::Error> {
-    T::from_arg_matches(&ignoring_empty_variables(T::command()).try_get_matches_from(arguments)?)
+    let matches = ignoring_empty_variables(T::command()).try_get_matches_from(arguments);
+    T::from_arg_matches(&matches.map_err(naming_the_variable)?)
 }
 
 pub fn main() -> ExitCode {
@@ -116,7 +137,8 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Replay(options) => replay::run(&options),
         Command::Doctor(options) => doctor::run(&options),
         Command::Merge(Merge { reports, ending }) => {
-            let reports = reports.into_iter().map(|path| Ok((path.clone(), merge::read(&path)?))).collect::<Result<_>>()?;
+            let reports =
+                reports.into_iter().map(|path| Ok((path.clone(), merge::read(&path)?))).collect::<Result<_>>()?;
             let report = merge::merge(reports)?;
             status::to_stdout(&report.tests.iter().map(terminal::line).collect::<String>());
             ending.finish(&report)
@@ -137,15 +159,24 @@ fn dispatch(command: Command) -> Result<u8> {
 }
 
 fn list(options: &Run) -> Result<u8> {
-    if !options.ending.outputs.is_empty() && std::env::args().any(|flag| ["--json", "--junit", "--html"].iter().any(|name| flag.starts_with(name))) {
-        return Err(Error::Usage("`list` checks nothing, so it writes no report; use `run`".to_owned()));
-    }
     let plan = Plan::list(&options.selection, &options.effort)?;
-    let jobs = plan.select(&options.filter).0.into_iter().map(|index| &plan.jobs[index]);
+    let jobs = || plan.select(&options.filter).0.into_iter().map(|index| &plan.jobs[index]);
     let skipped = |reason: &String| format!(" (skipped: {})", crate::text::one_line(reason));
-    status::to_stdout(&jobs.map(|job| format!("{}{}\n", job.id, job.skip_reason().map(skipped).unwrap_or_default())).collect::<String>());
+    status::to_stdout(
+        &jobs()
+            .map(|job| format!("{}{}\n", job.id, job.skip_reason().map(skipped).unwrap_or_default()))
+            .collect::<String>(),
+    );
     plan.warnings.iter().for_each(|warning| status::say("warning", warning));
-    Ok(0)
+    let unchecked = jobs().map(|job| {
+        let reason = job.skip_reason().cloned().or_else(|| Some("it was only listed".to_owned()));
+        TestResult { verdict: Verdict::Skipped, fails_gate: false, reason, ..job.blank_result() }
+    });
+    options
+        .ending
+        .outputs
+        .write(&Report { tests: unchecked.collect(), ..run::gather(&plan, Vec::new(), None) })
+        .map(|()| 0)
 }
 
 fn stress(options: &Run) -> Result<u8> {
@@ -156,7 +187,6 @@ fn stress(options: &Run) -> Result<u8> {
 }
 
 pub fn run_showing_progress(plan: &Plan, selected: &[usize], shard: Option<crate::report::Shard>) -> Report {
-    interrupt::listen();
     let bar = status::progress(selected.len());
     run::execute(plan, selected, shard, |_, result| {
         status::to_stdout(&terminal::line(result));

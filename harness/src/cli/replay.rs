@@ -37,7 +37,13 @@ pub fn run(options: &Options) -> Result<u8> {
     let mut effort = Effort { engines: vec![token.engine()], ..options.effort.clone() };
     effort.budget = effort.budget.or(Some(Span(SEARCH_BUDGET)));
     if let Way::Search { seed, threads, runs, rounds } = token.way {
-        effort = Effort { seed: Some(Seed::Fixed(seed)), threads: Some(Count(threads)), runs: Some(Count(runs)), rounds: Some(Count(rounds)), ..effort };
+        effort = Effort {
+            seed: Some(Seed::Fixed(seed)),
+            threads: Some(Count(threads)),
+            runs: Some(Count(runs)),
+            rounds: Some(Count(rounds)),
+            ..effort
+        };
     }
     let mut plan = Plan::list(&options.selection, &effort)?;
     let find = |digest| {
@@ -48,24 +54,39 @@ pub fn run(options: &Options) -> Result<u8> {
     let job = &mut plan.jobs[index];
     // The question is whether it fails, whatever the lists now say of that.
     (job.xfails, job.skip, job.ignored) = (Vec::new(), None, None);
-    job.settings.rounds = effort.rounds.map(|rounds| rounds.0).or(job.settings.rounds.map(|rounds| rounds.saturating_mul(5).max(1000)));
+    job.settings.rounds =
+        effort.rounds.map(|rounds| rounds.0).or(job.settings.rounds.map(|rounds| rounds.saturating_mul(5).max(1000)));
     plan.build_for(&[index])?;
 
-    crate::interrupt::listen();
     let mut worker = Worker::default();
-    let mut stress = Stress { partner: partner.map(|partner| &plan.jobs[partner]), ..Stress::new(&plan.jobs[index], &mut worker, plan.seed) };
+    let mut stress = Stress {
+        partner: partner.map(|partner| &plan.jobs[partner]),
+        ..Stress::new(&plan.jobs[index], &mut worker, plan.seed)
+    };
     let ended = match (&options.debugger, &token.way) {
         (None, _) => replay::replay(&mut stress, &token),
         (Some(command), Way::Script(recipe)) => {
             let words = shlex::split(command).filter(|words| !words.is_empty());
-            replay::debug(&mut stress, recipe, &words.ok_or_else(|| Error::Usage("--debugger needs a command".to_owned()))?)
+            replay::debug(
+                &mut stress,
+                recipe,
+                &words.ok_or_else(|| Error::Usage("--debugger needs a command".to_owned()))?,
+            )
         }
-        (Some(_), _) => return Err(Error::Usage("--debugger needs a token that holds a schedule, and this one names a search".to_owned())),
+        (Some(_), _) => {
+            return Err(Error::Usage(
+                "--debugger needs a token that holds a schedule, and this one names a search".to_owned(),
+            ));
+        }
     };
     let checked = conclude(stress, ended);
     status::to_stdout(&terminal::line(&checked.result));
     if checked.result.verdict == Verdict::Pass {
         status::say("Gone", "the failure did not show again");
     }
-    Ending { outputs: options.outputs.clone(), no_tests: NoTests::Fail }.finish(&crate::run::gather(&plan, vec![(index, checked)], None))
+    Ending { outputs: options.outputs.clone(), no_tests: NoTests::Fail }.finish(&crate::run::gather(
+        &plan,
+        vec![(index, checked)],
+        None,
+    ))
 }

@@ -31,7 +31,9 @@ impl Owner {
     pub fn of_source(file: &str) -> Self {
         let has = |parts: &[&str]| parts.iter().any(|part| file.contains(part));
         let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| file.starts_with(prefix));
-        if starts(&["/rustc/", "/rust/deps/", "library/", "/usr/include/", "/usr/lib/gcc/"]) || has(&["/rustlib/src/", "/include/c++/"]) {
+        if starts(&["/rustc/", "/rust/deps/", "library/", "/usr/include/", "/usr/lib/gcc/"])
+            || has(&["/rustlib/src/", "/include/c++/"])
+        {
             Self::System
         } else if has(&["/registry/src/", "/git/checkouts/", "/vendor/"]) {
             Self::Dependency
@@ -67,7 +69,8 @@ impl Calls {
 
     /// The function of std or libc that other code had called.
     pub fn system_call(&self) -> Option<&str> {
-        let is_ours = |name: &&str| name.contains("racehorse_runtime") || name.contains("__tsan") || name.starts_with("0x");
+        let is_ours =
+            |name: &&str| name.contains("racehorse_runtime") || name.contains("__tsan") || name.starts_with("0x");
         let inner = self.0.iter().take_while(|code| code.owner == Owner::System);
         inner.map(|code| &*code.frame.function).filter(|name| !is_ours(name)).last()
     }
@@ -94,7 +97,11 @@ impl Modules {
     pub fn of(round: &Round) -> Self {
         let modules = round.log.events().filter_map(|event| {
             let Event::Module { path, base, start, end } = event else { return None };
-            Some((start..end, base, if path.is_empty() { round.program.clone() } else { OsStr::from_bytes(path).into() }))
+            Some((
+                start..end,
+                base,
+                if path.is_empty() { round.program.clone() } else { OsStr::from_bytes(path).into() },
+            ))
         });
         Self(modules.collect())
     }
@@ -148,17 +155,27 @@ impl DebugInfo {
                 let function = frame.function.and_then(|name| Some(name.demangle().ok()?.into_owned()));
                 let source = frame.location.and_then(|location| Some((location.file?, location.line.unwrap_or(0))));
                 let owner = source.filter(|_| !*is_system).map_or(Owner::System, |(file, _)| Owner::of_source(file));
-                let location = source.filter(|(_, line)| *line > 0).map(|(file, line)| {
-                    Location { file: short_paths.entry(file.to_owned()).or_insert_with(|| short_path(Path::new(file))).clone(), line }
+                let location = source.filter(|(_, line)| *line > 0).map(|(file, line)| Location {
+                    file: short_paths.entry(file.to_owned()).or_insert_with(|| short_path(Path::new(file))).clone(),
+                    line,
                 });
                 found.push(Code { frame: Frame { function: function.unwrap_or_default(), location }, owner });
             }
             if found.is_empty() {
                 // An executable's code without lines is the runtime's. A library may just have been stripped.
-                let symbol = loader.find_symbol(offset).map(|name| addr2line::demangle_auto(name.into(), None).into_owned());
+                let symbol =
+                    loader.find_symbol(offset).map(|name| addr2line::demangle_auto(name.into(), None).into_owned());
                 let is_library = path.to_string_lossy().contains(".so");
                 let owner = if is_library && !*is_system { Owner::Dependency } else { Owner::System };
-                found.push(Code { frame: Frame { function: symbol.unwrap_or_else(|| format!("{offset:#x} of {}", path.file_name().unwrap_or_default().display())), location: None }, owner });
+                found.push(Code {
+                    frame: Frame {
+                        function: symbol.unwrap_or_else(|| {
+                            format!("{offset:#x} of {}", path.file_name().unwrap_or_default().display())
+                        }),
+                        location: None,
+                    },
+                    owner,
+                });
             }
             Some(found.into_iter().map(Rc::new).collect())
         };
@@ -175,7 +192,17 @@ fn open<'a>(files: &'a mut HashMap<PathBuf, File>, path: &Path) -> &'a mut File 
     }
     files.entry(path.to_owned()).or_insert_with(|| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let system = ["libc.so", "libm.so", "libpthread.so", "libstdc++.so", "libc++", "libgcc_s.so", "ld-linux", "libstd-", "linux-vdso"];
+        let system = [
+            "libc.so",
+            "libm.so",
+            "libpthread.so",
+            "libstdc++.so",
+            "libc++",
+            "libgcc_s.so",
+            "ld-linux",
+            "libstd-",
+            "linux-vdso",
+        ];
         let is_system = system.iter().any(|prefix| name.starts_with(prefix));
         File { loader: OnceCell::new(), is_system, code: HashMap::new(), statics: OnceCell::new() }
     })

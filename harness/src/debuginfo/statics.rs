@@ -32,7 +32,9 @@ impl Static {
     /// std keeps its own statics safe, and no test depends on what another thread did to them.
     pub fn is_system(&self) -> bool {
         let name = self.name.trim_start_matches('<');
-        ["std::", "core::", "alloc::", "racehorse_runtime::", "__rust", "__libc_"].iter().any(|prefix| name.starts_with(prefix))
+        ["std::", "core::", "alloc::", "racehorse_runtime::", "__rust", "__libc_"]
+            .iter()
+            .any(|prefix| name.starts_with(prefix))
     }
 
     pub fn declaration(&self) -> Option<&Declaration> {
@@ -52,9 +54,17 @@ impl Statics {
             let described = data.map(|symbol| {
                 // gcc numbers the statics of functions, as in `count.0`.
                 let written = symbol.name().unwrap_or_default();
-                let written = written.rsplit_once('.').filter(|(_, number)| number.parse::<u16>().is_ok()).map_or(written, |(name, _)| name);
+                let written = written
+                    .rsplit_once('.')
+                    .filter(|(_, number)| number.parse::<u16>().is_ok())
+                    .map_or(written, |(name, _)| name);
                 let name = addr2line::demangle_auto(written.into(), None).into_owned();
-                Rc::new(Static { name, address: symbol.address(), size: symbol.size(), declarations: Rc::clone(&declarations) })
+                Rc::new(Static {
+                    name,
+                    address: symbol.address(),
+                    size: symbol.size(),
+                    declarations: Rc::clone(&declarations),
+                })
             });
             Some(described.collect::<Vec<_>>())
         })
@@ -102,11 +112,12 @@ fn declarations(file: &object::File) -> Option<HashMap<u64, Declaration>> {
 }
 
 fn declared_static<'a>(unit: Unit<'a>, entry: &Entry<'a>) -> Option<(u64, Declaration)> {
-    let address = match entry.attr_value(gimli::DW_AT_location)?.exprloc_value()?.operations(unit.encoding()).next().ok()?? {
-        gimli::Operation::Address { address } => address,
-        gimli::Operation::AddressIndex { index } => unit.address(index).ok()?,
-        _ => return None,
-    };
+    let address =
+        match entry.attr_value(gimli::DW_AT_location)?.exprloc_value()?.operations(unit.encoding()).next().ok()?? {
+            gimli::Operation::Address { address } => address,
+            gimli::Operation::AddressIndex { index } => unit.address(index).ok()?,
+            _ => return None,
+        };
     let follow = |value| if let AttributeValue::UnitRef(offset) = value { unit.entry(offset).ok() } else { None };
     // C++ describes a member or a namespace's variable once, and gives its address in a second entry.
     let first = entry.attr_value(gimli::DW_AT_specification).and_then(follow);
@@ -117,8 +128,10 @@ fn declared_static<'a>(unit: Unit<'a>, entry: &Entry<'a>) -> Option<(u64, Declar
     let lines = unit.line_program.as_ref()?.header();
     let file = lines.file(index)?;
     let base = unit.comp_dir.map(|folder| folder.to_string_lossy().into_owned());
-    let path: PathBuf = [base, file.directory(lines).and_then(text), text(file.path_name())].into_iter().flatten().collect();
+    let path: PathBuf =
+        [base, file.directory(lines).and_then(text), text(file.path_name())].into_iter().flatten().collect();
     let location = Location { file: short_path(&path), line: value(gimli::DW_AT_decl_line)?.udata_value()? as u32 };
-    let type_name = value(gimli::DW_AT_type).and_then(follow).and_then(|kind| text(kind.attr_value(gimli::DW_AT_name)?));
+    let type_name =
+        value(gimli::DW_AT_type).and_then(follow).and_then(|kind| text(kind.attr_value(gimli::DW_AT_name)?));
     Some((address, Declaration { location, type_name: type_name.unwrap_or_default() }))
 }

@@ -21,17 +21,24 @@ impl TestCode {
 
     /// `path` is that of a function or a static.
     pub fn contains(&self, path: &str, location: Option<&Location>) -> bool {
-        let Some(location) = location.filter(|location| Owner::of_source(&location.file) == Owner::Project) else { return false };
+        let Some(location) = location.filter(|location| Owner::of_source(&location.file) == Owner::Project) else {
+            return false;
+        };
         let mut segments = path.trim_start_matches('<').split("::");
         let first = segments.next().unwrap_or_default();
         if !location.file.ends_with(".rs") {
             return self.functions.iter().any(|function| first.trim_end_matches("()") == function);
         }
         // A module that an integration test includes from `src` is code under test all the same.
-        let in_test_crate = self.test_crate.as_deref() == Some(first) && !location.file.split('/').rev().take_while(|part| *part != "tests").any(|part| part == "src");
+        let in_test_crate = self.test_crate.as_deref() == Some(first)
+            && !location.file.split('/').rev().take_while(|part| *part != "tests").any(|part| part == "src");
         let mut cache = self.test_lines.borrow_mut();
-        let lines = cache.entry(location.file.clone()).or_insert_with(|| test_lines(&std::fs::read_to_string(&location.file).unwrap_or_default()));
-        in_test_crate || segments.any(|module| module == "tests") || lines.iter().any(|span| span.contains(&location.line))
+        let lines = cache
+            .entry(location.file.clone())
+            .or_insert_with(|| test_lines(&std::fs::read_to_string(&location.file).unwrap_or_default()));
+        in_test_crate
+            || segments.any(|module| module == "tests")
+            || lines.iter().any(|span| span.contains(&location.line))
     }
 }
 
@@ -39,13 +46,20 @@ impl TestCode {
 fn test_lines(source: &str) -> Vec<RangeInclusive<u32>> {
     let lines: Vec<&str> = source.lines().collect();
     let indent = |line: &str| line.len() - line.trim_start().len();
-    let marks_test = |line: &str| ["#[cfg(test)]", "#[cfg(all(test", "#[test]", "#[tokio::test"].iter().any(|mark| line.trim_start().starts_with(mark));
+    let marks_test = |line: &str| {
+        ["#[cfg(test)]", "#[cfg(all(test", "#[test]", "#[tokio::test"]
+            .iter()
+            .any(|mark| line.trim_start().starts_with(mark))
+    };
     let mut spans = Vec::new();
     for (start, line) in lines.iter().enumerate() {
         if line.starts_with("#![cfg(test)]") {
             return vec![1..=u32::MAX];
         } else if marks_test(line) {
-            let ends_item = |other: &&str| indent(other) <= indent(line) && other.split("//").next().unwrap_or_default().trim_end().ends_with([';', '}']);
+            let ends_item = |other: &&str| {
+                indent(other) <= indent(line)
+                    && other.split("//").next().unwrap_or_default().trim_end().ends_with([';', '}'])
+            };
             let length = lines[start..].iter().position(ends_item).unwrap_or(0);
             spans.push(start as u32 + 1..=(start + length) as u32 + 1);
         }

@@ -30,11 +30,22 @@ pub fn run(stress: &mut Stress) -> Result<(), Stop> {
     let budget = stress.job.settings.budget.as_nanos() as u64;
     let outcome = stress.round(Flavor::Loom, &Request { model_budget: Some(budget), ..stress.request(1, 1, 0) })?;
     let events = || outcome.round.log.events();
-    let bounds: Vec<_> = events().filter_map(|event| if let Event::ModelBegan { preemption_bound } = event { Some(preemption_bound) } else { None }).collect();
+    let bounds: Vec<_> = events()
+        .filter_map(
+            |event| if let Event::ModelBegan { preemption_bound } = event { Some(preemption_bound) } else { None },
+        )
+        .collect();
     if bounds.is_empty() {
         // Under `cfg(loom)` an ordinary test may fail just for using loom's types outside a model.
-        stress.not_checked.push(NotChecked::new(format!("tests of {} that run no loom model, under loom", stress.job.group.source_name), "loom checks only its models"));
-        return if stress.result.engines.is_empty() && stress.result.findings.is_empty() { Err(Stop::Skipped("it runs no loom model".to_owned())) } else { Ok(()) };
+        stress.not_checked.push(NotChecked::new(
+            format!("tests of {} that run no loom model, under loom", stress.job.group.source_name),
+            "loom checks only its models",
+        ));
+        return if stress.result.engines.is_empty() && stress.result.findings.is_empty() {
+            Err(Stop::Skipped("it runs no loom model".to_owned()))
+        } else {
+            Ok(())
+        };
     }
     let completed = events().filter(|event| matches!(event, Event::ModelCompleted)).count();
     let is_out_of_time = outcome.round.met_step_limit();
@@ -49,7 +60,9 @@ pub fn run(stress: &mut Stress) -> Result<(), Stop> {
     stress.result.engines.push(EngineResult { name: Engine::Loom, rounds: 1, complete, stopped });
     for mut finding in outcome.findings {
         Token::for_model(stress, &finding).attach_to(&mut finding, stress.job);
-        finding.advice = Some("loom's search is the same each time; set LOOM_LOG=trace and LOOM_LOCATION=1 to see its steps".to_owned());
+        finding.advice = Some(
+            "loom's search is the same each time; set LOOM_LOG=trace and LOOM_LOCATION=1 to see its steps".to_owned(),
+        );
         stress.record("loom", &[finding]);
     }
     Ok(())

@@ -7,10 +7,10 @@ pub mod threads;
 pub mod tsan;
 
 use crate::check::Stress;
-pub use pace::has_timed_out;
 use crate::report::words;
 use crate::source::Flavor;
 use crate::verdict::Stop;
+pub use pace::has_timed_out;
 
 words! {
     #[derive(clap::ValueEnum)]

@@ -2,7 +2,7 @@
 
 use super::Engine;
 use crate::check::{Outcome, Stress};
-use crate::report::{EngineResult, Kind};
+use crate::report::{EngineResult, Finding, Kind};
 use crate::round::Ending;
 use crate::suite::values::Day;
 use std::time::Instant;
@@ -25,9 +25,23 @@ pub struct Pace {
 impl Pace {
     pub fn start(engine: Engine, stress: &mut Stress) -> Self {
         let engines = &mut stress.result.engines;
-        engines.push(EngineResult { name: engine, rounds: 0, complete: false, stopped: "the check ended early".to_owned() });
+        engines.push(EngineResult {
+            name: engine,
+            rounds: 0,
+            complete: false,
+            stopped: "the check ended early".to_owned(),
+        });
         let (entry, findings) = (engines.len() - 1, stress.result.findings.len());
-        Self { engine, began: Instant::now(), entry, rounds: 0, findings, last_finding: None, timed_out: false, is_partial: false }
+        Self {
+            engine,
+            began: Instant::now(),
+            entry,
+            rounds: 0,
+            findings,
+            last_finding: None,
+            timed_out: false,
+            is_partial: false,
+        }
     }
 
     /// Call after the round's findings are recorded.
@@ -45,7 +59,8 @@ impl Pace {
     pub fn goes_on(&self, stress: &mut Stress, enough: Option<&str>) -> bool {
         let Some((reason, complete)) = self.reason_to_stop(stress, enough) else { return true };
         let complete = complete && !self.is_partial;
-        stress.result.engines[self.entry] = EngineResult { name: self.engine, rounds: self.rounds, complete, stopped: reason.to_owned() };
+        stress.result.engines[self.entry] =
+            EngineResult { name: self.engine, rounds: self.rounds, complete, stopped: reason.to_owned() };
         false
     }
 
@@ -64,13 +79,19 @@ impl Pace {
 
     /// While only narrow xfail entries excuse the test, a different failure would still change its verdict.
     fn has_found_enough(&self, stress: &Stress) -> bool {
-        let mut findings = stress.result.findings.iter().filter(|finding| !finding.on_repeat).peekable();
+        // What a control met by luck is still worth finding under the scheduler, for its replay.
+        let counts =
+            |finding: &&Finding| !finding.on_repeat && (self.engine != Engine::Explore || finding.engine == "explore");
+        let mut findings = stress.result.findings.iter().filter(counts).peekable();
         let entries = || stress.job.xfails.iter().filter(|entry| !entry.has_expired(Day::today()));
         let excuses_anything = entries().any(|entry| entry.is_unconditional());
-        let is_settled = findings.peek().is_some() && (excuses_anything || findings.any(|finding| !entries().any(|entry| entry.may_cover(finding))));
-        is_settled && self.last_finding.is_none_or(|(round, time)| {
-            self.rounds >= round + round.max(ROUNDS_AFTER_A_FINDING) || time.elapsed() >= stress.job.settings.budget / 20
-        })
+        let is_settled = findings.peek().is_some()
+            && (excuses_anything || findings.any(|finding| !entries().any(|entry| entry.may_cover(finding))));
+        is_settled
+            && self.last_finding.is_none_or(|(round, time)| {
+                self.rounds >= round + round.max(ROUNDS_AFTER_A_FINDING)
+                    || time.elapsed() >= stress.job.settings.budget / 20
+            })
     }
 }
 

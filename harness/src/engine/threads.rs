@@ -22,7 +22,9 @@ pub fn run(stress: &mut Stress) -> Result<(), Stop> {
     loop {
         let enough = match pace.rounds {
             _ if is_isolated => Some("the test shares nothing"),
-            ROUNDS_BESIDE_EXPLORE.. if is_explored && began.elapsed() >= share => Some("`explore` saw all that the test does"),
+            ROUNDS_BESIDE_EXPLORE.. if is_explored && began.elapsed() >= share => {
+                Some("`explore` saw all that the test does")
+            }
             _ => None,
         };
         if !pace.goes_on(stress, enough) {

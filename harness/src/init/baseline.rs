@@ -19,12 +19,17 @@ pub fn settle(plan: &mut Plan, report: &mut Report) {
     for index in quiet.keys() {
         // An entry that covers every finding keeps the search going for one that it does not.
         let job = &mut plan.jobs[*index];
-        job.xfails = report.tests[*index].findings.iter().map(|finding| crate::suite::Xfail { kind: Some(finding.kind), ..Default::default() }).collect();
+        job.xfails = report.tests[*index]
+            .findings
+            .iter()
+            .map(|finding| crate::suite::Xfail { kind: Some(finding.kind), ..Default::default() })
+            .collect();
         job.settings.budget /= 4;
     }
     let first_seed = plan.seed;
     for rerun in 0..MOST_RERUNS {
-        let unsettled: Vec<usize> = quiet.iter().filter(|(_, quiet)| **quiet < QUIET_RERUNS).map(|(index, _)| *index).collect();
+        let unsettled: Vec<usize> =
+            quiet.iter().filter(|(_, quiet)| **quiet < QUIET_RERUNS).map(|(index, _)| *index).collect();
         if unsettled.is_empty() || crate::interrupt::reason().is_some() {
             return;
         }
@@ -33,7 +38,13 @@ pub fn settle(plan: &mut Plan, report: &mut Report) {
         for (index, again) in unsettled.iter().zip(crate::run::execute(plan, &unsettled, None, |_, _| ()).tests) {
             let test = &mut report.tests[*index];
             let before = entries(test, "");
-            test.findings.extend(again.findings.into_iter().filter(|finding| !test.findings.iter().any(|known| is_same(known, finding))).collect::<Vec<_>>());
+            test.findings.extend(
+                again
+                    .findings
+                    .into_iter()
+                    .filter(|finding| !test.findings.iter().any(|known| is_same(known, finding)))
+                    .collect::<Vec<_>>(),
+            );
             quiet.entry(*index).and_modify(|quiet| *quiet = if entries(test, "") == before { *quiet + 1 } else { 0 });
         }
     }
@@ -52,7 +63,10 @@ fn steady_start<'a>(messages: impl Iterator<Item = &'a str> + Clone) -> Option<&
     let first = first_line(messages.clone().next()?);
     let steady = first.split(|c: char| c.is_ascii_digit() || c == '"' || c == '/').next()?;
     let ends = steady.char_indices().map(|(index, _)| index).chain([steady.len()]);
-    let common = ends.rev().map(|end| &steady[..end]).find(|start| messages.clone().all(|message| message.starts_with(start)))?;
+    let common = ends
+        .rev()
+        .map(|end| &steady[..end])
+        .find(|start| messages.clone().all(|message| message.starts_with(start)))?;
     Some(common.trim_end()).filter(|start| start.len() >= 8)
 }
 
@@ -60,12 +74,19 @@ fn entries(test: &TestResult, name: &str) -> BTreeSet<String> {
     let mut alike: BTreeMap<_, Vec<&Finding>> = BTreeMap::new();
     for finding in test.findings.iter().filter(|finding| !finding.on_repeat) {
         let subject = if finding.conflict { finding.shared.first().map(|shared| shared.name.clone()) } else { None };
-        alike.entry((finding.kind, finding.with.clone(), subject.unwrap_or_else(|| gist(&finding.message)))).or_default().push(finding);
+        alike
+            .entry((finding.kind, finding.with.clone(), subject.unwrap_or_else(|| gist(&finding.message))))
+            .or_default()
+            .push(finding);
     }
     let entry = |findings: &Vec<&Finding>| {
         // How a crash or a hang reads depends on where it happens to strike.
         let has_steady_words = !matches!(findings[0].kind, Kind::Crash | Kind::Deadlock | Kind::Timeout);
-        entry_for(name, findings[0], steady_start(findings.iter().map(|finding| &*finding.message)).filter(|_| has_steady_words))
+        entry_for(
+            name,
+            findings[0],
+            steady_start(findings.iter().map(|finding| &*finding.message)).filter(|_| has_steady_words),
+        )
     };
     alike.values().map(entry).collect()
 }
@@ -73,9 +94,15 @@ fn entries(test: &TestResult, name: &str) -> BTreeSet<String> {
 fn settings(options: &Options, packages: &[&str]) -> String {
     let Options { selection, effort, .. } = options;
     let list = |values: Vec<String>| (!values.is_empty()).then(|| format!("[{}]", values.join(", ")));
-    let time = |span: Option<crate::suite::values::Span>| span.map(|span| humantime::format_duration(span.0).to_string());
+    let time =
+        |span: Option<crate::suite::values::Span>| span.map(|span| humantime::format_duration(span.0).to_string());
     let keys = [
-        ("engines", list(effort.engines.iter().map(ToString::to_string).collect()), "[threads, explore]", "also: tsan, loom"),
+        (
+            "engines",
+            list(effort.engines.iter().map(ToString::to_string).collect()),
+            "[threads, explore]",
+            "also: tsan, loom",
+        ),
         ("threads", effort.threads.map(|count| count.0.to_string()), "10", "copies of a test in one round"),
         ("runs", effort.runs.map(|count| count.0.to_string()), "20", "by each copy"),
         ("rounds", effort.rounds.map(|count| count.0.to_string()), "50", "exact, in place of the budget"),
@@ -83,11 +110,22 @@ fn settings(options: &Options, packages: &[&str]) -> String {
         ("timeout", time(effort.timeout), "30s", "for one run alone"),
         ("pairs", effort.pairs.map(|on| on.to_string()), "false", "true also runs different tests beside each other"),
     ];
-    let lines = keys.map(|(key, given, example, about)| format!("{:<32}# {about}\n", given.map_or(format!("# {key}: {example} "), |value| format!("{key}: {value} "))));
+    let lines = keys.map(|(key, given, example, about)| {
+        format!("{:<32}# {about}\n", given.map_or(format!("# {key}: {example} "), |value| format!("{key}: {value} ")))
+    });
     let names = |names: &[String]| list(names.iter().map(|name| quoted(name)).collect());
     let on = |on: bool| on.then(|| "true".to_owned());
     let cargo = [
-        ("package", list(packages.iter().filter(|_| packages.len() > 1 && !selection.packages.is_empty()).map(|name| quoted(name)).collect())),
+        (
+            "package",
+            list(
+                packages
+                    .iter()
+                    .filter(|_| packages.len() > 1 && !selection.packages.is_empty())
+                    .map(|name| quoted(name))
+                    .collect(),
+            ),
+        ),
         ("workspace", on(selection.workspace)),
         ("features", names(&selection.features)),
         ("all_features", on(selection.all_features)),
@@ -98,14 +136,21 @@ fn settings(options: &Options, packages: &[&str]) -> String {
         ("test", names(&selection.tests)),
     ];
     let cargo: Vec<_> = cargo.into_iter().filter_map(|(key, value)| Some(format!("{key}: {}", value?))).collect();
-    lines.concat() + &if cargo.is_empty() { String::new() } else { format!("\nsources:\n  - cargo: {{ {} }}\n", cargo.join(", ")) }
+    lines.concat()
+        + &if cargo.is_empty() { String::new() } else { format!("\nsources:\n  - cargo: {{ {} }}\n", cargo.join(", ")) }
 }
 
 pub fn suite_text(report: &Report, options: &Options, packages: &[&str]) -> String {
     let (mut skip, mut xfail) = (String::new(), String::new());
     for test in report.tests.iter().filter(|test| test.fails_gate) {
-        let name = if report.tests.iter().filter(|other| other.name == test.name).count() == 1 { &test.name } else { &test.id };
-        let whole = |reason: &str| format!("- {{ test: {}, reason: {} }}", quoted(&globset::escape(name)), quoted(first_line(reason)));
+        let name = if report.tests.iter().filter(|other| other.name == test.name).count() == 1 {
+            &test.name
+        } else {
+            &test.id
+        };
+        let whole = |reason: &str| {
+            format!("- {{ test: {}, reason: {} }}", quoted(&globset::escape(name)), quoted(first_line(reason)))
+        };
         let hangs = test.findings.iter().any(|finding| finding.kind == Kind::Timeout);
         let (list, lines) = match &test.reason {
             Some(reason) if test.verdict == Verdict::Error => (&mut skip, vec![whole(reason)]),
@@ -113,10 +158,13 @@ pub fn suite_text(report: &Report, options: &Options, packages: &[&str]) -> Stri
             Some(reason) => (&mut xfail, vec![whole(reason)]),
             None => (&mut xfail, entries(test, name).into_iter().collect()),
         };
-        *list += &format!("  # {}: {}\n", test.verdict, one_line(&test.headline()).chars().take(110).collect::<String>());
+        *list +=
+            &format!("  # {}: {}\n", test.verdict, one_line(&test.headline()).chars().take(110).collect::<String>());
         list.extend(lines.iter().map(|line| format!("  {line}\n")));
     }
-    let list = |key: &str, entries: String| if entries.is_empty() { format!("{key}: []\n") } else { format!("{key}:\n{entries}") };
+    let list = |key: &str, entries: String| {
+        if entries.is_empty() { format!("{key}: []\n") } else { format!("{key}:\n{entries}") }
+    };
     format!(
         "# The stress gate: `cargo racehorse` reads this file. `cargo racehorse schema suite` lists every key.\n\
          version: 1\n\n{}\n\

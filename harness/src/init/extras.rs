@@ -31,10 +31,14 @@ impl Origin<'_> {
     /// A dev-dependency that does not resolve would break every build, so this looks for one that does.
     fn for_dependency(&self) -> (&'static str, String) {
         let built_in = Path::new(env!("CARGO_MANIFEST_DIR"));
-        let is_a_checkout = built_in.join("Cargo.toml").exists() && !built_in.to_string_lossy().contains("/registry/src/");
+        let is_a_checkout =
+            built_in.join("Cargo.toml").exists() && !built_in.to_string_lossy().contains("/registry/src/");
         match self.key_and_value() {
             ("version", _) if is_a_checkout => {
-                status::say("note", "the dev-dependency names the folder that racehorse was built in; pass --git URL for one that others can use");
+                status::say(
+                    "note",
+                    "the dev-dependency names the folder that racehorse was built in; pass --git URL for one that others can use",
+                );
                 ("path", built_in.display().to_string())
             }
             (key, value) => (key, value.to_owned()),
@@ -62,7 +66,11 @@ pub fn add_stress_test(package: &Path, origin: &Origin) -> Result<()> {
         tests.push(Table::from_iter([("name", value("stress")), ("harness", value(false))]));
     }
     // toml_edit writes plain line feeds.
-    let edited = if original.contains("\r\n") { manifest.to_string().replace("\r\n", "\n").replace('\n', "\r\n") } else { manifest.to_string() };
+    let edited = if original.contains("\r\n") {
+        manifest.to_string().replace("\r\n", "\n").replace('\n', "\r\n")
+    } else {
+        manifest.to_string()
+    };
     create(&source, STRESS_TEST)?;
     if edited != original {
         files::replace(&path, |out| out.write_all(edited.as_bytes()))?;
@@ -75,12 +83,26 @@ pub fn add_job(service: Service, home: &Path, origin: &Origin) -> Result<()> {
     let repository = home.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(home);
     let manifest = home.strip_prefix(repository).unwrap_or(home).join("Cargo.toml").display().to_string();
     let (key, location) = origin.key_and_value();
+    if key == "version" {
+        status::say(
+            "note",
+            "the job installs racehorse from your cargo registry; if it is not published there, pass --git URL",
+        );
+    }
     let install = shell_command(["cargo", "install", "--locked", &format!("--{key}"), location, "racehorse"]);
     let selection = ["--manifest-path", &manifest].into_iter().filter(|_| home != repository);
-    let run = shell_command(["cargo", "racehorse"].into_iter().chain(selection).chain(["--junit", "racehorse.xml", "--html", "racehorse.html"]));
-    let fill = |template: &str| template.replace("INSTALL_COMMAND", &quoted(&install)).replace("RUN_COMMAND", &quoted(&run));
+    let run = shell_command(["cargo", "racehorse"].into_iter().chain(selection).chain([
+        "--junit",
+        "racehorse.xml",
+        "--html",
+        "racehorse.html",
+    ]));
+    let fill =
+        |template: &str| template.replace("INSTALL_COMMAND", &quoted(&install)).replace("RUN_COMMAND", &quoted(&run));
     match service {
-        Service::Github => create(&repository.join(".github/workflows/racehorse.yml"), &fill(include_str!("github.yml"))),
+        Service::Github => {
+            create(&repository.join(".github/workflows/racehorse.yml"), &fill(include_str!("github.yml")))
+        }
         Service::Gitlab if repository.join(".gitlab-ci.yml").exists() => {
             status::say("note", "add `include: [{ local: .gitlab/racehorse.yml }]` to .gitlab-ci.yml");
             create(&repository.join(".gitlab/racehorse.yml"), &fill(include_str!("gitlab.yml")))

@@ -33,21 +33,38 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<()> {
     let selection = &options.selection;
     if !selection.suites.is_empty() {
-        return Err(Error::Usage("`init` writes suites/default.yaml, and reads no suite; leave --suite out".to_owned()));
+        return Err(Error::Usage(
+            "`init` writes suites/default.yaml, and reads no suite; leave --suite out".to_owned(),
+        ));
     }
     let mut finder = Finder::new(selection);
-    let manifest = finder.manifest()?.ok_or_else(|| Error::Usage("there is no Cargo.toml here or above; pass --manifest-path".to_owned()))?;
+    let manifest = finder
+        .manifest()?
+        .ok_or_else(|| Error::Usage("there is no Cargo.toml here or above; pass --manifest-path".to_owned()))?;
     let workspace = finder.workspace(&manifest)?;
     let packages = finder.picked(&workspace);
     let home = if let [only] = &packages[..] { only.folder() } else { &workspace.root };
     if options.stress_test && packages.len() != 1 {
         return Err(Error::Usage("--stress-test goes into one package; pick it with -p".to_owned()));
     }
-    let existing = [home, &workspace.root].map(|folder| crate::suite::files_in(&folder.join("suites"))).into_iter().collect::<Result<Vec<_>>>()?.concat();
+    let existing = [home, &workspace.root]
+        .map(|folder| crate::suite::files_in(&folder.join("suites")))
+        .into_iter()
+        .collect::<Result<Vec<_>>>()?
+        .concat();
     match existing.first() {
-        None => write_suite(options, &home.join("suites/default.yaml"), &packages.iter().map(|package| &*package.name).collect::<Vec<_>>())?,
+        None => write_suite(
+            options,
+            &home.join("suites/default.yaml"),
+            &packages.iter().map(|package| &*package.name).collect::<Vec<_>>(),
+        )?,
         Some(suite) if options.stress_test || options.ci.is_some() => status::say("Kept", &short_path(suite)),
-        Some(suite) => return Err(Error::Usage(format!("{} exists, and `init` overwrites nothing; move it away to start anew", short_path(suite)))),
+        Some(suite) => {
+            return Err(Error::Usage(format!(
+                "{} exists, and `init` overwrites nothing; move it away to start anew",
+                short_path(suite)
+            )));
+        }
     }
     let origin = extras::Origin { git: options.git.as_deref(), path: options.path.as_deref() };
     if options.stress_test {
@@ -70,7 +87,14 @@ fn write_suite(options: &Options, path: &Path, packages: &[&str]) -> Result<()> 
     status::to_stdout(&terminal::failures(&report));
     create(path, &baseline::suite_text(&report, options, packages))?;
     let listed = report.tests.iter().filter(|test| test.fails_gate).count();
-    status::say("Listed", &format!("{} of {}; `cargo racehorse` now fails only for what is new", count(listed, "flagged test"), report.tests.len()));
+    status::say(
+        "Listed",
+        &format!(
+            "{} of {}; `cargo racehorse` now fails only for what is new",
+            count(listed, "flagged test"),
+            report.tests.len()
+        ),
+    );
     Ok(())
 }
 

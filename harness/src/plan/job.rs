@@ -17,6 +17,7 @@ pub struct Settings {
     /// Asked for by name, so one that cannot run is an error.
     pub engines_are_named: bool,
     pub threads: u32,
+    pub threads_are_named: bool,
     pub runs: u32,
     pub runs_are_named: bool,
     pub rounds: Option<u32>,
@@ -28,7 +29,8 @@ pub struct Settings {
 
 impl Settings {
     pub fn new(tuning: &Tuning, pairs: bool) -> Self {
-        let mut engines = tuning.engines.as_ref().map_or_else(|| vec![Engine::Threads, Engine::Explore], |named| named.to_vec());
+        let mut engines =
+            tuning.engines.as_ref().map_or_else(|| vec![Engine::Threads, Engine::Explore], |named| named.to_vec());
         engines.sort();
         engines.dedup();
         Self {
@@ -36,6 +38,7 @@ impl Settings {
             engines_are_named: tuning.engines.is_some(),
             threads: tuning.threads.map_or(10, |count| count.0),
             runs: tuning.runs.map_or(20, |count| count.0),
+            threads_are_named: tuning.threads.is_some(),
             runs_are_named: tuning.runs.is_some(),
             rounds: tuning.rounds.map(|count| count.0),
             budget: tuning.budget.map_or(Duration::from_secs(2), |span| span.0),
@@ -75,7 +78,8 @@ impl Group {
 
     pub fn binary(&self, flavor: Flavor) -> Option<Binary> {
         let mut binary = self.built(flavor)?.clone();
-        let written = self.source.env.iter().map(|(name, value)| (name.0.clone(), value.0.clone())).chain(self.matrix.clone());
+        let written =
+            self.source.env.iter().map(|(name, value)| (name.0.clone(), value.0.clone())).chain(self.matrix.clone());
         binary.environment.extend(written.map(|(name, value)| (name.into(), Some(value.into()))));
         if flavor == Flavor::Loom {
             binary.environment.extend(crate::engine::loom::environment(self.suite.keys.loom.as_ref()));
@@ -85,7 +89,13 @@ impl Group {
 
     pub fn id_of(&self, name: &str) -> String {
         let values: Vec<_> = self.matrix.iter().map(|(name, value)| format!("@{name}={value}")).collect();
-        crate::text::one_line(&format!("{}/{}/{}/{name}{}", self.suite.name, self.source_name, self.target.name, values.concat()))
+        crate::text::one_line(&format!(
+            "{}/{}/{}/{name}{}",
+            self.suite.name,
+            self.source_name,
+            self.target.name,
+            values.concat()
+        ))
     }
 }
 

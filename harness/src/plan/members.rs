@@ -9,7 +9,8 @@ use crate::text::did_you_mean;
 use std::sync::Arc;
 
 fn find<'a>(target: &'a Target, library: Option<&Library>, name: &str) -> Option<&'a Listed> {
-    let named = |name: &str| target.tests.binary_search_by_key(&name, |test| &test.name).ok().map(|index| &target.tests[index]);
+    let named =
+        |name: &str| target.tests.binary_search_by_key(&name, |test| &test.name).ok().map(|index| &target.tests[index]);
     named(name).or_else(|| named(library?.fallbacks.get(name)?))
 }
 
@@ -21,16 +22,29 @@ fn is_optional(library: Option<&Library>, name: &str) -> bool {
 fn hooks_named(entry: &SuiteSource) -> Vec<(String, String)> {
     let of_source = entry.source.hooks.iter().map(|hooks| (format!("sources.{}", entry.index), hooks));
     let overrides = entry.suite.keys.overrides.iter().enumerate();
-    let of_overrides = overrides.filter_map(|(index, entry)| Some((format!("overrides.{index}"), entry.hooks.as_ref()?)));
+    let of_overrides =
+        overrides.filter_map(|(index, entry)| Some((format!("overrides.{index}"), entry.hooks.as_ref()?)));
     let mut named = Vec::new();
     for (key, hooks) in of_source.chain(of_overrides) {
-        named.extend(hooks.clone().slots().into_iter().filter_map(|(slot, name)| Some((format!("{key}.hooks.{slot}"), name.take()?))));
+        named.extend(
+            hooks
+                .clone()
+                .slots()
+                .into_iter()
+                .filter_map(|(slot, name)| Some((format!("{key}.hooks.{slot}"), name.take()?))),
+        );
     }
     named
 }
 
 /// Turns hook names into symbols. A hook runs in the test's own process, so it has to be in its target.
-pub fn resolve_hooks(entry: &SuiteSource, targets: &[Arc<Target>], target: &Target, mut hooks: Hooks, warnings: &mut Vec<String>) -> Result<Hooks> {
+pub fn resolve_hooks(
+    entry: &SuiteSource,
+    targets: &[Arc<Target>],
+    target: &Target,
+    mut hooks: Hooks,
+    warnings: &mut Vec<String>,
+) -> Result<Hooks> {
     let library = entry.origin.library();
     for (_, slot) in hooks.slots() {
         let Some(name) = slot.take() else { continue };
@@ -42,9 +56,15 @@ pub fn resolve_hooks(entry: &SuiteSource, targets: &[Arc<Target>], target: &Targ
         if targets.iter().all(|other| find(other, library, &name).is_none()) {
             let hint = did_you_mean(&name, targets.iter().flat_map(|target| &target.tests).map(|test| &*test.name));
             let what = if library.is_some() { "exported function" } else { "#[test]" };
-            return Err(entry.suite.error_at(&key, &format!("the hook `{name}` is no {what} of {}{hint}", target.source)));
+            return Err(entry
+                .suite
+                .error_at(&key, &format!("the hook `{name}` is no {what} of {}{hint}", target.source)));
         }
-        warnings.push(entry.suite.say_at(&key, &format!("target {} has no `{name}`, so its tests run without that hook", target.name)));
+        warnings.push(
+            entry
+                .suite
+                .say_at(&key, &format!("target {} has no `{name}`, so its tests run without that hook", target.name)),
+        );
     }
     Ok(hooks)
 }
@@ -65,7 +85,8 @@ fn library_tests(entry: &SuiteSource, library: &Library, target: &Target) -> Res
     let usual: Vec<Pattern> = "test_*".parse().into_iter().collect();
     let mut tests = std::collections::BTreeMap::new();
     for pattern in if library.tests.is_empty() { &usual[..] } else { &library.tests } {
-        let renamed = |name: &str, test: Option<&Listed>| Listed { name: name.to_owned(), ..test.cloned().unwrap_or_default() };
+        let renamed =
+            |name: &str, test: Option<&Listed>| Listed { name: name.to_owned(), ..test.cloned().unwrap_or_default() };
         let promised = library.fallbacks.keys().map(String::as_str).chain(library.optional.iter().map(|name| &**name));
         let mut matched = false;
         for name in target.tests.iter().map(|test| &*test.name).chain(promised).filter(|name| pattern.matches(name)) {
@@ -74,7 +95,13 @@ fn library_tests(entry: &SuiteSource, library: &Library, target: &Target) -> Res
                 let message = format!("the library exports neither `{name}` nor its fallback");
                 return Err(entry.suite.error_at(&format!("sources.{}.library.fallbacks", entry.index), &message));
             }
-            tests.insert(name, (renamed(name, test), test.is_none().then(|| "the library does not export this optional symbol".to_owned())));
+            tests.insert(
+                name,
+                (
+                    renamed(name, test),
+                    test.is_none().then(|| "the library does not export this optional symbol".to_owned()),
+                ),
+            );
             matched = true;
         }
         if !matched {

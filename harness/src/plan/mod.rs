@@ -36,22 +36,43 @@ struct Builds(Vec<(Arc<Origin>, Flavor, Result<Built>)>);
 impl Builds {
     fn make(wanted: impl IntoIterator<Item = (Arc<Origin>, Flavor)>) -> Self {
         let mut seen = HashSet::new();
-        let distinct: Vec<_> = wanted.into_iter().filter(|(origin, flavor)| seen.insert((Arc::as_ptr(origin), *flavor))).collect();
-        Self(distinct.into_par_iter().map(|(origin, flavor)| (Arc::clone(&origin), flavor, origin.build(flavor))).collect())
+        let distinct: Vec<_> =
+            wanted.into_iter().filter(|(origin, flavor)| seen.insert((Arc::as_ptr(origin), *flavor))).collect();
+        Self(
+            distinct
+                .into_par_iter()
+                .map(|(origin, flavor)| (Arc::clone(&origin), flavor, origin.build(flavor)))
+                .collect(),
+        )
     }
 
     fn get(&self, origin: &Arc<Origin>, flavor: Flavor) -> Option<&Result<Built>> {
-        self.0.iter().find(|(other, built, _)| Arc::ptr_eq(origin, other) && *built == flavor).map(|(.., result)| result)
+        self.0
+            .iter()
+            .find(|(other, built, _)| Arc::ptr_eq(origin, other) && *built == flavor)
+            .map(|(.., result)| result)
     }
 }
 
 impl Plan {
     /// Builds only what listing needs.
     pub fn list(selection: &Selection, effort: &Effort) -> Result<Self> {
+        crate::interrupt::listen();
         let sources = Finder::new(selection).sources()?;
-        let builds = Builds::make(sources.iter().flat_map(|entry| listing_flavors(entry, effort).map(|flavor| (Arc::clone(&entry.origin), flavor))));
+        let builds = Builds::make(
+            sources
+                .iter()
+                .flat_map(|entry| listing_flavors(entry, effort).map(|flavor| (Arc::clone(&entry.origin), flavor))),
+        );
         let seed = effort.seed.map_or(0, Seed::draw);
-        let mut plan = Self { jobs: Vec::new(), suites: Vec::new(), not_checked: Vec::new(), warnings: Vec::new(), effort: effort.clone(), seed };
+        let mut plan = Self {
+            jobs: Vec::new(),
+            suites: Vec::new(),
+            not_checked: Vec::new(),
+            warnings: Vec::new(),
+            effort: effort.clone(),
+            seed,
+        };
         for entry in &sources {
             if !plan.suites.iter().any(|suite| Arc::ptr_eq(suite, &entry.suite)) {
                 plan.suites.push(Arc::clone(&entry.suite));
@@ -60,12 +81,21 @@ impl Plan {
         }
         // With only some targets built, an entry may be for one of the others.
         let sees_every_test = !selection.picks_targets() && selection.packages.is_empty();
-        plan.warnings.extend(plan.suites.iter().flat_map(|suite| warnings::of_lists(suite, &plan.jobs, sees_every_test)).collect::<Vec<_>>());
+        plan.warnings.extend(
+            plan.suites
+                .iter()
+                .flat_map(|suite| warnings::of_lists(suite, &plan.jobs, sees_every_test))
+                .collect::<Vec<_>>(),
+        );
         Ok(plan)
     }
 
     fn add_source(&mut self, entry: &SuiteSource, builds: &Builds, selection: &Selection) -> Result<()> {
-        let unmet = entry.source.requires.as_ref().and_then(|requires| requires.unmet(|engine| obstacle(&entry.origin, engine)));
+        let unmet = entry
+            .source
+            .requires
+            .as_ref()
+            .and_then(|requires| requires.unmet(|engine| obstacle(&entry.origin, engine)));
         let mut built = Built::default();
         for result in listing_flavors(entry, &self.effort).filter_map(|flavor| builds.get(&entry.origin, flavor)) {
             match (result, &unmet) {
@@ -73,8 +103,15 @@ impl Plan {
                 (Err(error), None) => return Err(error.clone()),
                 // What it requires may be just what it needs to build. One entry then stands for its tests.
                 (Err(_), Some(_)) => {
-                    let target = Arc::new(Target { source: entry.origin.name(), name: "*".to_owned(), ..Target::default() });
-                    let group = self.group(entry, &target, BTreeMap::new(), selection, &entry.source.name.as_ref().map_or(target.source.clone(), |name| name.0.clone()));
+                    let target =
+                        Arc::new(Target { source: entry.origin.name(), name: "*".to_owned(), ..Target::default() });
+                    let group = self.group(
+                        entry,
+                        &target,
+                        BTreeMap::new(),
+                        selection,
+                        &entry.source.name.as_ref().map_or(target.source.clone(), |name| name.0.clone()),
+                    );
                     self.jobs.push(self.job(&group, Listed { name: "*".to_owned(), ..Listed::default() }, unmet));
                     return Ok(());
                 }
@@ -82,7 +119,8 @@ impl Plan {
         }
         self.not_checked.append(&mut built.not_checked);
         let targets: Vec<_> = built.targets.into_iter().map(Arc::new).collect();
-        let (first_job, taken): (_, HashSet<String>) = (self.jobs.len(), self.jobs.iter().map(|job| job.id.clone()).collect());
+        let taken: HashSet<String> = self.jobs.iter().map(|job| job.id.clone()).collect();
+        let mut listed = Vec::new();
         let several_packages = targets.iter().any(|target| target.source != targets[0].source);
         for target in &targets {
             let tests = members::tests(entry, target)?;
@@ -95,26 +133,41 @@ impl Plan {
                 // Two sources may take the same test. The later one's ids are then numbered.
                 let names = std::iter::once(name.clone()).chain((2..).map(|number| format!("{name}#{number}")));
                 let mut groups = names.map(|name| self.group(entry, target, matrix.clone(), selection, &name));
-                let is_free = |group: &Arc<Group>| tests.iter().all(|(test, _)| !takes(group, &test.name) || !taken.contains(&group.id_of(&test.name)));
+                let is_free = |group: &Arc<Group>| {
+                    tests.iter().all(|(test, _)| !takes(group, &test.name) || !taken.contains(&group.id_of(&test.name)))
+                };
                 let group = groups.find(is_free).expect("some number is free");
+                listed.extend(tests.iter().map(|(test, _)| [test.name.clone(), group.id_of(&test.name)]));
                 for (test, missing) in tests.iter().filter(|(test, _)| takes(&group, &test.name)) {
                     let mut job = self.job(&group, test.clone(), unmet.clone().or(missing.clone()));
                     job.hooks = members::resolve_hooks(entry, &targets, target, job.hooks, &mut self.warnings)?;
                     // A test may exist only under `cfg(loom)`, or only without it.
-                    let is_built_for = |engine: &Engine| job.flavors.contains(if *engine == Engine::Loom { &Flavor::Loom } else { &Flavor::Plain });
-                    if job.skip.is_some() || job.settings.engines.iter().any(is_built_for) || entry.origin.library().is_some() {
+                    let is_built_for = |engine: &Engine| {
+                        job.flavors.contains(if *engine == Engine::Loom { &Flavor::Loom } else { &Flavor::Plain })
+                    };
+                    if job.skip.is_some()
+                        || job.settings.engines.iter().any(is_built_for)
+                        || entry.origin.library().is_some()
+                    {
                         self.jobs.push(job);
                     }
                 }
             }
         }
-        if !selection.picks_targets() {
-            self.warnings.extend(warnings::of_includes(entry, &self.jobs[first_job..]));
+        if !selection.picks_targets() && selection.packages.is_empty() {
+            self.warnings.extend(warnings::of_source(entry, &listed));
         }
         Ok(())
     }
 
-    fn group(&self, entry: &SuiteSource, target: &Arc<Target>, matrix: BTreeMap<String, String>, selection: &Selection, name: &str) -> Arc<Group> {
+    fn group(
+        &self,
+        entry: &SuiteSource,
+        target: &Arc<Target>,
+        matrix: BTreeMap<String, String>,
+        selection: &Selection,
+        name: &str,
+    ) -> Arc<Group> {
         let suites = if selection.suites.is_empty() { Vec::new() } else { entry.suite.path.iter().cloned().collect() };
         Arc::new(Group {
             number: self.jobs.len(),
@@ -133,17 +186,25 @@ impl Plan {
     fn job(&self, group: &Arc<Group>, test: Listed, skip: Option<String>) -> Job {
         let (keys, id) = (&group.suite.keys, group.id_of(&test.name));
         let matches = |pattern: &crate::suite::values::Pattern| pattern.matches(&test.name) || pattern.matches(&id);
-        let (mut tuning, mut hooks) = (group.source.tuning().or(&keys.tuning()), group.source.hooks.clone().unwrap_or_default());
+        let (mut tuning, mut hooks) =
+            (group.source.tuning().or(&keys.tuning()), group.source.hooks.clone().unwrap_or_default());
         for entry in keys.overrides.iter().filter(|entry| matches(&entry.test)) {
             tuning = entry.tuning().or(&tuning);
             let mut stronger: Hooks = entry.hooks.clone().unwrap_or_default();
-            hooks.slots().into_iter().zip(stronger.slots()).for_each(|((_, own), (_, stronger))| *own = stronger.take().or(own.take()));
+            hooks
+                .slots()
+                .into_iter()
+                .zip(stronger.slots())
+                .for_each(|((_, own), (_, stronger))| *own = stronger.take().or(own.take()));
         }
         let skips: Vec<_> = keys.skip.iter().filter(|entry| matches(&entry.test)).collect();
         let listed = skips.iter().find(|entry| entry.with.is_none());
         let codes = group.origin.library().into_iter().flat_map(|library| &library.codes);
         Job {
-            settings: Settings::new(&self.effort.tuning().or(&tuning), self.effort.pairs.or(keys.pairs).unwrap_or(false)),
+            settings: Settings::new(
+                &self.effort.tuning().or(&tuning),
+                self.effort.pairs.or(keys.pairs).unwrap_or(false),
+            ),
             skip: listed.map(|entry| entry.reason.as_deref().unwrap_or("on the suite's skip list").to_owned()).or(skip),
             skipped_partners: skips.iter().filter_map(|entry| entry.with.clone()).collect(),
             xfails: keys.xfail.iter().filter(|entry| matches(&entry.test)).map(|entry| entry.0.clone()).collect(),
@@ -161,10 +222,13 @@ impl Plan {
 
     /// The indexes of the tests to run, and what `merge` needs to know of a shard.
     pub fn select(&self, filter: &Filter) -> (Vec<usize>, Option<Shard>) {
-        let mut selected: Vec<_> = (0..self.jobs.len()).filter(|index| filter.takes(&self.jobs[*index].name, &self.jobs[*index].id)).collect();
+        let mut selected: Vec<_> =
+            (0..self.jobs.len()).filter(|index| filter.takes(&self.jobs[*index].name, &self.jobs[*index].id)).collect();
         let shard = filter.partition.map(|partition| {
             let jobs = || selected.iter().map(|index| &self.jobs[*index]);
-            let asked: BTreeSet<_> = jobs().map(|job| format!("{} {:?} {:?} {:?}", job.id, job.settings, job.xfails, job.group.origin.describe())).collect();
+            let asked: BTreeSet<_> = jobs()
+                .map(|job| format!("{} {:?} {:?} {:?}", job.id, job.settings, job.xfails, job.group.origin.describe()))
+                .collect();
             Shard {
                 index: partition.index,
                 count: partition.count,
@@ -191,14 +255,21 @@ impl Plan {
             let Settings { engines, engines_are_named, pairs, .. } = &job.settings;
             // Footprints come from the `explore` build, whichever engine then uses them.
             let for_footprints = (engines.contains(&Engine::Threads) || *pairs).then_some((Engine::Explore, false));
-            let named = engines.iter().filter(|engine| engine.flavor().is_instrumented()).map(|engine| (*engine, *engines_are_named));
+            let named = engines
+                .iter()
+                .filter(|engine| engine.flavor().is_instrumented())
+                .map(|engine| (*engine, *engines_are_named));
             for (engine, is_required) in named.chain(for_footprints) {
                 *needs.entry((job.group.number, engine)).or_default() |= is_required;
             }
         }
         let origin_of = |group: usize| &self.jobs[group].group.origin;
         if let Some(error) = needs.iter().filter(|(_, is_required)| **is_required).find_map(|((group, engine), _)| {
-            Some(Error::Setup(format!("the {engine} engine cannot run on {}: {}", origin_of(*group).name(), obstacle(origin_of(*group), *engine)?)))
+            Some(Error::Setup(format!(
+                "the {engine} engine cannot run on {}: {}",
+                origin_of(*group).name(),
+                obstacle(origin_of(*group), *engine)?
+            )))
         }) {
             return Err(error);
         }
@@ -213,7 +284,9 @@ impl Plan {
                 None => obstacle(origin, engine).unwrap_or_default(),
                 Some(Ok(built)) => {
                     self.not_checked.extend(built.not_checked.clone());
-                    let Some(target) = built.targets.iter().find(|target| (&target.source, &target.name) == (&own.source, &own.name)) else {
+                    let Some(target) =
+                        built.targets.iter().find(|target| (&target.source, &target.name) == (&own.source, &own.name))
+                    else {
                         let what = format!("target {} of {} under {engine}", own.name, own.source);
                         self.not_checked.push(NotChecked::new(what, "cargo builds it for the host only"));
                         continue;
@@ -224,7 +297,10 @@ impl Plan {
                     continue;
                 }
             };
-            self.not_checked.push(NotChecked::new(format!("schedules and shared state of {} (the explore engine)", origin.name()), lacking));
+            self.not_checked.push(NotChecked::new(
+                format!("schedules and shared state of {} (the explore engine)", origin.name()),
+                lacking,
+            ));
         }
         instrumented.into_iter().for_each(|(number, target)| _ = self.jobs[number].group.instrumented.set(target));
         Ok(())
@@ -234,28 +310,37 @@ impl Plan {
 fn obstacle(origin: &Origin, engine: Engine) -> Option<String> {
     let is_prebuilt = origin.library().is_some_and(|library| library.path.is_some());
     let unseen = "its memory accesses cannot be seen, as it is prebuilt; list its `sources` to have it instrumented";
-    (is_prebuilt && engine.flavor().is_instrumented()).then(|| unseen.to_owned()).or_else(|| origin.toolchain.obstacle(engine))
+    (is_prebuilt && engine.flavor().is_instrumented())
+        .then(|| unseen.to_owned())
+        .or_else(|| origin.toolchain.obstacle(engine))
 }
 
 /// The builds whose tests can differ.
 fn listing_flavors(entry: &SuiteSource, effort: &Effort) -> impl Iterator<Item = Flavor> + use<> {
     let usual = entry.source.tuning().or(&entry.suite.keys.tuning());
-    let tunings: Vec<Tuning> = entry.suite.keys.overrides.iter().map(|entry| entry.tuning().or(&usual)).chain([usual.clone()]).collect();
-    let engines: Vec<Engine> = tunings.iter().flat_map(|tuning| Settings::new(&effort.tuning().or(tuning), false).engines).collect();
+    let tunings: Vec<Tuning> =
+        entry.suite.keys.overrides.iter().map(|entry| entry.tuning().or(&usual)).chain([usual.clone()]).collect();
+    let engines: Vec<Engine> =
+        tunings.iter().flat_map(|tuning| Settings::new(&effort.tuning().or(tuning), false).engines).collect();
     let is_library = entry.source.library.is_some();
     let plain = is_library || engines.iter().any(|engine| *engine != Engine::Loom);
-    [plain.then_some(Flavor::Plain), (!is_library && engines.contains(&Engine::Loom)).then_some(Flavor::Loom)].into_iter().flatten()
+    [plain.then_some(Flavor::Plain), (!is_library && engines.contains(&Engine::Loom)).then_some(Flavor::Loom)]
+        .into_iter()
+        .flatten()
 }
 
 fn takes(group: &Group, name: &str) -> bool {
     let Source { include, exclude, .. } = &group.source;
-    let matches = |pattern: &crate::suite::values::Pattern| pattern.matches(name) || pattern.matches(&group.id_of(name));
+    let matches =
+        |pattern: &crate::suite::values::Pattern| pattern.matches(name) || pattern.matches(&group.id_of(name));
     (include.is_empty() || include.iter().any(matches)) && !exclude.iter().any(matches)
 }
 
 fn combinations(source: &Source) -> Vec<BTreeMap<String, String>> {
     source.matrix.iter().fold(vec![BTreeMap::new()], |partial, (name, values)| {
-        let extend = |base: &BTreeMap<_, _>, value: &str| base.clone().into_iter().chain([(name.0.clone(), value.to_owned())]).collect();
+        let extend = |base: &BTreeMap<_, _>, value: &str| {
+            base.clone().into_iter().chain([(name.0.clone(), value.to_owned())]).collect()
+        };
         partial.iter().flat_map(|base| values.iter().map(move |value| extend(base, value))).collect()
     })
 }

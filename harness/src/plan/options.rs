@@ -61,12 +61,17 @@ impl Selection {
     }
 
     pub fn cargo_flags(&self) -> Vec<String> {
-        [("--locked", self.locked), ("--offline", self.offline)].iter().filter(|(_, on)| *on).map(|(flag, _)| flag.to_string()).collect()
+        [("--locked", self.locked), ("--offline", self.offline)]
+            .iter()
+            .filter(|(_, on)| *on)
+            .map(|(flag, _)| flag.to_string())
+            .collect()
     }
 
     /// The flags that select the same again, for another command.
     pub fn flags(&self) -> Vec<String> {
-        let short = |path: &PathBuf| if self.is_inherited { path.display().to_string() } else { crate::text::short_path(path) };
+        let short =
+            |path: &PathBuf| if self.is_inherited { path.display().to_string() } else { crate::text::short_path(path) };
         let valued = [
             ("--suite", self.suites.iter().map(short).collect()),
             ("--manifest-path", self.manifest_path.iter().map(short).collect()),
@@ -82,7 +87,8 @@ impl Selection {
             ("--no-default-features", self.no_default_features),
             ("--release", self.release),
         ];
-        let valued = valued.into_iter().flat_map(|(flag, values)| values.into_iter().flat_map(|value| [flag.to_owned(), value]));
+        let valued =
+            valued.into_iter().flat_map(|(flag, values)| values.into_iter().flat_map(|value| [flag.to_owned(), value]));
         valued.chain(switches.iter().filter(|(_, on)| *on).map(|(flag, _)| flag.to_string())).collect()
     }
 }
@@ -121,7 +127,8 @@ pub struct Effort {
 }
 
 fn positive_span(text: &str) -> Result<Span, String> {
-    text.parse().and_then(|span: Span| if span.0.is_zero() { Err("it must be more than zero".to_owned()) } else { Ok(span) })
+    text.parse()
+        .and_then(|span: Span| if span.0.is_zero() { Err("it must be more than zero".to_owned()) } else { Ok(span) })
 }
 
 impl Effort {
@@ -151,7 +158,11 @@ impl Seed {
 impl FromStr for Seed {
     type Err = &'static str;
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        if text == "random" { Ok(Self::Random) } else { text.parse().map(Self::Fixed).map_err(|_| "expected a whole number, or `random`") }
+        if text == "random" {
+            Ok(Self::Random)
+        } else {
+            text.parse().map(Self::Fixed).map_err(|_| "expected a whole number, or `random`")
+        }
     }
 }
 
@@ -174,7 +185,9 @@ pub struct Filter {
 impl Filter {
     /// Shards aside.
     pub fn takes(&self, name: &str, id: &str) -> bool {
-        let matches = |filter: &String| [name, id].iter().any(|text| if self.exact { text == filter } else { text.contains(filter) });
+        let matches = |filter: &String| {
+            [name, id].iter().any(|text| if self.exact { text == filter } else { text.contains(filter) })
+        };
         (self.filters.is_empty() || self.filters.iter().any(matches)) && !self.skips.iter().any(matches)
     }
 }
@@ -197,6 +210,8 @@ impl FromStr for Partition {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let numbers = text.split_once('/').and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
         let partition = numbers.map(|(index, count)| Self { index, count });
-        partition.filter(|partition| (1..=partition.count).contains(&partition.index)).ok_or("expected M/N, with M from 1 to N")
+        partition
+            .filter(|partition| (1..=partition.count).contains(&partition.index))
+            .ok_or("expected M/N, with M from 1 to N")
     }
 }

@@ -32,7 +32,11 @@ impl Origin {
                 OriginKind::Cargo { workspace, choice } => cargo::build(workspace, &self.toolchain, choice, flavor)?,
                 OriginKind::Library { library, folder } => library::build(library, folder, &self.toolchain, flavor)?,
             };
-            let work = if built.compiled == 0 { "up to date".to_owned() } else { format!("{} compiled", count(built.compiled, "unit")) };
+            let work = if built.compiled == 0 {
+                "up to date".to_owned()
+            } else {
+                format!("{} compiled", count(built.compiled, "unit"))
+            };
             status::say("Built", &format!("{what}, {} flavor: {work}", flavor.name()));
             Ok(built)
         })
@@ -49,7 +53,9 @@ impl Origin {
         match &self.kind {
             OriginKind::Cargo { choice, .. } => choice.describe(),
             OriginKind::Library { library, .. } if library.flags.is_empty() => self.name(),
-            OriginKind::Library { library, .. } => format!("{} ({})", self.name(), shell_command(library.flags.iter().map(|flag| &**flag))),
+            OriginKind::Library { library, .. } => {
+                format!("{} ({})", self.name(), shell_command(library.flags.iter().map(|flag| &**flag)))
+            }
         }
     }
 
@@ -90,7 +96,10 @@ impl<'a> Finder<'a> {
     /// The manifest that cargo would use here.
     pub fn manifest(&self) -> Result<Option<PathBuf>> {
         let Some(given) = &self.selection.manifest_path else { return Ok(nearest_manifest(Path::new("."))) };
-        given.canonicalize().map(Some).map_err(|error| Error::Usage(format!("--manifest-path {}: {error}", given.display())))
+        given
+            .canonicalize()
+            .map(Some)
+            .map_err(|error| Error::Usage(format!("--manifest-path {}: {error}", given.display())))
     }
 
     fn toolchain(&mut self, folder: &Path) -> Result<Toolchain> {
@@ -102,7 +111,8 @@ impl<'a> Finder<'a> {
 
     pub fn workspace(&mut self, manifest: &Path) -> Result<Workspace> {
         if !self.workspaces.contains_key(manifest) {
-            let workspace = Workspace::load(&self.toolchain(parent(manifest))?, manifest, &self.selection.cargo_flags())?;
+            let workspace =
+                Workspace::load(&self.toolchain(parent(manifest))?, manifest, &self.selection.cargo_flags())?;
             self.workspaces.insert(manifest.to_owned(), workspace);
         }
         Ok(self.workspaces[manifest].clone())
@@ -111,7 +121,9 @@ impl<'a> Finder<'a> {
     /// The packages that the flags pick. A name from outside the workspace may still be a suite's source.
     pub fn picked(&self, workspace: &Workspace) -> Vec<cargo::Package> {
         let Selection { packages, workspace: all, .. } = self.selection;
-        let picks = |package: &&cargo::Package| *all || if packages.is_empty() { package.is_default } else { packages.contains(&package.name) };
+        let picks = |package: &&cargo::Package| {
+            *all || if packages.is_empty() { package.is_default } else { packages.contains(&package.name) }
+        };
         workspace.packages.iter().filter(picks).cloned().collect()
     }
 
@@ -119,7 +131,8 @@ impl<'a> Finder<'a> {
         let mut sources = Vec::new();
         for (suite, own_packages) in self.suites()? {
             let suite = Arc::new(suite);
-            let written = if suite.keys.sources.is_empty() { vec![Source::default()] } else { suite.keys.sources.to_vec() };
+            let written =
+                if suite.keys.sources.is_empty() { vec![Source::default()] } else { suite.keys.sources.to_vec() };
             for (index, source) in written.into_iter().enumerate() {
                 let Some(origin) = self.origin(&suite, index, &source, own_packages.as_deref())? else { continue };
                 let origin = Arc::clone(self.origins.entry(format!("{origin:?}")).or_insert_with(|| Arc::new(origin)));
@@ -129,14 +142,18 @@ impl<'a> Finder<'a> {
         let packages = || self.workspaces.values().flat_map(|workspace| &workspace.packages);
         let known_packages = packages().map(|package| &package.name).collect();
         let known_targets = packages().flat_map(|package| &package.test_targets).collect();
-        must_be_among("package", self.selection.packages.iter().map(String::as_str), known_packages).map_err(Error::Usage)?;
-        must_be_among("test target", self.selection.tests.iter().map(String::as_str), known_targets).map_err(Error::Usage)?;
+        must_be_among("package", self.selection.packages.iter().map(String::as_str), known_packages)
+            .map_err(Error::Usage)?;
+        must_be_among("test target", self.selection.tests.iter().map(String::as_str), known_targets)
+            .map_err(Error::Usage)?;
         Ok(sources)
     }
 
     /// Each suite, with the packages whose own it is.
     fn suites(&mut self) -> Result<Vec<(Suite, Option<Vec<String>>)>> {
-        let read = |files: Vec<PathBuf>, own: Option<Vec<String>>| files.into_iter().map(move |file| Ok((Suite::read(&file)?, own.clone())));
+        let read = |files: Vec<PathBuf>, own: Option<Vec<String>>| {
+            files.into_iter().map(move |file| Ok((Suite::read(&file)?, own.clone())))
+        };
         if !self.selection.suites.is_empty() {
             let expand = |path: &PathBuf| if path.is_dir() { suite::files_in(path) } else { Ok(vec![path.clone()]) };
             let mut files = self.selection.suites.iter().map(expand).collect::<Result<Vec<_>>>()?.concat();
@@ -145,7 +162,12 @@ impl<'a> Finder<'a> {
         }
         let Some(manifest) = self.manifest()? else {
             let files = suite::files_in(Path::new("suites"))?;
-            let nothing = || Error::Usage("there is no Cargo.toml here or above, and no suites/*.yaml; pass --manifest-path or --suite".to_owned());
+            let nothing = || {
+                Error::Usage(
+                    "there is no Cargo.toml here or above, and no suites/*.yaml; pass --manifest-path or --suite"
+                        .to_owned(),
+                )
+            };
             return if files.is_empty() { Err(nothing()) } else { read(files, None).collect() };
         };
         let workspace = self.workspace(&manifest)?;
@@ -168,28 +190,52 @@ impl<'a> Finder<'a> {
     }
 
     /// None if the flags leave the source out.
-    fn origin(&mut self, suite: &Suite, index: usize, source: &Source, own_packages: Option<&[String]>) -> Result<Option<Origin>> {
+    fn origin(
+        &mut self,
+        suite: &Suite,
+        index: usize,
+        source: &Source,
+        own_packages: Option<&[String]>,
+    ) -> Result<Option<Origin>> {
         let selection = self.selection;
         if let Some(library) = &source.library {
             let folder = suite.folder().canonicalize().unwrap_or_else(|_| suite.folder().to_owned());
             let toolchain = self.toolchain(&folder)?;
             let is_left_out = selection.picks_targets() || !selection.packages.is_empty();
-            return Ok((!is_left_out).then(|| Origin { toolchain, kind: OriginKind::Library { library: Box::new(library.clone()), folder } }));
+            return Ok((!is_left_out).then(|| Origin {
+                toolchain,
+                kind: OriginKind::Library { library: Box::new(library.clone()), folder },
+            }));
         }
         let written = source.cargo.clone().unwrap_or_default();
-        let fault = |message: &str| suite.error_at(&format!("sources.{index}.cargo"), message);
+        let fault = |key: &str, message: &str| suite.error_at(&format!("sources.{index}.cargo.{key}"), message);
         let manifest = match &written.manifest {
-            Some(path) => suite.folder().join(path).canonicalize().ok().map(|path| if path.is_dir() { path.join("Cargo.toml") } else { path }),
+            Some(path) => suite
+                .folder()
+                .join(path)
+                .canonicalize()
+                .ok()
+                .map(|path| if path.is_dir() { path.join("Cargo.toml") } else { path }),
             None => self.own_manifest(suite)?,
         };
-        let manifest = manifest.ok_or_else(|| fault("there is no Cargo.toml for this source; name one with `cargo: { manifest: PATH }`"))?;
+        let manifest = manifest.ok_or_else(|| {
+            fault("manifest", "there is no Cargo.toml for this source; name one with `cargo: { manifest: PATH }`")
+        })?;
         let workspace = self.workspace(&manifest)?;
-        let names = |pick: &dyn Fn(&cargo::Package) -> bool| workspace.packages.iter().filter(|package| pick(package)).map(|package| package.name.clone()).collect::<Vec<_>>();
+        let names = |pick: &dyn Fn(&cargo::Package) -> bool| {
+            workspace
+                .packages
+                .iter()
+                .filter(|package| pick(package))
+                .map(|package| package.name.clone())
+                .collect::<Vec<_>>()
+        };
         let members = names(&|_| true);
         let targets = workspace.packages.iter().flat_map(|package| &package.test_targets).collect();
         must_be_among("package", written.package.iter().map(|name| &**name), members.iter().collect())
-            .and(must_be_among("test target", written.test.iter().map(|name| &**name), targets))
-            .map_err(|message| fault(&message))?;
+            .map_err(|message| fault("package", &message))?;
+        must_be_among("test target", written.test.iter().map(|name| &**name), targets)
+            .map_err(|message| fault("test", &message))?;
         let mut packages = match own_packages {
             _ if written.workspace => members,
             _ if !written.package.is_empty() => written.package.iter().map(|name| name.0.clone()).collect(),
@@ -201,31 +247,54 @@ impl<'a> Finder<'a> {
         let choice = self.choice(&workspace, &written, manifest, packages);
         let toolchain = self.toolchain(parent(&choice.manifest))?;
         let has_no_target = selection.picks_targets() && choice.takes_every_target();
-        Ok((!choice.packages.is_empty() && !has_no_target).then_some(Origin { toolchain, kind: OriginKind::Cargo { workspace, choice } }))
+        Ok((!choice.packages.is_empty() && !has_no_target)
+            .then_some(Origin { toolchain, kind: OriginKind::Cargo { workspace, choice } }))
     }
 
     /// A suite that lies in another project than the working directory is that project's.
     fn own_manifest(&self, suite: &Suite) -> Result<Option<PathBuf>> {
         let (here, beside_suite) = (self.manifest()?, nearest_manifest(suite.folder()));
         let is_elsewhere = |manifest: &PathBuf| {
-            self.selection.manifest_path.is_none() && !self.selection.suites.is_empty() && !here.as_ref().is_some_and(|here| here.starts_with(parent(manifest)))
+            self.selection.manifest_path.is_none()
+                && !self.selection.suites.is_empty()
+                && !here.as_ref().is_some_and(|here| here.starts_with(parent(manifest)))
         };
         Ok(beside_suite.filter(is_elsewhere).or(here))
     }
 
-    fn choice(&self, workspace: &Workspace, written: &suite::Cargo, manifest: PathBuf, packages: Vec<String>) -> Choice {
+    fn choice(
+        &self,
+        workspace: &Workspace,
+        written: &suite::Cargo,
+        manifest: PathBuf,
+        packages: Vec<String>,
+    ) -> Choice {
         let selection = self.selection;
         let chosen = || workspace.packages.iter().filter(|package| packages.contains(&package.name));
-        let is_outer_package = packages.len() == 1 && chosen().all(|package| Some(&package.manifest) == selection.manifest_path.as_ref());
+        let is_outer_package =
+            packages.len() == 1 && chosen().all(|package| Some(&package.manifest) == selection.manifest_path.as_ref());
         let flags_apply = !selection.is_inherited || is_outer_package;
-        let profile = |release: bool, name: Option<&str>| name.map(str::to_owned).or(release.then(|| "release".to_owned()));
-        let features = written.features.iter().map(|feature| &**feature).chain(selection.features.iter().map(String::as_str).filter(|_| flags_apply));
-        let features: std::collections::BTreeSet<_> = features.flat_map(|list| list.split([',', ' '])).filter(|name| !name.is_empty()).collect();
+        let profile =
+            |release: bool, name: Option<&str>| name.map(str::to_owned).or(release.then(|| "release".to_owned()));
+        let features = written
+            .features
+            .iter()
+            .map(|feature| &**feature)
+            .chain(selection.features.iter().map(String::as_str).filter(|_| flags_apply));
+        let features: std::collections::BTreeSet<_> =
+            features.flat_map(|list| list.split([',', ' '])).filter(|name| !name.is_empty()).collect();
         let (mut lib, mut tests) = (written.lib, written.test.iter().map(|name| name.0.clone()).collect::<Vec<_>>());
         if selection.picks_targets() {
             let takes_all = !lib && tests.is_empty();
-            let exists = |name: &&String| if takes_all { chosen().any(|package| package.test_targets.contains(name)) } else { tests.contains(name) };
-            (lib, tests) = (selection.lib && (takes_all || lib), selection.tests.iter().filter(exists).cloned().collect());
+            let exists = |name: &&String| {
+                if takes_all {
+                    chosen().any(|package| package.test_targets.contains(name))
+                } else {
+                    tests.contains(name)
+                }
+            };
+            (lib, tests) =
+                (selection.lib && (takes_all || lib), selection.tests.iter().filter(exists).cloned().collect());
         }
         Choice {
             features: features.into_iter().map(String::from).collect(),

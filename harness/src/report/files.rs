@@ -53,7 +53,8 @@ pub fn tell_github(report: &Report) -> Result<()> {
     super::status::to_stdout(&github::annotations(report));
     let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY") else { return Ok(()) };
     let file = std::fs::File::options().create(true).append(true).open(&path);
-    file.and_then(|mut file| file.write_all(github::step_summary(report).as_bytes())).cannot(format_args!("write {}", path.display()))
+    file.and_then(|mut file| file.write_all(github::step_summary(report).as_bytes()))
+        .cannot(format_args!("write {}", path.display()))
 }
 
 /// The file has its old content or all of the new, whatever happens meanwhile.

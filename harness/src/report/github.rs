@@ -22,12 +22,24 @@ pub fn annotations(report: &Report) -> String {
 }
 
 fn annotation(test: &TestResult) -> String {
-    let checkout = std::env::var_os("GITHUB_WORKSPACE").map(PathBuf::from).or_else(|| std::env::current_dir().ok()).unwrap_or_default();
-    let in_checkout = |file: &str| Some(std::path::absolute(Path::new(file)).ok()?.strip_prefix(&checkout).ok()?.display().to_string());
+    let checkout = std::env::var_os("GITHUB_WORKSPACE")
+        .map(PathBuf::from)
+        .or_else(|| std::env::current_dir().ok())
+        .unwrap_or_default();
+    let in_checkout = |file: &str| {
+        Some(std::path::absolute(Path::new(file)).ok()?.strip_prefix(&checkout).ok()?.display().to_string())
+    };
     // A line in a dependency cannot be annotated, so the nearest one of the project's is.
     let frames = test.findings.iter().flat_map(|finding| &finding.stacks).flat_map(|stack| &stack.frames);
-    let lines = test.findings.iter().map(|finding| &finding.location).chain(frames.map(|frame| &frame.location)).chain([&test.location]);
-    let place = lines.flatten().find_map(|at| Some(format!("file={},line={},", escape_property(&in_checkout(&at.file)?), at.line)));
+    let lines = test
+        .findings
+        .iter()
+        .map(|finding| &finding.location)
+        .chain(frames.map(|frame| &frame.location))
+        .chain([&test.location]);
+    let place = lines
+        .flatten()
+        .find_map(|at| Some(format!("file={},line={},", escape_property(&in_checkout(&at.file)?), at.line)));
     let details: String = terminal::plain(&terminal::details(test)).chars().take(4000).collect();
     let title = escape_property(&format!("{}: {}", test.verdict, test.name));
     format!("::error {}title={title}::{}\n", place.unwrap_or_default(), escape_data(details.trim_end()))
@@ -47,11 +59,17 @@ pub fn step_summary(report: &Report) -> String {
     };
     let failures = report.tests.iter().filter(|test| test.fails_gate).map(|test| {
         // An indented block has no closing mark that its text could forge.
-        let block: String = terminal::plain(&terminal::details(test)).lines().map(|line| format!("    {line}\n")).collect();
+        let block: String =
+            terminal::plain(&terminal::details(test)).lines().map(|line| format!("    {line}\n")).collect();
         format!("\n### {}: {}\n\n{block}\n", test.verdict, literal(&test.id))
     });
     let not_checked = report.not_checked.iter().map(|item| format!("Not checked: {}: {}", item.what, item.reason));
-    let remarks = report.coverage().into_iter().chain(report.all_warnings()).chain(not_checked).map(|line| format!("- {}\n", literal(&line)));
+    let remarks = report
+        .coverage()
+        .into_iter()
+        .chain(report.all_warnings())
+        .chain(not_checked)
+        .map(|line| format!("- {}\n", literal(&line)));
     let mut summary = format!("## racehorse: {gate}\n\n{}\n\n", report.tally());
     for part in failures.chain(["\n---\n\n".to_owned()]).chain(remarks) {
         if summary.len() + part.len() > MOST_SUMMARY_BYTES {

@@ -63,7 +63,13 @@ fn remarks(title: &str, lines: Vec<String>) -> Markup {
 }
 
 fn test_entry(test: &TestResult, is_among_few: bool) -> Markup {
-    let class = if test.fails_gate { "bad" } else if test.verdict == Verdict::Pass { "good" } else { "odd" };
+    let class = if test.fails_gate {
+        "bad"
+    } else if test.verdict == Verdict::Pass {
+        "good"
+    } else {
+        "odd"
+    };
     html! {
         details.test open[test.fails_gate && is_among_few] {
             summary { b class=(class) { (test.verdict) } " " code { (one_line(&test.id)) } " " span.dim { (one_line(&test.headline())) } }

@@ -16,7 +16,9 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     }
     let mut junit = quick_junit::Report::new("racehorse");
     junit.add_test_suites(suites.into_values());
-    junit.serialize(out).map_err(io::Error::other)
+    // Jenkins's schema has no count of skipped tests on the root element.
+    let on_the_root = format!(" skipped=\"{}\"", junit.skipped);
+    out.write_all(junit.to_string().map_err(io::Error::other)?.replacen(&on_the_root, "", 1).as_bytes())
 }
 
 fn case(test: &TestResult, suite: &str) -> TestCase {
@@ -32,7 +34,10 @@ fn case(test: &TestResult, suite: &str) -> TestCase {
         status.set_type(test.verdict.to_string()).set_description(&*details);
     }
     // The id without its suite: the name, and any matrix values.
-    let mut case = TestCase::new(one_line(test.id.strip_prefix(suite).and_then(|rest| rest.strip_prefix('/')).unwrap_or(&test.id)), status);
+    let mut case = TestCase::new(
+        one_line(test.id.strip_prefix(suite).and_then(|rest| rest.strip_prefix('/')).unwrap_or(&test.id)),
+        status,
+    );
     case.set_classname(suite).set_time(Duration::try_from_secs_f64(test.seconds).unwrap_or_default());
     if !test.fails_gate && !matches!(test.verdict, Verdict::Pass | Verdict::Skipped) {
         case.set_system_out(details);

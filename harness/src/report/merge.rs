@@ -8,7 +8,10 @@ pub fn read(path: &Path) -> Result<Report> {
     let fault = |message: String| Error::Usage(format!("{}: {message}", path.display()));
     let bytes = std::fs::read(path).map_err(|error| fault(error.to_string()))?;
     let report: Report = serde_json::from_slice(&bytes).map_err(|error| {
-        fault(format!("{} ({error})", if error.is_eof() { "the report is cut off" } else { "this is not a racehorse report" }))
+        fault(format!(
+            "{} ({error})",
+            if error.is_eof() { "the report is cut off" } else { "this is not a racehorse report" }
+        ))
     })?;
     match report.version {
         VERSION => Ok(report),
@@ -23,21 +26,38 @@ pub fn merge(mut reports: Vec<(PathBuf, Report)>) -> Result<Report> {
     let mut shards: Vec<(&Path, &Shard)> = Vec::new();
     for (path, report) in &reports {
         let fault = |message: String| Err(Error::Usage(format!("{} {message}", path.display())));
-        let Some(shard) = &report.shard else { return fault("is no shard: it was made without --partition".to_owned()) };
+        let Some(shard) = &report.shard else {
+            return fault("is no shard: it was made without --partition".to_owned());
+        };
         let (first_path, first) = shards.first().copied().unwrap_or((path, shard));
-        let differences = [("number of shards", shard.count != first.count), ("set of tests", shard.ids != first.ids), ("settings", shard.settings != first.settings)];
+        let differences = [
+            ("number of shards", shard.count != first.count),
+            ("set of tests", shard.ids != first.ids),
+            ("settings", shard.settings != first.settings),
+        ];
         if let Some((what, _)) = differences.iter().find(|(_, differs)| *differs) {
             return fault(format!("is from another run than {}: they differ in their {what}", first_path.display()));
         } else if let Some((twin, _)) = shards.iter().find(|(_, other)| other.index == shard.index) {
-            return fault(format!("repeats shard {}/{}, which {} already is", shard.index, shard.count, twin.display()));
+            return fault(format!(
+                "repeats shard {}/{}, which {} already is",
+                shard.index,
+                shard.count,
+                twin.display()
+            ));
         }
         shards.push((path, shard));
     }
-    let Some((_, expected)) = shards.first().copied() else { return Err(Error::Usage("no report was given".to_owned())) };
+    let Some((_, expected)) = shards.first().copied() else {
+        return Err(Error::Usage("no report was given".to_owned()));
+    };
     if let Some(missing) = (1..=expected.count).find(|index| shards.iter().all(|(_, shard)| shard.index != *index)) {
         return Err(Error::Usage(format!("shard {missing}/{} is missing", expected.count)));
-    } else if Shard::digest_of_ids(reports.iter().flat_map(|(_, report)| &report.tests).map(|test| &*test.id)) != expected.ids {
-        return Err(Error::Usage("the shards do not hold each of the run's tests once; a report was cut or edited".to_owned()));
+    } else if Shard::digest_of_ids(reports.iter().flat_map(|(_, report)| &report.tests).map(|test| &*test.id))
+        != expected.ids
+    {
+        return Err(Error::Usage(
+            "the shards do not hold each of the run's tests once; a report was cut or edited".to_owned(),
+        ));
     }
     let mut whole = Report { version: VERSION, seed: reports[0].1.seed, ..Report::default() };
     reports.into_iter().for_each(|(_, report)| whole.absorb(report));
@@ -53,7 +73,11 @@ impl Report {
         self.not_checked.extend(other.not_checked);
         self.warnings.extend(other.warnings);
         for used in other.suppressions {
-            match self.suppressions.iter_mut().find(|known| (&known.suite, &known.pattern) == (&used.suite, &used.pattern)) {
+            match self
+                .suppressions
+                .iter_mut()
+                .find(|known| (&known.suite, &known.pattern) == (&used.suite, &used.pattern))
+            {
                 Some(known) => known.hits += used.hits,
                 None => self.suppressions.push(used),
             }
@@ -78,8 +102,18 @@ mod tests {
     fn shards(ids: &BTreeSet<String>, count: u32) -> Vec<(PathBuf, Report)> {
         let report = |index| {
             let own = ids.iter().filter(|id| Partition { index, count }.takes(id));
-            let shard = Shard { index, count, ids: Shard::digest_of_ids(ids.iter().map(String::as_str)), settings: String::new(), has_work: true };
-            Report { tests: own.map(|id| TestResult { id: id.clone(), ..TestResult::default() }).collect(), shard: Some(shard), ..Report::default() }
+            let shard = Shard {
+                index,
+                count,
+                ids: Shard::digest_of_ids(ids.iter().map(String::as_str)),
+                settings: String::new(),
+                has_work: true,
+            };
+            Report {
+                tests: own.map(|id| TestResult { id: id.clone(), ..TestResult::default() }).collect(),
+                shard: Some(shard),
+                ..Report::default()
+            }
         };
         (1..=count).map(|index| (PathBuf::from(format!("{index}.json")), report(index))).collect()
     }

@@ -324,7 +324,8 @@ impl Report {
 
     /// Such as `12 tests: 1 race, 11 pass`.
     pub fn tally(&self) -> String {
-        let counts: Vec<_> = self.by_verdict().iter().map(|(verdict, tests)| format!("{} {verdict}", tests.len())).collect();
+        let counts: Vec<_> =
+            self.by_verdict().iter().map(|(verdict, tests)| format!("{} {verdict}", tests.len())).collect();
         count(self.tests.len(), "test") + if counts.is_empty() { "" } else { ": " } + &counts.join(", ")
     }
 
@@ -334,15 +335,24 @@ impl Report {
         let sharing = seen.iter().filter(|shares| **shares).count();
         let pairs: Vec<Pairs> = self.tests.iter().filter_map(|test| test.pairs).collect();
         let sum = |field: fn(&Pairs) -> u64| pairs.iter().map(field).sum::<u64>().div_ceil(2);
-        let cut_short = self.tests.iter().filter(|test| !test.fails_gate && test.engines.iter().any(|engine| !engine.complete)).count();
+        let cut_short = self
+            .tests
+            .iter()
+            .filter(|test| !test.fails_gate && test.engines.iter().any(|engine| !engine.complete))
+            .count();
         let lines = [
-            (!seen.is_empty()).then(|| format!("{sharing} of {} touched shared state or started a thread", count(seen.len(), "test"))),
-            (!pairs.is_empty()).then(|| format!("{} run, {} not tried", count(sum(|pairs| pairs.tried), "pair"), sum(|pairs| pairs.untried))),
+            (!seen.is_empty()).then(|| {
+                format!("{sharing} of {} touched shared state or started a thread", count(seen.len(), "test"))
+            }),
+            (!pairs.is_empty()).then(|| {
+                format!("{} run, {} not tried", count(sum(|pairs| pairs.tried), "pair"), sum(|pairs| pairs.untried))
+            }),
             (cut_short > 0).then(|| format!("the search of {} ended at a budget or limit", count(cut_short, "test"))),
             self.shard.as_ref().map(|shard| format!("this is shard {} of {}", shard.index, shard.count)),
         ];
         let suppressions = self.suppressions.iter().filter(|used| used.hits > 0);
-        let suppressions = suppressions.map(|used| format!("the suppression `{}` hid {}", used.pattern, count(used.hits, "report")));
+        let suppressions =
+            suppressions.map(|used| format!("the suppression `{}` hid {}", used.pattern, count(used.hits, "report")));
         lines.into_iter().flatten().chain(suppressions).collect()
     }
 

@@ -22,15 +22,32 @@ fn style_of(test: &TestResult) -> Style {
 
 /// How much was tried, such as `412 runs; threads 2 rounds, explore 9 rounds`.
 pub fn effort(test: &TestResult) -> String {
-    let engines = test.engines.iter().map(|engine| format!("{} {}{}", engine.name, count(engine.rounds, "round"), if engine.complete { "" } else { " (cut short)" }));
+    let engines = test.engines.iter().map(|engine| {
+        format!(
+            "{} {}{}",
+            engine.name,
+            count(engine.rounds, "round"),
+            if engine.complete { "" } else { " (cut short)" }
+        )
+    });
     std::iter::once(count(test.runs, "run")).chain(engines).collect::<Vec<_>>().join(", ")
 }
 
 pub fn line(test: &TestResult) -> String {
     let (style, headline) = (style_of(test), test.headline());
     let about = if headline.is_empty() { effort(test) } else { one_line(&headline).chars().take(160).collect() };
-    let notes: String = test.notes.iter().filter(|_| !test.fails_gate).map(|note| format!("{:>12} {}\n", "note", one_line(note))).collect();
-    format!("{style}{:>12}{style:#} {} {DIM}[{:.2}s]{DIM:#} {about}\n{notes}", test.verdict, one_line(&test.id), test.seconds)
+    let notes: String = test
+        .notes
+        .iter()
+        .filter(|_| !test.fails_gate)
+        .map(|note| format!("{:>12} {}\n", "note", one_line(note)))
+        .collect();
+    format!(
+        "{style}{:>12}{style:#} {} {DIM}[{:.2}s]{DIM:#} {about}\n{notes}",
+        test.verdict,
+        one_line(&test.id),
+        test.seconds
+    )
 }
 
 fn quoted(text: &str) -> String {
@@ -43,7 +60,8 @@ fn labelled(label: &str, text: &str) -> String {
 
 pub fn details(test: &TestResult) -> String {
     let style = style_of(test);
-    let mut text = format!("{style}{}{style:#}: {BOLD}{}{BOLD:#} ({})\n", test.verdict, one_line(&test.id), effort(test));
+    let mut text =
+        format!("{style}{}{style:#}: {BOLD}{}{BOLD:#} ({})\n", test.verdict, one_line(&test.id), effort(test));
     text.extend(test.reason.as_deref().map(quoted));
     text.extend(test.notes.iter().map(|note| labelled("note", note)));
     // Another engine's sight of the same failure adds only its count.
@@ -65,7 +83,13 @@ pub fn details(test: &TestResult) -> String {
 fn heading(finding: &Finding) -> String {
     let at = finding.location.as_ref().map(|location| format!(" at {location}")).unwrap_or_default();
     let with = finding.with.as_ref().map(|other| format!(" with {other}")).unwrap_or_default();
-    format!("\n  {BOLD}{}{}{BOLD:#} ({}, {})\n", finding.kind, one_line(&(at + &with)), finding.engine, count(finding.count, "time"))
+    format!(
+        "\n  {BOLD}{}{}{BOLD:#} ({}, {})\n",
+        finding.kind,
+        one_line(&(at + &with)),
+        finding.engine,
+        count(finding.count, "time")
+    )
 }
 
 pub fn places(verb: &str, locations: &BTreeSet<Location>) -> String {
@@ -74,7 +98,13 @@ pub fn places(verb: &str, locations: &BTreeSet<Location>) -> String {
 }
 
 pub fn shared_label(finding: &Finding) -> &'static str {
-    if finding.on_repeat { "left behind" } else if finding.conflict { "conflict over" } else { "shared" }
+    if finding.on_repeat {
+        "left behind"
+    } else if finding.conflict {
+        "conflict over"
+    } else {
+        "shared"
+    }
 }
 
 pub fn shared_text(shared: &super::Shared) -> String {
@@ -89,17 +119,22 @@ fn evidence(finding: &Finding) -> String {
     for stack in &finding.stacks {
         text += &labelled("stack", &stack.title);
         for frame in &stack.frames {
-            let at = frame.location.as_ref().map(|location| format!(" {DIM}at {}{DIM:#}", one_line(&location.to_string())));
+            let at =
+                frame.location.as_ref().map(|location| format!(" {DIM}at {}{DIM:#}", one_line(&location.to_string())));
             text += &format!("      in {}{}\n", one_line(&frame.function), at.unwrap_or_default());
         }
     }
     let lines: Vec<_> = finding.output.trim().lines().map(|line| line.chars().take(400).collect::<String>()).collect();
     if !lines.is_empty() {
         let left_out = lines.len().saturating_sub(MOST_OUTPUT_LINES);
-        text += &labelled("output", &if left_out > 0 { format!("the last {MOST_OUTPUT_LINES} lines") } else { count(lines.len(), "line") });
+        text += &labelled(
+            "output",
+            &if left_out > 0 { format!("the last {MOST_OUTPUT_LINES} lines") } else { count(lines.len(), "line") },
+        );
         text += &quoted(&lines[left_out..].join("\n"));
     }
-    let hints = [("fix", &finding.advice), ("or accept it under xfail", &finding.suite_entry), ("replay", &finding.command)];
+    let hints =
+        [("fix", &finding.advice), ("or accept it under xfail", &finding.suite_entry), ("replay", &finding.command)];
     text + &hints.iter().filter_map(|(label, hint)| Some(labelled(label, hint.as_ref()?))).collect::<String>()
 }
 
@@ -109,38 +144,65 @@ pub fn shape(schedule: &Interleaving) -> String {
 
 fn table(schedule: &Interleaving) -> String {
     let cells = |step: &super::Move| {
-        [&step.thread, &step.location.as_ref().map(Location::to_string).unwrap_or_default(), &step.operation].map(|cell| one_line(cell))
+        [&step.thread, &step.location.as_ref().map(Location::to_string).unwrap_or_default(), &step.operation]
+            .map(|cell| one_line(cell))
     };
     let rows: Vec<_> = schedule.steps.iter().map(cells).collect();
-    let [threads, lines, operations] = [0, 1, 2].map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let [threads, lines, operations] =
+        [0, 1, 2].map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
     let rows = rows.iter().zip(&schedule.steps).map(|([thread, line, operation], step)| {
         let style = if step.held { AnsiColor::Yellow.on_default() } else { Style::new() };
-        format!("      {style}{thread:threads$}  {line:lines$}  {operation:operations$}{style:#}  {DIM}{}{DIM:#}\n", one_line(&step.source))
+        format!(
+            "      {style}{thread:threads$}  {line:lines$}  {operation:operations$}{style:#}  {DIM}{}{DIM:#}\n",
+            one_line(&step.source)
+        )
     });
     labelled("schedule", &shape(schedule)) + &rows.collect::<String>()
 }
 
 fn list(label: &str, style: Style, lines: &[String]) -> String {
-    let more = lines.len().checked_sub(MOST_LIST_LINES).filter(|more| *more > 0).map(|more| format!("and {more} more, which --json shows"));
-    lines.iter().take(MOST_LIST_LINES).chain(&more).map(|line| format!("{style}{label:>12}{style:#} {}\n", one_line(line))).collect()
+    let more = lines
+        .len()
+        .checked_sub(MOST_LIST_LINES)
+        .filter(|more| *more > 0)
+        .map(|more| format!("and {more} more, which --json shows"));
+    lines
+        .iter()
+        .take(MOST_LIST_LINES)
+        .chain(&more)
+        .map(|line| format!("{style}{label:>12}{style:#} {}\n", one_line(line)))
+        .collect()
 }
 
 pub fn summary(report: &Report) -> String {
-    let (green, yellow, red) = [AnsiColor::Green, AnsiColor::Yellow, AnsiColor::Red].map(|color| color.on_default().bold()).into();
-    let not_checked: Vec<_> = report.not_checked.iter().map(|item| format!("{}: {}", item.what, crate::text::first_line(&item.reason))).collect();
+    let (green, yellow, red) =
+        [AnsiColor::Green, AnsiColor::Yellow, AnsiColor::Red].map(|color| color.on_default().bold()).into();
+    let not_checked: Vec<_> = report
+        .not_checked
+        .iter()
+        .map(|item| format!("{}: {}", item.what, crate::text::first_line(&item.reason)))
+        .collect();
     let (style, word) = match report.gate() {
         Gate::Passed => (green, "gate passed"),
         Gate::Failed => (red, "gate failed"),
         Gate::NothingChecked => (yellow, "nothing was checked"),
     };
     let closing = format!("{}; {} not checked; seed {}", report.tally(), not_checked.len(), report.seed);
-    let lists = [list("warning", yellow, &report.all_warnings()), list("not checked", yellow, &not_checked), list("coverage", BOLD, &report.coverage())];
+    let lists = [
+        list("warning", yellow, &report.all_warnings()),
+        list("not checked", yellow, &not_checked),
+        list("coverage", BOLD, &report.coverage()),
+    ];
     format!("\n{}{style}{:>12}{style:#} {closing}: {style}{word}{style:#}\n", lists.concat(), "Summary")
 }
 
 /// The tests that a reader has to act on, or would wonder about.
 pub fn failures(report: &Report) -> String {
-    let is_explained = |test: &&TestResult| test.verdict == Verdict::Unrepeatable || test.fails_gate && (!test.findings.is_empty() || test.reason.as_ref().is_some_and(|reason| reason.contains('\n')));
+    let is_explained = |test: &&TestResult| {
+        test.verdict == Verdict::Unrepeatable
+            || test.fails_gate
+                && (!test.findings.is_empty() || test.reason.as_ref().is_some_and(|reason| reason.contains('\n')))
+    };
     report.tests.iter().filter(is_explained).map(|test| format!("\n{}", details(test))).collect()
 }
 

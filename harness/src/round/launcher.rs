@@ -49,7 +49,9 @@ impl SharedBoard {
         file.set_len(size_of::<Board>() as u64)?;
         let access = libc::PROT_READ | libc::PROT_WRITE;
         // SAFETY: a new mapping of a file of that size.
-        match unsafe { libc::mmap(std::ptr::null_mut(), size_of::<Board>(), access, libc::MAP_SHARED, file.as_raw_fd(), 0) } {
+        match unsafe {
+            libc::mmap(std::ptr::null_mut(), size_of::<Board>(), access, libc::MAP_SHARED, file.as_raw_fd(), 0)
+        } {
             libc::MAP_FAILED => Err(io::Error::last_os_error()),
             mapping => Ok(Self { file, mapping: mapping.cast() }),
         }
@@ -104,12 +106,15 @@ impl Launcher {
     pub fn start(binary: &Binary) -> io::Result<(Self, Log)> {
         let (board, scratch) = (SharedBoard::new()?, tempfile::Builder::new().prefix("racehorse-").tempdir()?);
         let ((control, theirs), (output, printing)) = (UnixStream::pair()?, io::pipe()?);
+        // SAFETY: the descriptor is open. A refusal only leaves the pipe at its usual size.
+        unsafe { libc::fcntl(output.as_raw_fd(), libc::F_SETPIPE_SZ, 256 << 10) };
         let mut command = command(binary, &board, scratch.path(), &[]);
         // In a group of its own, Ctrl-C does not reach it, and cannot be taken for a crash.
         command.stdin(OwnedFd::from(theirs)).stdout(printing.try_clone()?).stderr(printing).process_group(0);
         let process = command.spawn()?;
         drop(command);
-        let mut launcher = Self { process, control, output, board, binary: binary.clone(), scratch, rounds: 0, is_spent: false };
+        let mut launcher =
+            Self { process, control, output, board, binary: binary.clone(), scratch, rounds: 0, is_spent: false };
         let (mut printed, start) = (Output::default(), Instant::now());
         while !watch::await_reply(&mut launcher, &mut printed, Duration::from_millis(100))? {
             if start.elapsed() > START_TIMEOUT || crate::interrupt::reason().is_some() {
@@ -130,9 +135,13 @@ impl Launcher {
             unsafe { libc::kill(-round, libc::SIGKILL) };
         }
         watch::drain(self, &mut printed);
-        let fault = log.events().find_map(|event| if let Event::Fault { message } = event { Some(message.to_owned()) } else { None });
+        let fault = log
+            .events()
+            .find_map(|event| if let Event::Fault { message } = event { Some(message.to_owned()) } else { None });
         let said = printed.text() + &tsan::take_log(&self.binary, self.scratch.path());
-        io::Error::other(fault.unwrap_or_else(|| format!("the process that starts rounds ended ({status})\n{said}").trim_end().to_owned()))
+        io::Error::other(fault.unwrap_or_else(|| {
+            format!("the process that starts rounds ended ({status})\n{said}").trim_end().to_owned()
+        }))
     }
 
     pub(super) fn read_status(&mut self) -> io::Result<ExitStatus> {
@@ -169,7 +178,12 @@ impl Launcher {
         })
     }
 
-    fn run_by(&mut self, request: &Request, limits: &Limits, run: impl FnOnce(&mut Self, &mut Output) -> io::Result<Ending>) -> io::Result<Round> {
+    fn run_by(
+        &mut self,
+        request: &Request,
+        limits: &Limits,
+        run: impl FnOnce(&mut Self, &mut Output) -> io::Result<Ending>,
+    ) -> io::Result<Round> {
         self.rounds += 1;
         // Of one length, so that a test's heap does not depend on which round it is.
         let tmpdir = self.scratch.path().join(format!("{:06x}", self.rounds % (1 << 24)));

@@ -34,10 +34,15 @@ impl Output {
         self.tail.drain(..self.tail.len().saturating_sub(keep));
     }
 
+    pub fn is_flooding(&self) -> bool {
+        self.total > (HEAD + TAIL) as u64
+    }
+
     pub fn text(&self) -> String {
         let beyond_head = self.total - self.head.len() as u64;
         let shown = beyond_head.min(self.tail.len() as u64);
-        let gap = if shown < beyond_head { format!("\n[{} bytes left out]\n", beyond_head - shown) } else { String::new() };
+        let gap =
+            if shown < beyond_head { format!("\n[{} bytes left out]\n", beyond_head - shown) } else { String::new() };
         let bytes = [&self.head, gap.as_bytes(), &self.tail[self.tail.len() - shown as usize..]].concat();
         String::from_utf8_lossy(&bytes).into_owned()
     }

@@ -30,7 +30,8 @@ pub struct Tasks(pub Vec<Task>);
 impl Tasks {
     pub fn of(pid: i32) -> Self {
         let entries = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-        let mut tasks: Vec<_> = entries.filter_map(|entry| task(pid, entry.file_name().to_str()?.parse().ok()?)).collect();
+        let mut tasks: Vec<_> =
+            entries.filter_map(|entry| task(pid, entry.file_name().to_str()?.parse().ok()?)).collect();
         tasks.sort_by_key(|task| task.id);
         Self(tasks)
     }
@@ -47,7 +48,8 @@ impl Tasks {
 fn task(pid: i32, id: i32) -> Option<Task> {
     let read = |file| read_to_string(format!("/proc/{pid}/task/{id}/{file}"));
     let status = read("status").ok()?;
-    let state = if status.contains("State:\tS") { sleep_in(&read("syscall").unwrap_or_default()) } else { State::Running };
+    let state =
+        if status.contains("State:\tS") { sleep_in(&read("syscall").unwrap_or_default()) } else { State::Running };
     let switches = status.lines().filter(|line| line.contains("ctxt_switches")).collect();
     Some(Task { id, state, switches, has_children: read("children").is_ok_and(|children| !children.is_empty()) })
 }
@@ -65,7 +67,9 @@ fn sleep_in(call: &str) -> State {
         libc::SYS_epoll_pwait if is_negative(3) => State::Waiting,
         libc::SYS_ppoll if is_null(2) => State::Waiting,
         #[cfg(target_arch = "x86_64")]
-        libc::SYS_epoll_wait | libc::SYS_poll if is_negative(if number == libc::SYS_poll { 2 } else { 3 }) => State::Waiting,
+        libc::SYS_epoll_wait | libc::SYS_poll if is_negative(if number == libc::SYS_poll { 2 } else { 3 }) => {
+            State::Waiting
+        }
         _ => State::Timed,
     }
 }
@@ -74,7 +78,9 @@ pub fn cpu_time(pid: i32) -> Duration {
     let stat = read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
     let after_name = stat.rsplit(')').next().unwrap_or_default();
     // User and system time, in hundredths of a second.
-    Duration::from_millis(10 * after_name.split_whitespace().skip(11).take(2).filter_map(|ticks| ticks.parse::<u64>().ok()).sum::<u64>())
+    Duration::from_millis(
+        10 * after_name.split_whitespace().skip(11).take(2).filter_map(|ticks| ticks.parse::<u64>().ok()).sum::<u64>(),
+    )
 }
 
 pub fn signal(pid: i32, thread: i32, signal: i32) {

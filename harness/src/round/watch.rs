@@ -23,17 +23,21 @@ fn poll(launcher: &Launcher, longest: Duration) -> (bool, bool) {
     (descriptors[0].revents != 0, descriptors[1].revents & libc::POLLIN != 0)
 }
 
-fn read_output(launcher: &mut Launcher, output: &mut Output) -> io::Result<()> {
+/// True if it emptied the pipe.
+fn read_output(launcher: &mut Launcher, output: &mut Output) -> io::Result<bool> {
     let mut buffer = [0; 1 << 16];
-    launcher.output.read(&mut buffer).map(|length| output.push(&buffer[..length]))
+    let length = launcher.output.read(&mut buffer)?;
+    output.push(&buffer[..length]);
+    Ok(length < buffer.len())
 }
 
 pub fn await_reply(launcher: &mut Launcher, output: &mut Output, longest: Duration) -> io::Result<bool> {
     let (replied, printed) = poll(launcher, longest);
     if replied {
         drain(launcher, output);
-    } else if printed {
-        read_output(launcher, output)?;
+    } else if printed && read_output(launcher, output)? && output.is_flooding() {
+        // Waking us for each of millions of small writes would slow the test tenfold.
+        std::thread::sleep(Duration::from_millis(1));
     }
     Ok(replied)
 }
@@ -47,7 +51,12 @@ pub fn drain(launcher: &mut Launcher, output: &mut Output) {
     }
 }
 
-pub fn until_the_end(launcher: &mut Launcher, output: &mut Output, limits: &Limits, mut running: Running) -> io::Result<Ending> {
+pub fn until_the_end(
+    launcher: &mut Launcher,
+    output: &mut Output,
+    limits: &Limits,
+    mut running: Running,
+) -> io::Result<Ending> {
     let mut stall = Stall::new((0, 0));
     let ending = loop {
         if await_reply(launcher, output, TICK)? {
@@ -104,7 +113,15 @@ struct Stall {
 impl Stall {
     fn new(progress: (u64, u64)) -> Self {
         let now = Instant::now();
-        Self { progress, began: now, next_look: TICK, tasks: Tasks::default(), tasks_since: now, cpu_at_first_look: None, quiet_since: None }
+        Self {
+            progress,
+            began: now,
+            next_look: TICK,
+            tasks: Tasks::default(),
+            tasks_since: now,
+            cpu_at_first_look: None,
+            quiet_since: None,
+        }
     }
 
     fn judge(&mut self, launcher: &Launcher, limits: &Limits, running: &mut Running) -> Option<Ending> {
@@ -151,7 +168,11 @@ impl Stall {
         }
         progress.let_go.store(self.began.elapsed().as_nanos() as u64, Relaxed);
         let holder = progress.turn_holder.load(Relaxed) as i32;
-        self.tasks.0.iter().find(|task| task.id != holder).inspect(|parked| tasks::signal(pid, parked.id, LET_GO_SIGNAL));
+        self.tasks
+            .0
+            .iter()
+            .find(|task| task.id != holder)
+            .inspect(|parked| tasks::signal(pid, parked.id, LET_GO_SIGNAL));
         true
     }
 }

@@ -95,7 +95,9 @@ impl Built {
         self.compiled += other.compiled;
         self.not_checked.extend(other.not_checked);
         for mut target in other.targets {
-            let Some(known) = self.targets.iter_mut().find(|known| (&known.source, &known.name) == (&target.source, &target.name)) else {
+            let Some(known) =
+                self.targets.iter_mut().find(|known| (&known.source, &known.name) == (&target.source, &target.name))
+            else {
                 self.targets.push(target);
                 continue;
             };

@@ -2,19 +2,41 @@
 
 use crate::error::{Context, Error, Result};
 use crate::text::shell_command;
-use std::process::{Command, Stdio};
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Output, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+/// The tool leads a group of its own, so that an interrupt can end whatever it has started too.
+fn output_unless_interrupted(command: &mut Command) -> io::Result<Output> {
+    let child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).spawn()?;
+    let (group, (sender, ended)) = (child.id() as i32, mpsc::channel());
+    std::thread::spawn(move || sender.send(child.wait_with_output()));
+    loop {
+        let result = ended.recv_timeout(Duration::from_millis(50));
+        if let Some(reason) = crate::interrupt::reason() {
+            // SAFETY: the call takes only numbers, and the group is the one started above.
+            unsafe { libc::kill(-group, libc::SIGKILL) };
+            return Err(io::Error::other(reason));
+        } else if !matches!(result, Err(RecvTimeoutError::Timeout)) {
+            return result.map_err(io::Error::other)?;
+        }
+    }
+}
 
 /// Returns standard output. A failure carries the tool's own message, and the command.
 pub fn run(command: &mut Command) -> Result<String> {
     let words = std::iter::once(command.get_program()).chain(command.get_args());
     let shown = shell_command(words.map(|word| word.to_string_lossy()));
-    let output = command.stdin(Stdio::null()).output().cannot(format_args!("run `{shown}`"))?;
+    let output = output_unless_interrupted(command).cannot(format_args!("run `{shown}`"))?;
     let printed = String::from_utf8_lossy(&output.stdout).into_owned();
     if output.status.success() {
         return Ok(printed);
     }
     let stderr = String::from_utf8_lossy(&output.stderr);
     let is_progress = |line: &str| ["Compiling ", "Blocking "].iter().any(|word| line.trim_start().starts_with(word));
-    let said = printed.lines().filter(|line| !line.starts_with('{')).chain(stderr.lines().filter(|line| !is_progress(line)));
+    let said =
+        printed.lines().filter(|line| !line.starts_with('{')).chain(stderr.lines().filter(|line| !is_progress(line)));
     Err(Error::Setup(format!("`{shown}` failed ({})\n{}", output.status, said.collect::<Vec<_>>().join("\n"))))
 }

@@ -27,7 +27,11 @@ pub struct Runtime {
 impl Runtime {
     pub fn build(toolchain: &Toolchain, flavor: Flavor) -> Result<Self> {
         let flavor = if flavor == Flavor::Loom { Flavor::Plain } else { flavor };
-        let (triple, flags) = if flavor == Flavor::Tsan { sysroot::sanitized(toolchain)? } else { (toolchain.triple.clone(), Vec::new()) };
+        let (triple, flags) = if flavor == Flavor::Tsan {
+            sysroot::sanitized(toolchain)?
+        } else {
+            (toolchain.triple.clone(), Vec::new())
+        };
         let sources: Vec<_> = files(&SOURCE).iter().map(|file| digest(file.contents())).collect();
         let compiler = hex_digest(&(&toolchain.version, &triple, &flags));
         let name = format!("runtime-{}-{}", flavor.name(), hex_digest(&(&compiler, sources)));
@@ -78,9 +82,13 @@ impl Runtime {
             let path = if file.path() == Path::new("manifest.toml") { Path::new("Cargo.toml") } else { file.path() };
             cache::write(&workshop.join(path), file.contents())?;
         }
-        let messages = self.cargo_rustc(toolchain, workshop, &["--lib", "--", &format!("--cfg=flavor=\"{}\"", flavor.name())])?;
+        let messages =
+            self.cargo_rustc(toolchain, workshop, &["--lib", "--", &format!("--cfg=flavor=\"{}\"", flavor.name())])?;
         // rustc would find the runtime's separate metadata by search, and then miss the library itself.
-        let is_needed = |file: &PathBuf| file.extension().is_some_and(|end| end == "rlib") || !file.to_string_lossy().contains("libracehorse_runtime");
+        let is_needed = |file: &PathBuf| {
+            file.extension().is_some_and(|end| end == "rlib")
+                || !file.to_string_lossy().contains("libracehorse_runtime")
+        };
         artifacts(&messages, &self.triple).filter(is_needed).try_for_each(|file| copy_into(&self.folder, &file))?;
 
         let mut host = self.rustc(toolchain, &self.flags);
@@ -98,7 +106,13 @@ impl Runtime {
         let private = ["-Cmetadata=racehorse", "-Cembed-bitcode=yes"].map(String::from);
         let attempt = |directory: &Path, network: &[&str]| {
             let mut cargo = toolchain.bare_cargo(&[&self.flags[..], &private].concat(), &workshop.join("target"));
-            cargo.args(["rustc", "--profile=runtime", "--message-format=json-render-diagnostics", "--target", &self.triple]);
+            cargo.args([
+                "rustc",
+                "--profile=runtime",
+                "--message-format=json-render-diagnostics",
+                "--target",
+                &self.triple,
+            ]);
             cargo.arg("--manifest-path").arg(workshop.join("Cargo.toml")).args(network).args(arguments);
             if !self.flags.is_empty() {
                 cargo.env("RUSTC_BOOTSTRAP", "1");
@@ -116,9 +130,14 @@ impl Runtime {
     fn check_test_interface(&self, toolchain: &Toolchain) -> Result<()> {
         cache::write(&self.folder.join("probe.rs"), "#[test] #[should_panic(expected = \"\")] fn probe() {}")?;
         let mut probe = self.rustc(toolchain, &self.flags);
-        run(probe.args(["--test", "--emit=metadata", "probe.rs"]).args(self.extern_flags("test"))).map(drop).map_err(|_| {
-            Error::Setup(format!("{} builds tests in a way that this racehorse does not know; upgrade racehorse", toolchain.release()))
-        })
+        run(probe.args(["--test", "--emit=metadata", "probe.rs"]).args(self.extern_flags("test"))).map(drop).map_err(
+            |_| {
+                Error::Setup(format!(
+                    "{} builds tests in a way that this racehorse does not know; upgrade racehorse",
+                    toolchain.release()
+                ))
+            },
+        )
     }
 }
 
@@ -130,8 +149,12 @@ fn files(folder: &'static Dir) -> Vec<&'static File<'static>> {
 pub fn artifacts<'a>(messages: &'a str, triple: &'a str) -> impl Iterator<Item = PathBuf> + 'a {
     Message::parse_stream(messages.as_bytes())
         .flatten()
-        .flat_map(|message| if let Message::CompilerArtifact(artifact) = message { artifact.filenames } else { Vec::new() })
-        .filter(move |file| matches!(file.extension(), Some("rlib" | "rmeta")) && file.iter().any(|part| part == triple))
+        .flat_map(
+            |message| if let Message::CompilerArtifact(artifact) = message { artifact.filenames } else { Vec::new() },
+        )
+        .filter(move |file| {
+            matches!(file.extension(), Some("rlib" | "rmeta")) && file.iter().any(|part| part == triple)
+        })
         .map(PathBuf::from)
 }
 

@@ -1,8 +1,8 @@
 //! A standard library that ThreadSanitizer can see into. Against the usual one, every lock looks like a race.
 
+use super::Toolchain;
 use super::process::run;
 use super::runtime::{artifacts, copy_into};
-use super::Toolchain;
 use crate::cache;
 use crate::error::Result;
 use crate::report::status;
@@ -23,7 +23,14 @@ pub fn sanitized(toolchain: &Toolchain) -> Result<(String, Vec<String>)> {
         cache::write(&package.join("Cargo.toml"), "[package]\nname = \"empty\"\nedition = \"2021\"\n[workspace]\n")?;
         let flags = [SANITIZE, "-Cdebuginfo=line-tables-only", "-Cembed-bitcode=yes"].map(String::from);
         let mut cargo = toolchain.bare_cargo(&flags, &package.join("target"));
-        cargo.args(["build", "--release", "-Zbuild-std", "--message-format=json-render-diagnostics", "--target", triple]);
+        cargo.args([
+            "build",
+            "--release",
+            "-Zbuild-std",
+            "--message-format=json-render-diagnostics",
+            "--target",
+            triple,
+        ]);
         let messages = run(cargo.arg("--manifest-path").arg(package.join("Cargo.toml")).env("RUSTC_BOOTSTRAP", "1"))?;
         let libraries = sysroot.join("lib/rustlib").join(triple).join("lib");
         artifacts(&messages, triple).try_for_each(|file| copy_into(&libraries, &file))?;

@@ -52,7 +52,9 @@ impl Toolchain {
         let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
         cargo.current_dir(&self.directory).env("CARGO_TERM_COLOR", "never");
         // Under `cargo test` these describe the outer package, and would make build scripts run again.
-        let is_outer = |name: &str| ["CARGO_PKG_", "CARGO_MANIFEST_", "CARGO_BIN_EXE_", "OUT_DIR"].iter().any(|start| name.starts_with(start));
+        let is_outer = |name: &str| {
+            ["CARGO_PKG_", "CARGO_MANIFEST_", "CARGO_BIN_EXE_", "OUT_DIR"].iter().any(|start| name.starts_with(start))
+        };
         for (name, _) in std::env::vars_os().filter(|(name, _)| is_outer(&name.to_string_lossy())) {
             cargo.env_remove(name);
         }
@@ -94,10 +96,12 @@ impl Toolchain {
                 Some(format!("it needs the target x86_64-unknown-linux-gnu, and this is {}", self.triple))
             }
             Engine::Tsan if self.sanitizer_target().is_some() => None,
-            Engine::Tsan if !has_sanitizer() => Some(format!("{} has no ThreadSanitizer for {}", self.release(), self.triple)),
-            Engine::Tsan if !self.sysroot.join("lib/rustlib/src/rust/library/Cargo.lock").exists() => {
-                Some("std has to be instrumented, and its source is missing; run `rustup component add rust-src`".to_owned())
+            Engine::Tsan if !has_sanitizer() => {
+                Some(format!("{} has no ThreadSanitizer for {}", self.release(), self.triple))
             }
+            Engine::Tsan if !self.sysroot.join("lib/rustlib/src/rust/library/Cargo.lock").exists() => Some(
+                "std has to be instrumented, and its source is missing; run `rustup component add rust-src`".to_owned(),
+            ),
             _ => None,
         }
     }

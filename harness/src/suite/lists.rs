@@ -48,14 +48,17 @@ impl Xfail {
 
     /// For a finding whose cause is not known yet.
     pub fn may_cover(&self, finding: &Finding) -> bool {
-        let partner_is = |pattern: &Pattern| [&finding.with, &finding.with_id].into_iter().flatten().any(|name| pattern.matches(name));
+        let partner_is = |pattern: &Pattern| {
+            [&finding.with, &finding.with_id].into_iter().flatten().any(|name| pattern.matches(name))
+        };
         self.kind.is_none_or(|kind| kind == finding.kind)
             && self.matches.as_ref().is_none_or(|text| finding.message.contains(&text.0))
             && self.with.as_ref().is_none_or(partner_is)
     }
 
     pub fn covers(&self, finding: &Finding) -> bool {
-        let conflicts_over = |pattern: &Pattern| finding.conflict && finding.shared.iter().any(|shared| pattern.matches(&shared.name));
+        let conflicts_over =
+            |pattern: &Pattern| finding.conflict && finding.shared.iter().any(|shared| pattern.matches(&shared.name));
         self.may_cover(finding) && self.resource.as_ref().is_none_or(conflicts_over)
     }
 }

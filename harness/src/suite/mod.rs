@@ -80,7 +80,7 @@ tunable! {
     pub struct Keys {
         /// The version of this format: 1.
         #[expect(dead_code, reason = "it is checked before the other keys are read")]
-        pub version: Option<u32>,
+        pub version: Option<Count<1>>,
         /// Also run different tests beside each other.
         pub pairs: Option<bool>,
         /// Where tests come from. By default, the package's own tests.
@@ -214,7 +214,13 @@ pub struct Hooks {
 impl Hooks {
     pub fn slots(&mut self) -> [(&'static str, &mut Option<String>); 5] {
         let Self { setup, before_each, after_each, check, teardown } = self;
-        [("setup", setup), ("before_each", before_each), ("after_each", after_each), ("check", check), ("teardown", teardown)]
+        [
+            ("setup", setup),
+            ("before_each", before_each),
+            ("after_each", after_each),
+            ("check", check),
+            ("teardown", teardown),
+        ]
     }
 }
 
@@ -274,8 +280,20 @@ impl Suite {
     fn validate(&self) -> Result<()> {
         let tunings = [("engines".to_owned(), self.keys.tuning())]
             .into_iter()
-            .chain(self.keys.sources.iter().enumerate().map(|(index, source)| (format!("sources.{index}.engines"), source.tuning())))
-            .chain(self.keys.overrides.iter().enumerate().map(|(index, entry)| (format!("overrides.{index}.engines"), entry.tuning())));
+            .chain(
+                self.keys
+                    .sources
+                    .iter()
+                    .enumerate()
+                    .map(|(index, source)| (format!("sources.{index}.engines"), source.tuning())),
+            )
+            .chain(
+                self.keys
+                    .overrides
+                    .iter()
+                    .enumerate()
+                    .map(|(index, entry)| (format!("overrides.{index}.engines"), entry.tuning())),
+            );
         for (key, tuning) in tunings {
             if tuning.engines.is_some_and(|engines| engines.is_empty()) {
                 return Err(self.error_at(&key, "no engine is named; leave `engines` out for the default"));
@@ -283,8 +301,12 @@ impl Suite {
                 return Err(self.error_at(&key.replace("engines", "timeout"), "`timeout` must be more than zero"));
             }
         }
-        if let Some(index) = self.keys.suppressions.iter().position(|entry| entry.race.is_some() == entry.deadlock.is_some()) {
-            return Err(self.error_at(&format!("suppressions.{index}"), "a suppression needs one of `race` and `deadlock`"));
+        if let Some(index) =
+            self.keys.suppressions.iter().position(|entry| entry.race.is_some() == entry.deadlock.is_some())
+        {
+            return Err(
+                self.error_at(&format!("suppressions.{index}"), "a suppression needs one of `race` and `deadlock`")
+            );
         }
         self.keys.sources.iter().enumerate().try_for_each(|(index, source)| self.validate_source(index, source))
     }
@@ -293,18 +315,34 @@ impl Suite {
         let fault = |key: &str, message: &str| Err(self.error_at(&format!("sources.{index}.{key}"), message));
         let must_exist = |key: &str, path: &Path| match self.folder().join(path).exists() {
             true => Ok(()),
-            false => fault(key, &format!("`{}` does not exist; paths are relative to the suite's file", path.display())),
+            false => {
+                fault(key, &format!("`{}` does not exist; paths are relative to the suite's file", path.display()))
+            }
         };
         for (name, values) in &source.matrix {
             let distinct: std::collections::BTreeSet<_> = values.iter().collect();
             if values.is_empty() || distinct.len() < values.len() {
-                return fault(&format!("matrix.{name}"), &format!("`{name}` needs at least one value, and each only once"));
+                return fault(
+                    &format!("matrix.{name}"),
+                    &format!("`{name}` needs at least one value, and each only once"),
+                );
             }
         }
-        if source.matrix.values().fold(1usize, |product, values| product.saturating_mul(values.len())) > MOST_COMBINATIONS {
-            return fault("matrix", &format!("the matrix has more than {MOST_COMBINATIONS} combinations; split the source"));
+        if source.matrix.values().fold(1usize, |product, values| product.saturating_mul(values.len()))
+            > MOST_COMBINATIONS
+        {
+            return fault(
+                "matrix",
+                &format!("the matrix has more than {MOST_COMBINATIONS} combinations; split the source"),
+            );
         } else if source.fail_on_output.iter().any(|text| text.is_empty()) {
             return fault("fail_on_output", "an empty text would match any output; remove it");
+        }
+        if let Some((key, name, meant)) = source.requires.as_ref().and_then(Requires::misspelling) {
+            return fault(
+                &format!("requires.{key}"),
+                &format!("no machine's {key} is `{name}`; did you mean `{meant}`?"),
+            );
         }
         if let Some(manifest) = source.cargo.as_ref().and_then(|cargo| cargo.manifest.as_ref()) {
             must_exist("cargo.manifest", manifest)?;
@@ -326,7 +364,10 @@ impl Suite {
 
 pub fn schema() -> schemars::Schema {
     let mut schema = schemars::schema_for!(Keys);
-    schema.insert("patternProperties".to_owned(), serde_json::json!({ "^(x-|\\.)": { "description": "Holds anchors." } }));
+    schema.insert(
+        "patternProperties".to_owned(),
+        serde_json::json!({ "^(x-|\\.)": { "description": "Holds anchors." } }),
+    );
     schema
 }
 

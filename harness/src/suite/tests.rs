@@ -14,7 +14,8 @@ fn numbers_in_variables_keep_their_spelling() {
 
 #[test]
 fn merge_keys_nest() {
-    let suite = parse("x-a: &a { threads: 3 }\nx-b: &b { <<: *a, runs: 4 }\noverrides:\n  - { <<: *b, test: t }\n").unwrap();
+    let suite =
+        parse("x-a: &a { threads: 3 }\nx-b: &b { <<: *a, runs: 4 }\noverrides:\n  - { <<: *b, test: t }\n").unwrap();
     assert_eq!((suite.keys.overrides[0].threads, suite.keys.overrides[0].runs), (Some(Count(3)), Some(Count(4))));
 }
 

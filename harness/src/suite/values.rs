@@ -116,7 +116,9 @@ impl FromStr for Day {
     type Err = String;
     fn from_str(text: &str) -> Result<Self, String> {
         let midnight = humantime::parse_rfc3339(&format!("{text}T00:00:00Z"));
-        midnight.map(Self::of).map_err(|_| format!("expected a day as YEAR-MONTH-DAY, such as `2030-06-01`, found `{text}`"))
+        midnight
+            .map(Self::of)
+            .map_err(|_| format!("expected a day as YEAR-MONTH-DAY, such as `2030-06-01`, found `{text}`"))
     }
 }
 
@@ -192,7 +194,8 @@ impl FromStr for Pattern {
             return Err("a name or glob has 1 to 4096 characters".to_owned());
         }
         let glob = text.contains(['*', '?', '[', '{', '\\']).then(|| GlobBuilder::new(text).build()).transpose();
-        let glob = glob.map_err(|error| format!("`{text}` is not a valid glob: {}; `[[]` matches a bracket", error.kind()))?;
+        let glob =
+            glob.map_err(|error| format!("`{text}` is not a valid glob: {}; `[[]` matches a bracket", error.kind()))?;
         Ok(Self { text: text.to_owned(), glob: glob.map(|glob| glob.compile_matcher()) })
     }
 }

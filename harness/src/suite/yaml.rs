@@ -5,8 +5,8 @@
 
 use super::Keys;
 use crate::text::did_you_mean;
-use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::Deserialize;
+use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_yaml::Value;
 use std::fmt;
 use std::io::{self, Read};
@@ -37,7 +37,9 @@ pub fn parse(text: &str) -> Result<Keys, Fault> {
     if value.is_null() {
         return Ok(Keys::default());
     }
-    Verbatim(&mut value).deserialize(serde_yaml::Deserializer::from_str(text)).map_err(|error| syntax_fault(text, &error))?;
+    Verbatim(&mut value)
+        .deserialize(serde_yaml::Deserializer::from_str(text))
+        .map_err(|error| syntax_fault(text, &error))?;
     // One pass leaves the merge keys that it has itself copied in.
     let mut before = Value::Null;
     while before != value {
@@ -45,7 +47,8 @@ pub fn parse(text: &str) -> Result<Keys, Fault> {
         value.apply_merge().map_err(|error| syntax_fault(text, &error))?;
     }
     if let Some(version) = value.get("version").and_then(Value::as_u64).filter(|version| *version != 1) {
-        let message = format!("this racehorse reads suites of version 1, not {version}; upgrade it, or write `version: 1`");
+        let message =
+            format!("this racehorse reads suites of version 1, not {version}; upgrade it, or write `version: 1`");
         return Err(Fault { line: line_of(text, &["version"]), message });
     }
     if let Some(keys) = value.as_mapping_mut() {
@@ -53,7 +56,8 @@ pub fn parse(text: &str) -> Result<Keys, Fault> {
         keys.retain(|key, _| !key.as_str().is_some_and(|key| key.starts_with("x-") || key.starts_with('.')));
     }
     serde_path_to_error::deserialize(value).map_err(|error| {
-        let path: Vec<_> = error.path().iter().map(|part| part.to_string().trim_matches(['[', ']']).to_owned()).collect();
+        let path: Vec<_> =
+            error.path().iter().map(|part| part.to_string().trim_matches(['[', ']']).to_owned()).collect();
         let line = line_of(text, &path.iter().map(String::as_str).collect::<Vec<_>>());
         let place = if path.is_empty() { String::new() } else { format!("{}: ", error.path()) };
         Fault { line, message: place + &with_hint(&error.inner().to_string()) }
@@ -68,7 +72,10 @@ fn refuse_deep_nesting(text: &str) -> Result<(), Fault> {
             open > MOST_OPEN_BRACKETS
         });
         if too_deep {
-            return Err(Fault { line: Some(index + 1), message: format!("more than {MOST_OPEN_BRACKETS} brackets are open") });
+            return Err(Fault {
+                line: Some(index + 1),
+                message: format!("more than {MOST_OPEN_BRACKETS} brackets are open"),
+            });
         }
     }
     Ok(())
@@ -86,6 +93,7 @@ fn syntax_fault(text: &str, error: &serde_yaml::Error) -> Fault {
     }
     let hint = match line.and_then(|line| text.lines().nth(line - 1)) {
         Some(line) if line.contains('\t') => "; indent with spaces, not tabs",
+        _ if text.contains('\u{a0}') => "; the file has a no-break space, which YAML does not take for a space",
         Some(line) if line.contains('*') => "; put a glob that starts with `*` in quotes",
         _ => "",
     };
@@ -96,7 +104,14 @@ fn syntax_fault(text: &str, error: &serde_yaml::Error) -> Fault {
 fn with_hint(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     let hint = quoted.next().filter(|_| message.starts_with("unknown")).map(|word| did_you_mean(word, quoted));
-    message.replace("unknown field", "unknown key").replace("missing field", "missing key") + &hint.unwrap_or_default()
+    let plainer = [
+        ("unknown field", "unknown key"),
+        ("missing field", "missing key"),
+        ("a boolean", "`true` or `false`"),
+        ("expected u32", "expected a whole number"),
+    ];
+    plainer.iter().fold(message.to_owned(), |message, (theirs, ours)| message.replace(theirs, ours))
+        + &hint.unwrap_or_default()
 }
 
 /// A string as a suite would hold it.
@@ -140,10 +155,16 @@ impl<'de> Visitor<'de> for Verbatim<'_> {
     }
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
         let mut values = self.0.as_mapping_mut().into_iter().flat_map(|map| map.values_mut());
-        values.try_for_each(|value| entries.next_entry_seed(std::marker::PhantomData::<IgnoredAny>, Verbatim(value)).map(drop))
+        values.try_for_each(|value| {
+            entries.next_entry_seed(std::marker::PhantomData::<IgnoredAny>, Verbatim(value)).map(drop)
+        })
     }
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        self.0.as_sequence_mut().into_iter().flatten().try_for_each(|item| items.next_element_seed(Verbatim(item)).map(drop))
+        self.0
+            .as_sequence_mut()
+            .into_iter()
+            .flatten()
+            .try_for_each(|item| items.next_element_seed(Verbatim(item)).map(drop))
     }
 }
 

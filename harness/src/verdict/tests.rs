@@ -12,12 +12,21 @@ fn kinds() -> impl Strategy<Value = Kind> {
 
 fn findings(count: std::ops::Range<usize>) -> impl Strategy<Value = Vec<Finding>> {
     let finding = (kinds(), "[ab]", any::<bool>());
-    collection::vec(finding.prop_map(|(kind, message, conflict)| Finding { kind, message, conflict, ..Finding::default() }), count)
+    collection::vec(
+        finding.prop_map(|(kind, message, conflict)| Finding { kind, message, conflict, ..Finding::default() }),
+        count,
+    )
 }
 
 fn xfails() -> impl Strategy<Value = Vec<Xfail>> {
     let entry = (option::of(kinds()), option::of("[ab]"), option::of(99..102u64), any::<bool>());
-    let entry = entry.prop_map(|(kind, text, until, strict)| Xfail { kind, matches: text.map(Text), until: until.map(Day), strict, ..Xfail::default() });
+    let entry = entry.prop_map(|(kind, text, until, strict)| Xfail {
+        kind,
+        matches: text.map(Text),
+        until: until.map(Day),
+        strict,
+        ..Xfail::default()
+    });
     collection::vec(entry, 0..4)
 }
 

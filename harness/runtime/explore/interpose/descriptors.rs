@@ -29,7 +29,8 @@ fn wake_peers() {
 unsafe fn socket_deadline(fd: c_int, events: i16) -> Option<u64> {
     let option = if events == POLLIN { libc::SO_RCVTIMEO } else { libc::SO_SNDTIMEO };
     let mut time = [0u64; 2];
-    let query = [fd as usize, libc::SOL_SOCKET as usize, option as usize, raw::address(&mut time), raw::address(&mut 16u32)];
+    let query =
+        [fd as usize, libc::SOL_SOCKET as usize, option as usize, raw::address(&mut time), raw::address(&mut 16u32)];
     raw::syscall(libc::SYS_getsockopt, query);
     (time != [0; 2]).then(|| clock::after(time[0].saturating_mul(1_000_000_000) + time[1] * 1000))
 }
@@ -40,7 +41,8 @@ unsafe fn when_ready(fd: c_int, events: i16, flags: c_int, real: impl FnOnce() -
     let Some(me) = Turn::take().filter(|_| !is_output) else { return real() };
     observe::before(&me, Operation::Io, 0, 0, false);
     let mut descriptor = [pollfd { fd, events, revents: 0 }];
-    let blocks = || raw::syscall(libc::SYS_fcntl, [fd as usize, libc::F_GETFL as usize]) as c_int & libc::O_NONBLOCK == 0;
+    let blocks =
+        || raw::syscall(libc::SYS_fcntl, [fd as usize, libc::F_GETFL as usize]) as c_int & libc::O_NONBLOCK == 0;
     if flags & libc::MSG_DONTWAIT == 0 && !raw::poll(&mut descriptor, 0) && blocks() {
         let deadline = socket_deadline(fd, events);
         loop {

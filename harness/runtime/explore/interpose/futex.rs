@@ -42,7 +42,11 @@ unsafe fn futex(mut arguments: [usize; 6]) -> isize {
         command,
         value: value as u32,
         timeout: if waits { (timeout as *const timespec).as_ref().copied() } else { None },
-        clock: if operation as i32 & libc::FUTEX_CLOCK_REALTIME == 0 { libc::CLOCK_MONOTONIC } else { libc::CLOCK_REALTIME },
+        clock: if operation as i32 & libc::FUTEX_CLOCK_REALTIME == 0 {
+            libc::CLOCK_MONOTONIC
+        } else {
+            libc::CLOCK_REALTIME
+        },
         bits: if [FUTEX_WAIT_BITSET, FUTEX_WAKE_BITSET].contains(&command) { bits as u32 } else { u32::MAX },
     };
     let modelled = match Turn::take() {
@@ -56,7 +60,8 @@ unsafe fn futex(mut arguments: [usize; 6]) -> isize {
         }
     };
     modelled.unwrap_or_else(|| {
-        let mut deadline = call.timeout.filter(|_| command == FUTEX_WAIT_BITSET).map(|time| clock::to_real(call.clock, &time));
+        let mut deadline =
+            call.timeout.filter(|_| command == FUTEX_WAIT_BITSET).map(|time| clock::to_real(call.clock, &time));
         arguments[3] = deadline.as_mut().map_or(timeout, raw::address);
         raw::syscall(libc::SYS_futex, arguments)
     })

@@ -63,7 +63,9 @@ fn release<T>(operation: Operation, object: *mut T, most: usize, real: impl Fn()
 unsafe fn try_mutex(mutex: *mut Mutex) -> c_int {
     match pthread_mutex_trylock::real(mutex) {
         // Only a real attempt to lock tells an error-checking mutex that this thread already holds.
-        EBUSY => Some(pthread_mutex_timedlock::real(mutex, &raw::timespec(0))).filter(|error| *error != ETIMEDOUT).unwrap_or(EBUSY),
+        EBUSY => Some(pthread_mutex_timedlock::real(mutex, &raw::timespec(0)))
+            .filter(|error| *error != ETIMEDOUT)
+            .unwrap_or(EBUSY),
         result => result,
     }
 }

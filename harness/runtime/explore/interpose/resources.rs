@@ -28,8 +28,13 @@ unsafe fn file(directory: c_int, path: Text, writes: bool) {
     if directory == AT_FDCWD {
         observe::outside(Place::WorkingDirectory, false);
     }
-    let _ = if directory == AT_FDCWD { write!(&mut link[..], "/proc/self/cwd") } else { write!(&mut link[..], "/proc/self/fd/{directory}") };
-    let base = raw::syscall(libc::SYS_readlink, [raw::address(&mut link), raw::address(&mut whole), whole.len()]).max(0) as usize;
+    let _ = if directory == AT_FDCWD {
+        write!(&mut link[..], "/proc/self/cwd")
+    } else {
+        write!(&mut link[..], "/proc/self/fd/{directory}")
+    };
+    let base = raw::syscall(libc::SYS_readlink, [raw::address(&mut link), raw::address(&mut whole), whole.len()]).max(0)
+        as usize;
     let mut rest = &mut whole[base..];
     let _ = rest.write_all(b"/").and_then(|()| rest.write_all(path.strip_prefix(b"./").unwrap_or(path)));
     let unused = rest.len();

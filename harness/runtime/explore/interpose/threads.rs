@@ -11,8 +11,8 @@ use crate::explore::{observe, raw};
 use crate::protocol::{Operation, Who};
 use libc::{pthread_attr_t, pthread_t};
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 type Start = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
 

@@ -32,7 +32,11 @@ impl Ambush {
     pub fn new(rng: &mut Rng) -> Option<Self> {
         let trap = |rng: &mut Rng| {
             let visits = 1 << rng.pick(&[0, 0, 0, 1, 1, 2, 3, 6]);
-            Some(Trap { site: sharing::random_site(rng)?, visits_to_pass: rng.below(visits), victims: rng.pick(&[1, 1, 2]) })
+            Some(Trap {
+                site: sharing::random_site(rng)?,
+                visits_to_pass: rng.below(visits),
+                victims: rng.pick(&[1, 1, 2]),
+            })
         };
         let first = trap(rng)?;
         Some(Self { traps: [Some(first), if rng.one_in(2) { trap(rng) } else { None }], held: None })

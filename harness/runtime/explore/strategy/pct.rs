@@ -13,7 +13,9 @@ pub struct Pct {
 impl Pct {
     pub fn new(rng: &mut Rng, expected_choices: u64) -> Self {
         let changes = rng.pick(&[1, 2, 2, 3, 4]);
-        Self { change_points: std::array::from_fn(|slot| if slot < changes { 1 + rng.below(expected_choices) } else { 0 }) }
+        Self {
+            change_points: std::array::from_fn(|slot| if slot < changes { 1 + rng.below(expected_choices) } else { 0 }),
+        }
     }
 }
 

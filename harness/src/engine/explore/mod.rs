@@ -27,7 +27,8 @@ const PATIENCE_PER_SITE: u64 = 60;
 pub fn run(stress: &mut Stress) -> Result<(), Stop> {
     let mut pace = Pace::start(Engine::Explore, stress);
     let mut search = Search::new(stress);
-    let is_isolated = stress.partner.is_none() && stress.footprint.as_ref().is_some_and(|footprint| !footprint.can_race());
+    let is_isolated =
+        stress.partner.is_none() && stress.footprint.as_ref().is_some_and(|footprint| !footprint.can_race());
     stress.launcher(Flavor::Explore)?.forget();
     let mut failures: Vec<Failure> = Vec::new();
     let mut gaps: BTreeMap<String, u64> = BTreeMap::new();
@@ -63,7 +64,10 @@ pub fn run(stress: &mut Stress) -> Result<(), Stop> {
     }
     stress.is_fully_explored = gaps.is_empty() && pace.rounds >= PATIENCE;
     for (gap, rounds) in gaps {
-        stress.not_checked.push(NotChecked::new(format!("some schedules of {}", stress.job.id), format!("in {rounds} of {} rounds, {gap}", pace.rounds)));
+        stress.not_checked.push(NotChecked::new(
+            format!("some schedules of {}", stress.job.id),
+            format!("in {rounds} of {} rounds, {gap}", pace.rounds),
+        ));
     }
     failures.into_iter().enumerate().try_for_each(|(number, failure)| explain(stress, failure, number < MOST_SHRUNK))
 }
@@ -84,7 +88,13 @@ struct Failure {
 impl Failure {
     fn new(recipe: Recipe, outcome: &Outcome, round: u64) -> Self {
         let is_repeatable = outcome.round.is_repeatable() && outcome.round.schedule.is_some();
-        Self { key: outcome.findings[0].key.clone(), recipe, is_repeatable, has_own_threads: outcome.round.threads_started > 0, round }
+        Self {
+            key: outcome.findings[0].key.clone(),
+            recipe,
+            is_repeatable,
+            has_own_threads: outcome.round.threads_started > 0,
+            round,
+        }
     }
 
     /// Keeps the simpler of two ways to the same failure.
@@ -97,7 +107,12 @@ impl Failure {
 }
 
 /// Why a failure may be of our own making, if it may. Any that involves time is tried again on an honest clock.
-fn doubt(stress: &mut Stress, search: &mut Search, recipe: &Recipe, outcome: &Outcome) -> Result<Option<&'static str>, Stop> {
+fn doubt(
+    stress: &mut Stress,
+    search: &mut Search,
+    recipe: &Recipe,
+    outcome: &Outcome,
+) -> Result<Option<&'static str>, Stop> {
     const HURRIED: &str = "a failure came only of skipping time, so the search went on with real waits";
     let finding = &outcome.findings[0];
     if !outcome.round.used_clock {
@@ -106,7 +121,8 @@ fn doubt(stress: &mut Stress, search: &mut Search, recipe: &Recipe, outcome: &Ou
         let is_hang = matches!(finding.kind, Kind::Timeout | Kind::Deadlock) && outcome.round.left_control().is_some();
         return Ok((!is_hang && search.become_patient()).then_some(HURRIED));
     }
-    let mut fails_with = |clock| Ok(Recipe { clock, ..recipe.clone() }.run(stress, Record::Nothing)?.shows(&finding.key));
+    let mut fails_with =
+        |clock| Ok(Recipe { clock, ..recipe.clone() }.run(stress, Record::Nothing)?.shows(&finding.key));
     if fails_with(ClockMode::Blameless)? {
         Ok(None)
     } else if recipe.clock == ClockMode::Hurried && !fails_with(ClockMode::Patient)? {
@@ -128,7 +144,9 @@ fn explain(stress: &mut Stress, failure: Failure, shrinks: bool) -> Result<(), S
         stress.result.findings.retain(|finding| finding.engine != "explore" || finding.key != key);
         stress.result.engines.last_mut().into_iter().for_each(|engine| engine.complete = false);
         stress.is_fully_explored = false;
-        let reason = format!("it passes alone on real threads but never under the scheduler, whose machine is made up: {message}");
+        let reason = format!(
+            "it passes alone on real threads but never under the scheduler, whose machine is made up: {message}"
+        );
         stress.not_checked.push(NotChecked::new(format!("schedules of {}", stress.job.id), reason));
         return Ok(());
     } else if !is_repeatable {
@@ -152,7 +170,8 @@ fn explain(stress: &mut Stress, failure: Failure, shrinks: bool) -> Result<(), S
 /// Such as a test that compares the number of cores with what `nproc` prints.
 fn always_fails_alone(stress: &mut Stress, key: &str) -> Result<bool, Stop> {
     for seed in 0..8 {
-        if !(Recipe { seed, clock: ClockMode::Patient, ..Recipe::plain(1, 1) }).run(stress, Record::Nothing)?.shows(key) {
+        if !(Recipe { seed, clock: ClockMode::Patient, ..Recipe::plain(1, 1) }).run(stress, Record::Nothing)?.shows(key)
+        {
             return Ok(false);
         }
     }
@@ -162,9 +181,12 @@ fn always_fails_alone(stress: &mut Stress, key: &str) -> Result<bool, Stop> {
 /// Runs a recipe, and returns its failure with the table of steps and what was fought over.
 pub fn show(stress: &mut Stress, recipe: &Recipe) -> Result<Option<Finding>, Stop> {
     // The first run learns where threads meet, and only those steps are traced in the second.
+    stress.launcher(Flavor::Explore)?.forget();
     let untraced = recipe.run(stress, Record::Nothing)?;
     let traced = recipe.run(stress, Record::Trace)?;
-    let Some(mut finding) = traced.findings.first().filter(|finding| untraced.shows(&finding.key)).cloned() else { return Ok(None) };
+    let Some(mut finding) = traced.findings.first().filter(|finding| untraced.shows(&finding.key)).cloned() else {
+        return Ok(None);
+    };
     let trace = Trace::of(stress, &traced, recipe);
     finding.schedule = Some(table::interleaving(&trace, &traced, recipe, &finding));
     finding.shared = trace.suspects();

@@ -23,8 +23,14 @@ pub fn replay(stress: &mut Stress, token: &Token) -> Result<(), Stop> {
         }
         status::say("Searching", "that schedule no longer fails, so this looks for the same failure in others");
     }
-    if stress.partner.is_some() { check::check_pair(stress, token.engine())? } else { check::check_from_scratch(stress)? }
-    if !stress.result.findings.is_empty() && stress.result.findings.iter().all(|finding| digest_of_failure(finding) != token.failure) {
+    if stress.partner.is_some() {
+        check::check_pair(stress, token.engine())?
+    } else {
+        check::check_from_scratch(stress)?
+    }
+    if !stress.result.findings.is_empty()
+        && stress.result.findings.iter().all(|finding| digest_of_failure(finding) != token.failure)
+    {
         stress.note("the token's failure did not show again, but this different one did");
     }
     Ok(())
@@ -38,7 +44,9 @@ pub fn debug(stress: &mut Stress, recipe: &Recipe, debugger: &[String]) -> Resul
     let round = round.map_err(|error| Stop::Error(format!("cannot run `{}`: {error}", debugger.join(" "))))?;
     let outcome = stress.interpret(round)?;
     match outcome.findings.first() {
-        Some(finding) if finding.message.starts_with(check::EARLY_EXIT) => Err(Stop::Error("the debugger ended before the round did".to_owned())),
+        Some(finding) if finding.message.starts_with(check::EARLY_EXIT) => {
+            Err(Stop::Error("the debugger ended before the round did".to_owned()))
+        }
         _ => Ok(stress.record("explore", &outcome.findings)),
     }
 }

@@ -29,14 +29,24 @@ impl Recipe {
     }
 
     pub fn size(&self) -> (u32, u32, usize, usize) {
-        (self.copies, self.runs, self.script.iter().filter(|segment| segment.until.is_some()).count(), self.script.len())
+        (
+            self.copies,
+            self.runs,
+            self.script.iter().filter(|segment| segment.until.is_some()).count(),
+            self.script.len(),
+        )
     }
 
     pub fn packed_script(&self) -> Vec<u64> {
         self.script.iter().map(|segment| segment.pack()).collect()
     }
 
-    pub fn request<'a, 'job: 'a>(&self, stress: &Stress<'job>, script: Option<&'a [u64]>, record: Record) -> Request<'a> {
+    pub fn request<'a, 'job: 'a>(
+        &self,
+        stress: &Stress<'job>,
+        script: Option<&'a [u64]>,
+        record: Record,
+    ) -> Request<'a> {
         let settings = &stress.job.settings;
         let schedule = Schedule {
             script,
@@ -73,20 +83,36 @@ impl Search {
     pub fn new(stress: &Stress) -> Self {
         let (most_copies, most_runs) = stress.largest_shape();
         let footprint = stress.footprint.as_ref();
-        let weights: &[(u32, usize)] = match footprint.map(|footprint| (footprint.starts_threads, footprint.is_shared_by_copies())) {
-            _ if stress.partner.is_some() => &[(2, 1)],
-            Some((true, false)) => &[(1, 19), (2, 1)],
-            Some((true, true)) => &[(1, 20), (2, 14), (3, 5), (most_copies, 1)],
-            _ => &[(2, 24), (3, 12), (4, 3), (most_copies, 1)],
-        };
+        let weights: &[(u32, usize)] =
+            match footprint.map(|footprint| (footprint.starts_threads, footprint.is_shared_by_copies())) {
+                _ if stress.partner.is_some() => &[(2, 1)],
+                Some((true, false)) => &[(1, 19), (2, 1)],
+                Some((true, true)) => &[(1, 20), (2, 14), (3, 5), (most_copies, 1)],
+                _ => &[(2, 24), (3, 12), (4, 3), (most_copies, 1)],
+            };
         let copies = weights.iter().flat_map(|(copies, weight)| vec![most_copies.min(*copies); *weight]).collect();
         let carries_state = footprint.is_none_or(|footprint| footprint.is_shared_by_copies());
-        let runs = if carries_state { [1, 1, 1, 1, 1, 2, 2, 2, 3].map(|runs| most_runs.min(runs)).to_vec() } else { vec![1] };
-        Self { seed: stress.seed, round: 0, clock: ClockMode::Hurried, copies, runs, only_sites: None, choices: HashMap::new() }
+        let runs =
+            if carries_state { [1, 1, 1, 1, 1, 2, 2, 2, 3].map(|runs| most_runs.min(runs)).to_vec() } else { vec![1] };
+        Self {
+            seed: stress.seed,
+            round: 0,
+            clock: ClockMode::Hurried,
+            copies,
+            runs,
+            only_sites: None,
+            choices: HashMap::new(),
+        }
     }
 
     pub fn of_shape(self, copies: u32, runs: u32, clock: ClockMode) -> Self {
-        Self { seed: mix(self.seed, u64::from(copies) << 32 | u64::from(runs)), copies: vec![copies], runs: vec![runs], clock, ..self }
+        Self {
+            seed: mix(self.seed, u64::from(copies) << 32 | u64::from(runs)),
+            copies: vec![copies],
+            runs: vec![runs],
+            clock,
+            ..self
+        }
     }
 
     /// Switch only at these sites and at outside resources.
@@ -104,7 +130,10 @@ impl Search {
         let mut rng = Rng(mix(self.seed, self.round));
         // The first round may be the only one, so it has to be concurrent.
         let concurrent = self.copies.iter().copied().find(|copies| *copies > 1).filter(|_| self.round == 0);
-        let shape = (concurrent.unwrap_or(rng.pick(&self.copies)), if self.round == 0 { self.runs[0] } else { rng.pick(&self.runs) });
+        let shape = (
+            concurrent.unwrap_or(rng.pick(&self.copies)),
+            if self.round == 0 { self.runs[0] } else { rng.pick(&self.runs) },
+        );
         self.round += 1;
         let mut recipe = Recipe { seed: rng.next() >> 36, clock: self.clock, ..Recipe::plain(shape.0, shape.1) };
         let mut request = recipe.request(stress, None, Record::Nothing);

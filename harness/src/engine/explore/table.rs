@@ -16,19 +16,28 @@ pub fn interleaving(trace: &Trace, outcome: &Outcome, recipe: &Recipe, finding: 
     let mut files: HashMap<String, String> = HashMap::new();
     let mut line = |thread, operation, held, location: Option<Location>| {
         let text = location.as_ref().and_then(|at| {
-            let file = files.entry(at.file.clone()).or_insert_with(|| std::fs::read_to_string(&at.file).unwrap_or_default());
+            let file =
+                files.entry(at.file.clone()).or_insert_with(|| std::fs::read_to_string(&at.file).unwrap_or_default());
             file.lines().nth(at.line.saturating_sub(1) as usize).map(|line| line.trim().chars().take(100).collect())
         });
         Move { thread, operation, held, location, source: text.unwrap_or_default() }
     };
     // Where the window is in the project's own code, what a runtime does to get the threads there is noise.
-    let is_the_projects = |step: &Step| step.calls.outside_system().next().is_some_and(|code| code.owner == Owner::Project);
+    let is_the_projects =
+        |step: &Step| step.calls.outside_system().next().is_some_and(|code| code.owner == Owner::Project);
     let projects_own = trace.steps.iter().any(|step| step.held && is_the_projects(step) && trace.is_telling(step));
-    let is_shown = |step: &Step| trace.is_telling(step) && !is_part_of_locking(step) && (is_the_projects(step) || !projects_own);
+    let is_shown =
+        |step: &Step| trace.is_telling(step) && !is_part_of_locking(step) && (is_the_projects(step) || !projects_own);
     let telling = trace.steps.iter().filter(|step| step.held || is_shown(step));
-    let mut steps: Vec<_> = telling.map(|step| line(thread_label(step.who), describe(trace, step), step.held, step.calls.location())).collect();
+    let mut steps: Vec<_> = telling
+        .map(|step| line(thread_label(step.who), describe(trace, step), step.held, step.calls.location()))
+        .collect();
     steps.dedup();
-    steps.extend(outcome.failed.map(|who| line(thread_label(who), format!("fails ({})", finding.kind), false, finding.location.clone())));
+    steps.extend(
+        outcome
+            .failed
+            .map(|who| line(thread_label(who), format!("fails ({})", finding.kind), false, finding.location.clone())),
+    );
 
     let mut steps: Vec<Move> = steps.chunk_by(|a, b| a.thread == b.thread).flat_map(abridged).collect();
     if let Some(extra @ 1..) = steps.len().checked_sub(MOST_STEPS) {
@@ -40,7 +49,12 @@ pub fn interleaving(trace: &Trace, outcome: &Outcome, recipe: &Recipe, finding: 
         threads.extend((!threads.contains(&step.thread)).then(|| step.thread.clone()));
     }
     let taken = outcome.round.schedule.iter().flatten();
-    Interleaving { copies: recipe.copies, threads, switches: taken.filter(|word| Segment::unpack(**word).until.is_some()).count(), steps }
+    Interleaving {
+        copies: recipe.copies,
+        threads,
+        switches: taken.filter(|word| Segment::unpack(**word).until.is_some()).count(),
+        steps,
+    }
 }
 
 /// std's locks look at their state and their poison flag, besides taking the lock.
@@ -49,12 +63,20 @@ fn is_part_of_locking(step: &Step) -> bool {
 }
 
 fn gap(first: &Move, length: usize) -> Move {
-    Move { thread: first.thread.clone(), operation: format!("({length} more steps)"), held: false, location: None, source: String::new() }
+    Move {
+        thread: first.thread.clone(),
+        operation: format!("({length} more steps)"),
+        held: false,
+        location: None,
+        source: String::new(),
+    }
 }
 
 fn abridged(turn: &[Move]) -> Vec<Move> {
     match turn.len().checked_sub(2 * ENDS_OF_A_TURN) {
-        Some(hidden @ 2..) => [&turn[..ENDS_OF_A_TURN], &[gap(&turn[0], hidden)], &turn[ENDS_OF_A_TURN + hidden..]].concat(),
+        Some(hidden @ 2..) => {
+            [&turn[..ENDS_OF_A_TURN], &[gap(&turn[0], hidden)], &turn[ENDS_OF_A_TURN + hidden..]].concat()
+        }
         _ => turn.to_vec(),
     }
 }
@@ -79,7 +101,9 @@ fn describe(trace: &Trace, step: &Step) -> String {
     // std's locks and channels are made of atomics, but are better known by their own names.
     let call = step.calls.system_call().and_then(|call| match call {
         _ if call.contains("Guard") && call.contains("drop") => Some("unlock".to_owned()),
-        _ if call.contains("RwLock") && step.operation != Operation::Wait => method_name(call).map(|name| format!("{name}-lock")),
+        _ if call.contains("RwLock") && step.operation != Operation::Wait => {
+            method_name(call).map(|name| format!("{name}-lock"))
+        }
         _ if call.contains("std::sync::") && step.operation != Operation::Wait => method_name(call),
         _ => None,
     });

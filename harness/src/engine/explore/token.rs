@@ -59,13 +59,23 @@ impl Token {
     /// `round` is the one in which the search first met the failure.
     pub fn for_schedule(stress: &Stress, finding: &Finding, recipe: &Recipe, round: u64) -> Self {
         let settings = &stress.job.settings;
-        let search = Way::Search { seed: stress.run_seed, threads: settings.threads, runs: settings.runs, rounds: round as u32 };
-        Self::new(stress, finding, Engine::Explore, if recipe.script.len() <= MOST_SEGMENTS { Way::Script(recipe.clone()) } else { search })
+        let search =
+            Way::Search { seed: stress.run_seed, threads: settings.threads, runs: settings.runs, rounds: round as u32 };
+        Self::new(
+            stress,
+            finding,
+            Engine::Explore,
+            if recipe.script.len() <= MOST_SEGMENTS { Way::Script(recipe.clone()) } else { search },
+        )
     }
 
     pub fn attach_to(&self, finding: &mut Finding, job: &Job) {
         let text = self.encode();
-        finding.command = Some(shell_command(["cargo", "racehorse", "replay", &text].into_iter().chain(job.group.replay_flags.iter().map(String::as_str))));
+        finding.command = Some(shell_command(
+            ["cargo", "racehorse", "replay", &text]
+                .into_iter()
+                .chain(job.group.replay_flags.iter().map(String::as_str)),
+        ));
         finding.replay = Some(text);
     }
 
@@ -74,13 +84,25 @@ impl Token {
     }
 
     pub fn encode(&self) -> String {
-        let mut numbers = vec![self.test.into(), self.partner.map_or(0, |partner| u64::from(partner) + 1), self.build.into(), self.failure.into()];
+        let mut numbers = vec![
+            self.test.into(),
+            self.partner.map_or(0, |partner| u64::from(partner) + 1),
+            self.build.into(),
+            self.failure.into(),
+        ];
         match &self.way {
             Way::Script(recipe) => {
-                numbers.extend([u64::from(recipe.clock != ClockMode::Hurried), recipe.copies.into(), recipe.runs.into(), recipe.seed]);
+                numbers.extend([
+                    u64::from(recipe.clock != ClockMode::Hurried),
+                    recipe.copies.into(),
+                    recipe.runs.into(),
+                    recipe.seed,
+                ]);
                 numbers.extend(recipe.packed_script());
             }
-            Way::Search { seed, threads, runs, rounds } => numbers.extend([2, (*threads).into(), (*runs).into(), *seed, (*rounds).into()]),
+            Way::Search { seed, threads, runs, rounds } => {
+                numbers.extend([2, (*threads).into(), (*runs).into(), *seed, (*rounds).into()])
+            }
             Way::Model => numbers.push(3),
         }
         let mut bytes = Vec::new();
@@ -97,16 +119,24 @@ impl Token {
 
     pub fn decode(text: &str) -> Result<Self, String> {
         let Some(encoded) = text.strip_prefix(PREFIX) else {
-            let is_versioned = text.strip_prefix("rh").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
-            return Err(if is_versioned { "the token is from another version of racehorse".to_owned() } else { format!("this is no replay token: those start with `{PREFIX}`") });
+            let is_versioned =
+                text.strip_prefix("rh").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+            return Err(if is_versioned {
+                "the token is from another version of racehorse".to_owned()
+            } else {
+                format!("this is no replay token: those start with `{PREFIX}`")
+            });
         };
         let bytes = BASE64URL_NOPAD.decode(encoded.as_bytes()).ok();
         let body = bytes.as_deref().and_then(<[u8]>::split_last_chunk).filter(|(body, sum)| checksum(body) == **sum);
-        body.and_then(|(body, _)| Self::from_bytes(body)).ok_or_else(|| "the token is damaged: it was cut short or changed; copy it again".to_owned())
+        body.and_then(|(body, _)| Self::from_bytes(body))
+            .ok_or_else(|| "the token is damaged: it was cut short or changed; copy it again".to_owned())
     }
 
     fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let numbers = bytes.split_inclusive(|byte| *byte < 0x80).map(|number| number.iter().rfold(0u64, |high, byte| high << 7 | u64::from(byte & 0x7f)));
+        let numbers = bytes
+            .split_inclusive(|byte| *byte < 0x80)
+            .map(|number| number.iter().rfold(0u64, |high, byte| high << 7 | u64::from(byte & 0x7f)));
         let numbers: Vec<u64> = numbers.collect();
         let ([test, partner, build, failure], rest) = numbers.split_first_chunk()?;
         let within = |number: u64, most: u32| u32::try_from(number).ok().filter(|number| (1..=most).contains(number));
@@ -117,13 +147,22 @@ impl Token {
                 script: script.iter().map(|word| Segment::unpack(*word)).collect(),
                 ..Recipe::plain(within(copies, MOST_THREADS)?, within(runs, MOST_RUNS)?)
             }),
-            [2, threads, runs, seed, rounds] => {
-                Way::Search { seed, threads: within(threads, MOST_THREADS)?, runs: within(runs, MOST_RUNS)?, rounds: within(rounds, MOST_ROUNDS)? }
-            }
+            [2, threads, runs, seed, rounds] => Way::Search {
+                seed,
+                threads: within(threads, MOST_THREADS)?,
+                runs: within(runs, MOST_RUNS)?,
+                rounds: within(rounds, MOST_ROUNDS)?,
+            },
             [3] => Way::Model,
             _ => return None,
         };
-        Some(Self { test: *test as u32, partner: partner.checked_sub(1).map(|partner| partner as u32), build: *build as u32, failure: *failure as u16, way })
+        Some(Self {
+            test: *test as u32,
+            partner: partner.checked_sub(1).map(|partner| partner as u32),
+            build: *build as u32,
+            failure: *failure as u16,
+            way,
+        })
     }
 }
 
@@ -138,14 +177,31 @@ mod tests {
     use proptest::prelude::*;
 
     fn tokens() -> impl Strategy<Value = Token> {
-        let segment = (any::<u16>(), proptest::option::of(1..1u64 << 40)).prop_map(|(thread, until)| Segment { thread, until });
-        let script = (1..=MOST_THREADS, 1..=MOST_RUNS, any::<u64>(), proptest::collection::vec(segment, 0..MOST_SEGMENTS));
+        let segment =
+            (any::<u16>(), proptest::option::of(1..1u64 << 40)).prop_map(|(thread, until)| Segment { thread, until });
+        let script =
+            (1..=MOST_THREADS, 1..=MOST_RUNS, any::<u64>(), proptest::collection::vec(segment, 0..MOST_SEGMENTS));
         let way = prop_oneof![
-            script.prop_map(|(copies, runs, seed, script)| Way::Script(Recipe { seed, script, ..Recipe::plain(copies, runs) })),
-            (any::<u64>(), 1..=MOST_ROUNDS).prop_map(|(seed, rounds)| Way::Search { seed, threads: 10, runs: 20, rounds }),
+            script.prop_map(|(copies, runs, seed, script)| Way::Script(Recipe {
+                seed,
+                script,
+                ..Recipe::plain(copies, runs)
+            })),
+            (any::<u64>(), 1..=MOST_ROUNDS).prop_map(|(seed, rounds)| Way::Search {
+                seed,
+                threads: 10,
+                runs: 20,
+                rounds
+            }),
             Just(Way::Model),
         ];
-        (any::<(u32, Option<u32>, u32, u16)>(), way).prop_map(|((test, partner, build, failure), way)| Token { test, partner, build, failure, way })
+        (any::<(u32, Option<u32>, u32, u16)>(), way).prop_map(|((test, partner, build, failure), way)| Token {
+            test,
+            partner,
+            build,
+            failure,
+            way,
+        })
     }
 
     proptest! {

@@ -3,7 +3,7 @@
 use crate::check::Stress;
 use crate::debuginfo::{Calls, Static};
 use crate::report::{Finding, Kind, Location, Resource, Shared, ThreadStack};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::rc::Rc;
 
@@ -32,7 +32,10 @@ impl Section {
     fn title(&self) -> String {
         let words: Vec<_> = self.heading.trim_end_matches(':').split(' ').collect();
         let is_address = |index: usize| words.get(index).is_some_and(|word| word.starts_with("0x"));
-        let kept = words.iter().enumerate().filter(|(index, word)| !(is_address(*index) || **word == "at" && is_address(index + 1)));
+        let kept = words
+            .iter()
+            .enumerate()
+            .filter(|(index, word)| !(is_address(*index) || **word == "at" && is_address(index + 1)));
         kept.map(|(_, word)| *word).collect::<Vec<_>>().join(" ")
     }
 }
@@ -41,17 +44,28 @@ pub fn parse(text: &str, stress: &mut Stress) -> Vec<Report> {
     text.split("WARNING: ThreadSanitizer: ").skip(1).map(|report| parse_report(report, stress)).collect()
 }
 
+fn hexadecimal(word: &str) -> Option<u64> {
+    u64::from_str_radix(word.strip_prefix("0x")?, 16).ok()
+}
+
+/// The address, its offset in its file, and the file, in the format that our options ask for.
+fn parse_frame(line: &str) -> Option<(u64, u64, &Path)> {
+    let mut words = line.strip_prefix('#')?.splitn(4, ' ').skip(1);
+    Some((hexadecimal(words.next()?)?, hexadecimal(words.next()?)?, Path::new(words.next()?)))
+}
+
 fn parse_report(text: &str, stress: &mut Stress) -> Report {
     let debug = &mut stress.worker.debug;
-    let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty()).take_while(|line| !line.starts_with("SUMMARY"));
+    let mut lines =
+        text.lines().map(str::trim).filter(|line| !line.is_empty()).take_while(|line| !line.starts_with("SUMMARY"));
     let title = lines.next().unwrap_or_default().split(" (pid=").next().unwrap_or_default().to_owned();
-    let (mut sections, mut modules, mut last_frame) = (Vec::<Section>::new(), BTreeSet::new(), None);
+    let (mut sections, mut bases, mut last_frame) = (Vec::<Section>::new(), BTreeMap::new(), None);
     for line in lines {
-        let frame = line.strip_prefix('#').and_then(|frame| frame.split_once(" 0x")?.1.split_once(' '));
-        match frame.and_then(|(offset, module)| Some((u64::from_str_radix(offset, 16).ok()?, Path::new(module)))).zip(sections.last_mut()) {
+        let frame = parse_frame(line);
+        match frame.zip(sections.last_mut()) {
             // When the sanitizer reads lines itself, it repeats an address for each inlined call.
-            Some(((offset, module), section)) if last_frame != frame => {
-                modules.insert(module);
+            Some(((address, offset, module), section)) if last_frame != frame => {
+                bases.insert(address.wrapping_sub(offset), module);
                 section.calls.0.extend(debug.code_at(module, offset));
             }
             Some(_) => {}
@@ -59,9 +73,13 @@ fn parse_report(text: &str, stress: &mut Stress) -> Report {
         }
         last_frame = frame;
     }
-    let variable = sections.iter().filter(|section| section.heading.starts_with("Location is global")).find_map(|section| {
-        let (file, offset) = section.heading.rsplit_once('(')?.1.trim_end_matches(')').rsplit_once("+0x")?;
-        debug.static_in(modules.iter().find(|module| module.ends_with(file))?, u64::from_str_radix(offset, 16).ok()?)
+    let accessed = sections
+        .iter()
+        .find(|section| section.is_access())
+        .and_then(|access| access.heading.split(' ').find_map(hexadecimal));
+    let variable = accessed.and_then(|address| {
+        let (base, module) = bases.range(..=address).next_back()?;
+        debug.static_in(module, address - base)
     });
     Report { title, sections, variable }
 }
@@ -73,18 +91,24 @@ impl Report {
 
     /// The two accesses of a race, or the acquisitions of a cycle of locks.
     pub fn parties(&self) -> Vec<&Section> {
-        let parties: Vec<_> = self.sections.iter().filter(|section| section.is_access() || section.is_acquisition()).collect();
+        let parties: Vec<_> =
+            self.sections.iter().filter(|section| section.is_access() || section.is_acquisition()).collect();
         if parties.is_empty() { self.sections.iter().take(1).collect() } else { parties }
     }
 
     fn shared(&self) -> Shared {
         let lines = |writes: bool| -> BTreeSet<Location> {
-            let accesses = self.parties().into_iter().filter(|access| access.heading.to_lowercase().split(" of size").next().is_some_and(|verb| verb.contains("write")) == writes);
+            let accesses = self.parties().into_iter().filter(|access| {
+                access.heading.to_lowercase().split(" of size").next().is_some_and(|verb| verb.contains("write"))
+                    == writes
+            });
             accesses.filter_map(|access| access.calls.location()).collect()
         };
         let block = self.sections.iter().find(|section| section.heading.starts_with("Location is heap"));
         let (kind, name, declared) = match (&self.variable, block) {
-            (Some(item), _) => (Resource::Static, item.name.clone(), item.declaration().map(|declared| declared.location.clone())),
+            (Some(item), _) => {
+                (Resource::Static, item.name.clone(), item.declaration().map(|declared| declared.location.clone()))
+            }
             (None, Some(block)) => (Resource::Memory, "a heap block".to_owned(), block.calls.location()),
             (None, None) => (Resource::Memory, "memory on a stack or the heap".to_owned(), None),
         };
@@ -94,7 +118,9 @@ impl Report {
     pub fn into_finding(self) -> Finding {
         let (kind, parties) = (self.kind(), self.parties());
         let shared: Vec<_> = (kind == Kind::DataRace).then(|| self.shared()).into_iter().collect();
-        let at = |section: &Section| section.calls.location().map_or_else(|| "an unknown line".to_owned(), |location| location.to_string());
+        let at = |section: &Section| {
+            section.calls.location().map_or_else(|| "an unknown line".to_owned(), |location| location.to_string())
+        };
         let subject = shared.first().map(|shared| format!(" on {shared}")).unwrap_or_default();
         let lines: String = parties.iter().map(|party| format!("\n{} at {}", party.title(), at(party))).collect();
         let stacks = self.sections.iter().filter(|section| !section.heading.starts_with("Thread "));
@@ -102,7 +128,11 @@ impl Report {
         Finding {
             kind,
             // The same two lines race in either order, and as a read or a write.
-            key: format!("{}{subject} {:?}", self.title, parties.iter().map(|party| at(party)).collect::<BTreeSet<_>>()),
+            key: format!(
+                "{}{subject} {:?}",
+                self.title,
+                parties.iter().map(|party| at(party)).collect::<BTreeSet<_>>()
+            ),
             message: format!("{}{subject}{lines}", self.title),
             location: parties.iter().find_map(|party| party.calls.location()),
             stacks: stacks.filter(|stack| !stack.frames.is_empty()).collect(),

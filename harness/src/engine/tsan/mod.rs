@@ -27,7 +27,7 @@ pub fn options(binary: &Binary, scratch: &Path) -> String {
     let symbolize = u8::from(theirs.contains("suppressions="));
     format!(
         "symbolize={symbolize} atexit_sleep_ms=0 report_thread_leaks=0 report_signal_unsafe=0 second_deadlock_stack=1 {theirs} \
-         color=never log_exe_name=0 strip_path_prefix='' stack_trace_format='    #%n %o %m' log_path=\"{}\"",
+         color=never log_exe_name=0 strip_path_prefix='' stack_trace_format='    #%n %p %o %m' log_path=\"{}\"",
         scratch.join(LOG_NAME).display(),
     )
 }
@@ -42,7 +42,10 @@ pub fn take_log(binary: &Binary, scratch: &Path) -> String {
     let files = std::fs::read_dir(scratch).into_iter().flatten().flatten().map(|entry| entry.path());
     let logs = files.filter(|file| file.file_stem().is_some_and(|stem| stem == LOG_NAME)).map(|file| {
         if let Some((path, pid)) = their_path.filter(|path| !path.starts_with("std")).zip(file.extension()) {
-            let _ = std::fs::copy(&file, binary.directory.join(format!("{}.{}", path.trim_matches(['"', '\'']), pid.display())));
+            let _ = std::fs::copy(
+                &file,
+                binary.directory.join(format!("{}.{}", path.trim_matches(['"', '\'']), pid.display())),
+            );
         }
         let text = String::from_utf8_lossy(&std::fs::read(&file).unwrap_or_default()).into_owned();
         let _ = std::fs::remove_file(file);
@@ -57,7 +60,10 @@ pub fn run(stress: &mut Stress) -> Result<(), Stop> {
     while pace.goes_on(stress, (pace.rounds >= USUAL_ROUNDS).then_some("it ran its usual number of rounds")) {
         let mut outcome = stress.round(Flavor::Tsan, &stress.request(copies, runs, mix(stress.seed, pace.rounds)))?;
         let text = &outcome.round.sanitizer_log;
-        if let Some(fault) = text.lines().find(|line| line.contains("FATAL: ThreadSanitizer") || line.contains("ThreadSanitizer: CHECK failed")) {
+        if let Some(fault) = text
+            .lines()
+            .find(|line| line.contains("FATAL: ThreadSanitizer") || line.contains("ThreadSanitizer: CHECK failed"))
+        {
             return Err(Stop::Error(format!("ThreadSanitizer could not go on: {fault}")));
         }
         let reports = log::parse(text, stress);

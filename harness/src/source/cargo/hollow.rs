@@ -13,7 +13,8 @@ pub fn source(is_proc_macro: bool) -> &'static str {
 pub fn only_for_racehorse(metadata: &Metadata) -> Vec<PathBuf> {
     let Some(resolve) = &metadata.resolve else { return Vec::new() };
     let edges: HashMap<&PackageId, _> = resolve.nodes.iter().map(|node| (&node.id, &node.dependencies)).collect();
-    let ours: Vec<_> = metadata.packages.iter().filter(|package| *package.name == "racehorse").map(|package| &package.id).collect();
+    let ours: Vec<_> =
+        metadata.packages.iter().filter(|package| *package.name == "racehorse").map(|package| &package.id).collect();
     let mut needed: BTreeSet<&PackageId> = metadata.workspace_members.iter().collect();
     let mut pending: Vec<_> = needed.iter().copied().collect();
     while let Some(package) = pending.pop() {

@@ -47,7 +47,11 @@ impl Choice {
         features.extend(self.all_features.then(|| "all".to_owned()));
         features.extend((!self.no_default_features).then(|| "default".to_owned()));
         let features = if features.is_empty() { "none".to_owned() } else { features.join(", ") };
-        format!("{} (profile {}; features: {features})", self.packages.join(", "), self.profile.as_deref().unwrap_or("test"))
+        format!(
+            "{} (profile {}; features: {features})",
+            self.packages.join(", "),
+            self.profile.as_deref().unwrap_or("test")
+        )
     }
 
     pub fn takes_every_target(&self) -> bool {
@@ -56,10 +60,15 @@ impl Choice {
 
     fn arguments(&self) -> Vec<String> {
         let each = |flag: &str, values: &[String]| values.iter().map(|value| format!("--{flag}={value}")).collect();
-        let switches = [("--lib", self.lib), ("--all-features", self.all_features), ("--no-default-features", self.no_default_features)];
+        let switches = [
+            ("--lib", self.lib),
+            ("--all-features", self.all_features),
+            ("--no-default-features", self.no_default_features),
+        ];
         let switches = switches.into_iter().filter(|(_, on)| *on).map(|(flag, _)| flag.to_owned()).collect();
         let (features, profile) = (each("features", &self.features), each("profile", self.profile.as_slice()));
-        [each("package", &self.packages), each("test", &self.tests), features, profile, switches, self.flags.clone()].concat()
+        [each("package", &self.packages), each("test", &self.tests), features, profile, switches, self.flags.clone()]
+            .concat()
     }
 }
 
@@ -70,7 +79,8 @@ pub fn build(workspace: &Workspace, toolchain: &Toolchain, choice: &Choice, flav
         earlier_wrapper: toolchain.wrapper.clone(),
         hollow: workspace.only_for_racehorse.clone(),
     };
-    let has_examples = workspace.packages.iter().any(|package| package.has_examples && choice.packages.contains(&package.name));
+    let has_examples =
+        workspace.packages.iter().any(|package| package.has_examples && choice.packages.contains(&package.name));
     let mut printed = String::new();
     if has_examples {
         // Tests may run examples, which only a plain `cargo test` builds.
@@ -82,11 +92,18 @@ pub fn build(workspace: &Workspace, toolchain: &Toolchain, choice: &Choice, flav
     printed += &run(cargo.args(choice.takes_every_target().then_some("--tests")))?;
 
     let messages: Vec<Message> = Message::parse_stream(printed.as_bytes()).flatten().collect();
-    let artifacts = || messages.iter().filter_map(|message| if let Message::CompilerArtifact(artifact) = message { Some(artifact) } else { None });
+    let artifacts = || {
+        messages
+            .iter()
+            .filter_map(|message| if let Message::CompilerArtifact(artifact) = message { Some(artifact) } else { None })
+    };
     let mut built = Built { compiled: artifacts().filter(|artifact| !artifact.fresh).count(), ..Built::default() };
     if flavor == Flavor::Loom && !artifacts().any(|artifact| artifact.target.name == "loom") {
         // No test can be a model, but each is still to be listed, and told so.
-        built.not_checked.push(NotChecked::new(format!("loom models of {}", choice.packages.join(", ")), "it does not depend on loom"));
+        built.not_checked.push(NotChecked::new(
+            format!("loom models of {}", choice.packages.join(", ")),
+            "it does not depend on loom",
+        ));
     }
     let unseen = if flavor.is_instrumented() { native_code::uninstrumented(&messages) } else { Vec::new() };
     for binary in runner::launches(&printed, &cargo, flavor) {
@@ -103,9 +120,13 @@ pub fn build(workspace: &Workspace, toolchain: &Toolchain, choice: &Choice, flav
         }
     }
     built.not_checked.extend(unseen);
-    let with_doctests = workspace.packages.iter().filter(|package| package.has_doctests && choice.packages.contains(&package.name));
+    let with_doctests =
+        workspace.packages.iter().filter(|package| package.has_doctests && choice.packages.contains(&package.name));
     for package in with_doctests.filter(|_| choice.takes_every_target()) {
-        built.not_checked.push(NotChecked::new(format!("doctests of {}", package.name), "rustdoc builds each as a program of its own"));
+        built.not_checked.push(NotChecked::new(
+            format!("doctests of {}", package.name),
+            "rustdoc builds each as a program of its own",
+        ));
     }
     Ok(built)
 }
@@ -114,7 +135,12 @@ fn is_our_entry_point(source: &Path) -> bool {
     std::fs::read_to_string(source).is_ok_and(|text| text.contains("racehorse::main"))
 }
 
-fn cargo_test(workspace: &Workspace, toolchain: &Toolchain, choice: &Choice, wrapping: &wrapper::Wrapping) -> Result<Command> {
+fn cargo_test(
+    workspace: &Workspace,
+    toolchain: &Toolchain,
+    choice: &Choice,
+    wrapping: &wrapper::Wrapping,
+) -> Result<Command> {
     let (flavor, triple) = (wrapping.flavor, &wrapping.runtime.triple);
     // cargo cannot see what the wrapper adds, and puts a package's binaries at one path whatever its features.
     let features = (&choice.features, choice.all_features, choice.no_default_features);
@@ -131,7 +157,8 @@ fn cargo_test(workspace: &Workspace, toolchain: &Toolchain, choice: &Choice, wra
         native_code::instrument(&mut cargo, triple, &wrapping.runtime);
     } else if flavor == Flavor::Loom {
         // cargo itself has to see this one, or `[target.'cfg(loom)'.dependencies]` stay off.
-        let mut flags = cargo_config(&toolchain.directory)?.rustflags(&**triple).cannot("read cargo's config")?.unwrap_or_default();
+        let mut flags =
+            cargo_config(&toolchain.directory)?.rustflags(&**triple).cannot("read cargo's config")?.unwrap_or_default();
         flags.push("--cfg=loom");
         cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.encode().cannot("pass on the project's rustflags")?);
     }
@@ -144,7 +171,9 @@ fn target(workspace: &Workspace, artifact: &Artifact, source: String, binary: Bi
     let own_name = &artifact.target.name;
     let name = match artifact.target.kind.first() {
         Some(TargetKind::Test) if own_name != "lib" => own_name.clone(),
-        Some(kind @ (TargetKind::Test | TargetKind::Bin | TargetKind::Example | TargetKind::Bench)) => format!("{kind}:{own_name}"),
+        Some(kind @ (TargetKind::Test | TargetKind::Bin | TargetKind::Example | TargetKind::Bench)) => {
+            format!("{kind}:{own_name}")
+        }
         _ => "lib".to_owned(),
     };
     let flavor = binary.flavor;
@@ -171,7 +200,8 @@ fn list(binary: &Binary, root: &Path) -> Result<Vec<Listed>> {
             name: name.to_owned(),
             symbol: None,
             location: Some(Location { file: file.clone(), line: position.line }),
-            ignored: ignored.then(|| reason.map_or_else(|| "#[ignore]".to_owned(), |reason| format!("#[ignore]: {reason}"))),
+            ignored: ignored
+                .then(|| reason.map_or_else(|| "#[ignore]".to_owned(), |reason| format!("#[ignore]: {reason}"))),
             flavors: vec![binary.flavor],
         })
     });

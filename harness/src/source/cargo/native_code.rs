@@ -15,7 +15,12 @@ pub fn instrument(cargo: &mut Command, triple: &str, runtime: &Runtime) {
     }
     for kind in ["CFLAGS", "CXXFLAGS"] {
         // Older versions of `cc` read only the first of these that is set, and newer ones all.
-        let names = [format!("{kind}_{triple}"), format!("{kind}_{}", triple.replace('-', "_")), format!("HOST_{kind}"), kind.to_owned()];
+        let names = [
+            format!("{kind}_{triple}"),
+            format!("{kind}_{}", triple.replace('-', "_")),
+            format!("HOST_{kind}"),
+            kind.to_owned(),
+        ];
         let theirs = names.iter().find_map(|name| std::env::var(name).ok()).unwrap_or_default();
         cargo.env(&names[0], format!("{theirs} -fsanitize=thread -g"));
     }
@@ -23,7 +28,9 @@ pub fn instrument(cargo: &mut Command, triple: &str, runtime: &Runtime) {
 
 /// The static libraries of a build in which no object is instrumented.
 pub fn uninstrumented(messages: &[Message]) -> Vec<NotChecked> {
-    let scripts = messages.iter().filter_map(|message| if let Message::BuildScriptExecuted(script) = message { Some(script) } else { None });
+    let scripts = messages
+        .iter()
+        .filter_map(|message| if let Message::BuildScriptExecuted(script) = message { Some(script) } else { None });
     let unseen = scripts.flat_map(archives).filter(|(_, archive)| !is_instrumented(archive));
     unseen.map(|(name, _)| crate::source::unseen_library(&name)).collect()
 }

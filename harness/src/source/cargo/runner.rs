@@ -28,7 +28,12 @@ pub fn act() -> Option<ExitCode> {
     let mut arguments = std::env::args_os().skip(1);
     arguments.next().filter(|first| first == FLAG)?;
     let launch = std::env::current_dir().ok().zip(arguments.next()).and_then(|(directory, program)| {
-        serde_json::to_string(&Launch { program: program.into(), directory, environment: std::env::vars_os().collect() }).ok()
+        serde_json::to_string(&Launch {
+            program: program.into(),
+            directory,
+            environment: std::env::vars_os().collect(),
+        })
+        .ok()
     });
     Some(launch.inspect(|json| println!("{json}")).map_or(ExitCode::FAILURE, |_| ExitCode::SUCCESS))
 }
@@ -39,8 +44,12 @@ pub fn launches(printed: &str, cargo: &Command, flavor: Flavor) -> Vec<Binary> {
     let steering: Vec<_> = cargo.get_envs().filter(|(_, value)| value.is_some()).map(|(name, _)| name).collect();
     let launches = printed.lines().filter_map(|line| serde_json::from_str::<Launch>(line).ok());
     let binaries = launches.map(|Launch { program, directory, environment }| {
-        let removed = ours.keys().filter(|name| environment.iter().all(|(kept, _)| kept != *name)).map(|name| (name.clone(), None));
-        let changed = environment.iter().filter(|(name, value)| ours.get(name) != Some(value) && !steering.contains(&&**name));
+        let removed = ours
+            .keys()
+            .filter(|name| environment.iter().all(|(kept, _)| kept != *name))
+            .map(|name| (name.clone(), None));
+        let changed =
+            environment.iter().filter(|(name, value)| ours.get(name) != Some(value) && !steering.contains(&&**name));
         let environment = removed.chain(changed.map(|(name, value)| (name.clone(), Some(value.clone())))).collect();
         Binary { flavor, program, library: None, directory, environment }
     });

@@ -47,16 +47,26 @@ impl Workspace {
         };
         crate::cache::remembered(&("workspace", manifest), || {
             let members = metadata(&["--no-deps"])?;
-            let uses_racehorse = members.packages.iter().flat_map(|package| &package.dependencies).any(|dependency| dependency.name == "racehorse");
+            let uses_racehorse = members
+                .packages
+                .iter()
+                .flat_map(|package| &package.dependencies)
+                .any(|dependency| dependency.name == "racehorse");
             // Leaving packages out only saves time, so a graph that cannot be had offline is no error.
-            let graph = uses_racehorse.then(|| metadata(&["--all-features", "--offline", "--filter-platform", &toolchain.triple]).ok());
+            let graph = uses_racehorse
+                .then(|| metadata(&["--all-features", "--offline", "--filter-platform", &toolchain.triple]).ok());
             let packages = members.packages.iter().map(|package| Package {
                 name: package.name.to_string(),
                 manifest: package.manifest_path.clone().into(),
                 is_default: members.workspace_default_members.contains(&package.id),
                 has_doctests: package.targets.iter().any(|target| target.doctest),
                 has_examples: package.targets.iter().any(|target| target.is_example()),
-                test_targets: package.targets.iter().filter(|target| target.is_test()).map(|target| target.name.clone()).collect(),
+                test_targets: package
+                    .targets
+                    .iter()
+                    .filter(|target| target.is_test())
+                    .map(|target| target.name.clone())
+                    .collect(),
             });
             Ok(Self {
                 packages: packages.collect(),

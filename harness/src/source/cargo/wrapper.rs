@@ -34,15 +34,18 @@ pub struct Wrapping {
 pub fn act() -> Option<ExitCode> {
     let settings = std::env::var(SETTINGS_VARIABLE).ok()?;
     let wrapping = serde_json::from_str::<Wrapping>(&settings).cannot("read the wrapper's settings");
-    Some(wrapping.and_then(|wrapping| wrapping.compile(std::env::args_os().skip(1).collect())).unwrap_or_else(|error| {
-        eprintln!("error: {error}");
-        ExitCode::FAILURE
-    }))
+    Some(wrapping.and_then(|wrapping| wrapping.compile(std::env::args_os().skip(1).collect())).unwrap_or_else(
+        |error| {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        },
+    ))
 }
 
 /// False for a target with `harness = false`, which rustc never built as a test.
 pub fn holds_runtime(executable: &Path) -> bool {
-    std::fs::read_to_string(executable.with_extension("d")).is_ok_and(|dependencies| dependencies.contains(STAMP_VARIABLE))
+    std::fs::read_to_string(executable.with_extension("d"))
+        .is_ok_and(|dependencies| dependencies.contains(STAMP_VARIABLE))
 }
 
 /// rustc's command line.
@@ -71,7 +74,8 @@ impl Call {
     }
 
     fn dep_info(&self) -> Option<PathBuf> {
-        let name = format!("{}{}.d", self.values("--crate-name").next()?, self.codegen("extra-filename").unwrap_or_default());
+        let name =
+            format!("{}{}.d", self.values("--crate-name").next()?, self.codegen("extra-filename").unwrap_or_default());
         Some(Path::new(self.values("--out-dir").next()?).join(name))
     }
 }
@@ -135,7 +139,9 @@ impl Wrapping {
         }
         if std::env::var_os("CARGO_MANIFEST_DIR").is_some_and(|package| self.hollow.contains(&package.into())) {
             let empty = hollow::source(call.values("--crate-type").any(|kind| kind == "proc-macro"));
-            let folder = cache::make_once(&format!("hollow-{}", hex_digest(&empty)), |folder| cache::write(&folder.join("lib.rs"), empty))?;
+            let folder = cache::make_once(&format!("hollow-{}", hex_digest(&empty)), |folder| {
+                cache::write(&folder.join("lib.rs"), empty)
+            })?;
             call.source().into_iter().for_each(|source| *source = folder.join("lib.rs").into());
             call.add((!call.has("--cap-lints")).then_some("--cap-lints=allow"));
             return Ok(true);
@@ -151,7 +157,12 @@ impl Wrapping {
             let copy = loom_patch::patched(&original)?;
             let [from, to] = [&copy, &original].map(|lib| lib.parent().unwrap_or(lib).display().to_string());
             *source = copy.into();
-            call.add(self.runtime.extern_flags("racehorse_runtime").into_iter().chain([format!("--remap-path-prefix={from}={to}")]));
+            call.add(
+                self.runtime
+                    .extern_flags("racehorse_runtime")
+                    .into_iter()
+                    .chain([format!("--remap-path-prefix={from}={to}")]),
+            );
         }
         Ok(is_test || is_loom)
     }

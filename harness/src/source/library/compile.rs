@@ -30,8 +30,12 @@ impl Compiler<'_> {
     pub fn shared_library(&mut self, sources: &[PathBuf]) -> Result<PathBuf> {
         let commands = [self.command(false)?, self.command(true)?];
         let mut link = self.command(sources.iter().any(|source| is_cpp(source)))?;
-        let libraries: Vec<_> = self.library.libraries.iter().map(|name| format!("-l{}", name.0)).chain(words_of("LDFLAGS")?).collect();
-        let out = cache::folder(format!("libraries/{}", hex_digest(&(&commands, sources, &self.library.flags, &libraries, self.flavor))))?;
+        let libraries: Vec<_> =
+            self.library.libraries.iter().map(|name| format!("-l{}", name.0)).chain(words_of("LDFLAGS")?).collect();
+        let out = cache::folder(format!(
+            "libraries/{}",
+            hex_digest(&(&commands, sources, &self.library.flags, &libraries, self.flavor))
+        ))?;
         let _lock = Lock::exclusive(&out.join("lock"))?;
         let (library, compiled_before) = (out.join("library.so"), self.compiled);
         let objects: Vec<_> = (0..sources.len()).map(|index| out.join(format!("{index}.o"))).collect();
@@ -53,7 +57,11 @@ impl Compiler<'_> {
         let named = std::env::var(variable).ok().filter(|path| Path::new(path).is_file());
         let words = named.map_or_else(|| words_of(variable), |path| Ok(vec![path]))?;
         let mut command = Command::new(words.first().map_or(usual, String::as_str));
-        command.args(words.iter().skip(1)).args(["-g", "-fPIC", "-pthread"]).args(words_of("CPPFLAGS")?).args(words_of(flags)?);
+        command
+            .args(words.iter().skip(1))
+            .args(["-g", "-fPIC", "-pthread"])
+            .args(words_of("CPPFLAGS")?)
+            .args(words_of(flags)?);
         for folder in &self.library.include_paths {
             command.arg("-I").arg(self.folder.join(folder));
         }
@@ -64,7 +72,11 @@ impl Compiler<'_> {
     /// A `-std` for one language is an error for the other.
     fn flags_for(&self, source: Option<&Path>) -> impl Iterator<Item = &str> {
         let cpp = source.map(is_cpp);
-        self.library.flags.iter().map(|flag| &**flag).filter(move |flag| !flag.starts_with("-std=") || cpp == Some(flag.contains("++")))
+        self.library
+            .flags
+            .iter()
+            .map(|flag| &**flag)
+            .filter(move |flag| !flag.starts_with("-std=") || cpp == Some(flag.contains("++")))
     }
 
     fn compile_if_stale(&mut self, source: &Path, object: &Path, library: &Path) -> Result<()> {
@@ -76,7 +88,13 @@ impl Compiler<'_> {
         let _ = [&stamp, library].map(std::fs::remove_file);
         let mut command = self.command(is_cpp(source))?;
         command.args(self.flags_for(Some(source))).args(self.flavor.is_instrumented().then_some("-fsanitize=thread"));
-        run(command.args(["-MD", "-MT", "object", "-MF"]).arg(&rule).arg("-c").arg(self.folder.join(source)).arg("-o").arg(object))?;
+        run(command
+            .args(["-MD", "-MT", "object", "-MF"])
+            .arg(&rule)
+            .arg("-c")
+            .arg(self.folder.join(source))
+            .arg("-o")
+            .arg(object))?;
         self.compiled += 1;
         cache::write(&stamp, self.digest_of_inputs(&rule))
     }
@@ -84,7 +102,10 @@ impl Compiler<'_> {
     /// Covers every file that the compiler read, by the make rule that it wrote.
     fn digest_of_inputs(&self, rule: &Path) -> String {
         let rule = std::fs::read_to_string(rule).unwrap_or_default().replace("\\\n", " ").replace("\\ ", "\0");
-        let files = rule.split_ascii_whitespace().skip(1).map(|file| file.replace('\0', " ").replace("\\#", "#").replace("$$", "$"));
+        let files = rule
+            .split_ascii_whitespace()
+            .skip(1)
+            .map(|file| file.replace('\0', " ").replace("\\#", "#").replace("$$", "$"));
         hex_digest(&files.map(|file| std::fs::read(self.folder.join(file)).map(digest).ok()).collect::<Vec<_>>())
     }
 }

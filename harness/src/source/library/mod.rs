@@ -5,6 +5,7 @@ mod compile;
 use super::process::run;
 use super::runtime::Runtime;
 use super::{Binary, Built, Flavor, Listed, Target, Toolchain};
+use crate::debuginfo::with_bytes;
 use crate::error::{Context, Result};
 use crate::round::Launcher;
 use crate::suite::Library;
@@ -34,15 +35,30 @@ pub fn build(library: &Library, folder: &Path, toolchain: &Toolchain, flavor: Fl
     let binary = Binary { flavor, program, library: Some(path.clone()), directory: folder.to_owned(), environment };
     let mut tests = Vec::new();
     if flavor == Flavor::Plain {
-        // The loader has the best words for an unresolved symbol or a wrong architecture.
-        Launcher::start(&binary).cannot(format_args!("load {}", path.display()))?;
+        // The loader has the best words for an unresolved symbol, but says that a foreign library does not exist.
+        let architecture =
+            |file: &Path| with_bytes(file, |bytes| Some(object::File::parse(bytes).ok()?.architecture()));
+        let mismatch = architecture(&path).zip(architecture(&binary.program)).filter(|(theirs, ours)| theirs != ours);
+        let hint = mismatch
+            .map(|(theirs, ours)| format!(", whose architecture is {theirs:?} and not {ours:?}"))
+            .unwrap_or_default();
+        Launcher::start(&binary).cannot(format_args!("load {}{hint}", path.display()))?;
         tests = exported_functions(&path)?;
     }
     let (source, name, root) = (name_of(library), "library".to_owned(), folder.to_owned());
     let target = Target { source, name, root, binaries: [(flavor, binary)].into(), tests, ..Target::default() };
     let flagged = library.flags.iter().filter_map(|flag| flag.strip_prefix("-l"));
-    let linked = library.libraries.iter().map(|name| &**name).chain(flagged).filter(|name| flavor.is_instrumented() && !PARTS_OF_LIBC.contains(name));
-    Ok(Built { targets: vec![target], not_checked: linked.map(super::unseen_library).collect(), compiled: compiler.compiled })
+    let linked = library
+        .libraries
+        .iter()
+        .map(|name| &**name)
+        .chain(flagged)
+        .filter(|name| flavor.is_instrumented() && !PARTS_OF_LIBC.contains(name));
+    Ok(Built {
+        targets: vec![target],
+        not_checked: linked.map(super::unseen_library).collect(),
+        compiled: compiler.compiled,
+    })
 }
 
 fn run_build_command(library: &Library, folder: &Path) -> Result<()> {
@@ -62,7 +78,9 @@ fn exported_functions(path: &Path) -> Result<Vec<Listed>> {
     let listed = functions.filter_map(|symbol| {
         let symbol = symbol.name().ok()?;
         // A C++ function is known by its plain name, and can be called only if it takes nothing.
-        let name = match addr2line::demangle(symbol, addr2line::gimli::DW_LANG_C_plus_plus).filter(|_| symbol.starts_with("_Z")) {
+        let name = match addr2line::demangle(symbol, addr2line::gimli::DW_LANG_C_plus_plus)
+            .filter(|_| symbol.starts_with("_Z"))
+        {
             Some(signature) => signature.strip_suffix("()")?.to_owned(),
             None => symbol.to_owned(),
         };

@@ -1,0 +1,249 @@
+#!/usr/bin/env python3
+"""Measures racehorse beside other tools. Usage: bench/run.py [SECTION]...  docs/benchmarks.md explains each."""
+
+import json
+import os
+import shlex
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+FIXTURES = ROOT / "fixtures"
+WORK = ROOT / "target" / "bench"
+RACEHORSE = os.environ.get("BENCH_BINARY", str(ROOT / "target" / "release" / "cargo-racehorse"))
+# A backtrace for every error would measure the symbolizer.
+ENV = {name: value for name, value in os.environ.items() if name != "RUST_BACKTRACE"}
+BUGS = "buggy -p races -p runtimes"
+GIVE_UP = 3.0
+TRIALS = 3
+
+
+@dataclass
+class Run:
+    seconds: float
+    peak_megabytes: float
+    report: dict[str, Any]
+    stderr: str
+
+
+def shell(command: str, folder: Path, **variables: str) -> str:
+    done = subprocess.run(command, shell=True, cwd=folder, env=ENV | variables, capture_output=True, text=True)
+    if done.returncode != 0:
+        sys.exit(f"{command}\n{done.stdout}{done.stderr}")
+    return done.stdout
+
+
+def timed(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+def racehorse(arguments: str, folder: Path) -> Run:
+    report, log = WORK / f"report-{os.getpid()}.json", WORK / f"stderr-{os.getpid()}.txt"
+    report.unlink(missing_ok=True)
+    start, peak = time.perf_counter(), 0
+    with log.open("w") as stderr:
+        command = [RACEHORSE, *shlex.split(arguments), "--json", str(report)]
+        process = subprocess.Popen(command, cwd=folder, env=ENV, stdout=subprocess.DEVNULL, stderr=stderr)
+        while process.poll() is None:
+            status = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+            peak = max([peak, *(int(line.split()[1]) for line in status if line.startswith("VmHWM"))])
+            time.sleep(0.01)
+    if not report.exists():
+        sys.exit(log.read_text())
+    return Run(time.perf_counter() - start, peak / 1024, json.loads(report.read_text()), log.read_text())
+
+
+def package(name: str, source: str, dependencies: str = "") -> Path:
+    manifest = f'[package]\nname = "{name}"\nedition = "2021"\n[workspace]\n[dependencies]\n{dependencies}\n'
+    return project(name, {"Cargo.toml": manifest, "src/lib.rs": source})
+
+
+def project(name: str, files: dict[str, str]) -> Path:
+    for file, text in files.items():
+        path = WORK / name / file
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not path.exists() or path.read_text() != text:
+            path.write_text(text)
+    return WORK / name
+
+
+def with_plain_barrier(folder: Path, flags: str = "", **variables: str) -> str:
+    """The package's unit tests, linked with barrier.rs in place of libtest."""
+    library = WORK / ("libbarrier_tsan.rlib" if flags else "libbarrier.rlib")
+    shell(f"rustc --edition 2021 -O --crate-type rlib {flags} bench/barrier.rs -o {library}", ROOT, **variables)
+    build = f"cargo rustc --lib --profile test --message-format json -- --extern test={library} {flags}"
+    messages = map(json.loads, shell(build, folder, CARGO_TARGET_DIR=str(WORK / "barrier"), **variables).splitlines())
+    return next(message["executable"] for message in messages if message.get("executable"))
+
+
+def relaunch_until_failure(command: list[str]) -> float:
+    """A launch that hangs counts from its start, which flatters the loop."""
+    start = time.perf_counter()
+    while (launched := time.perf_counter() - start) < GIVE_UP:
+        try:
+            if subprocess.run(command, env=ENV, capture_output=True, timeout=2).returncode != 0:
+                return time.perf_counter() - start
+        except subprocess.TimeoutExpired:
+            return launched + 0.001
+    return float("inf")
+
+
+def nextest_until_failure(source: str, name: str) -> float:
+    config = project("nextest", {"config.toml": '[profile.default]\nslow-timeout = { period = "1s", terminate-after = 1 }\n'})
+    command = f"cargo nextest run -p {source} --config-file {config}/config.toml --stress-count infinite -E test(={name})"
+    start = time.perf_counter()
+    process = subprocess.Popen(command.split(), cwd=FIXTURES, env=ENV, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    try:
+        process.wait(GIVE_UP)
+        return time.perf_counter() - start
+    except subprocess.TimeoutExpired:
+        process.terminate()
+        process.wait()
+        return float("inf")
+
+
+def shown(seconds: float) -> str:
+    return f"{seconds * 1000:.0f}" if seconds < GIVE_UP else "not found"
+
+
+def detection() -> None:
+    barriers = {source: with_plain_barrier(FIXTURES / source) for source in ("races", "runtimes")}
+    for source in barriers:
+        shell(f"cargo nextest run -p {source} --no-run", FIXTURES)
+    ours = [racehorse(f"{BUGS} --jobs 1 --seed {seed}", FIXTURES).report["tests"] for seed in range(TRIALS)]
+    rows = []
+    print("| bug | racehorse | barrier loop | nextest |\n| --- | --- | --- | --- |")
+    for trials in zip(*ours):
+        source, name = trials[0]["source"], trials[0]["name"]
+        found = [min((finding["found_after_seconds"] for finding in test["findings"]), default=float("inf")) for test in trials]
+        looped = [relaunch_until_failure([barriers[source], name]) for _ in trials]
+        rows.append([statistics.median(found), statistics.median(looped), nextest_until_failure(source, name)])
+        print(f"| {name.split('::')[0]} | " + " | ".join(map(shown, rows[-1])) + " |", flush=True)
+    print("| median | " + " | ".join(shown(statistics.median(column)) for column in zip(*rows)) + " |")
+
+
+def seeds() -> None:
+    for twin, expected in (("buggy", "race"), ("fixed", "pass")):
+        runs = (racehorse(f"{twin} -p races -p runtimes --seed {seed}", FIXTURES) for seed in range(1, 21))
+        tests = [(run.report["seed"], test) for run in runs for test in run.report["tests"]]
+        wrong = [(seed, test["name"], test["verdict"]) for seed, test in tests if test["verdict"] != expected]
+        print(f"{twin}: {len(tests) - len(wrong)} of {len(tests)} are {expected}", *wrong, flush=True)
+
+
+def replay() -> None:
+    finding = racehorse("lost_update::tests::buggy -p races", FIXTURES).report["tests"][0]["findings"][0]
+    load = [subprocess.Popen(["sh", "-c", "while :; do :; done"]) for _ in range(os.cpu_count() or 1)]
+    try:
+        runs = [racehorse(finding["command"].removeprefix("cargo racehorse "), FIXTURES) for _ in range(100)]
+    finally:
+        for process in load:
+            process.kill()
+    same = sum([other.get("schedule") for other in run.report["tests"][0]["findings"]] == [finding["schedule"]] for run in runs)
+    print(f"the same schedule and failure, with every core loaded: {same} of {len(runs)}")
+
+
+def per_round(folder: Path, engine: str, rounds: int) -> float:
+    return float(racehorse(f"--engine {engine} --rounds {rounds}", folder).report["tests"][0]["seconds"]) / rounds
+
+
+def per_launch(command: list[str], launches: int, **variables: str) -> float:
+    return timed(lambda: [subprocess.run(command, env=ENV | variables, check=True) for _ in range(launches)]) / launches
+
+
+def compare(what: str, ours: Callable[[], float], theirs: Callable[[], float]) -> None:
+    """Takes turns, so that a noisy spell hits both."""
+    own, other = map(statistics.median, zip(*((ours(), theirs()) for _ in range(TRIALS))))
+    print(f"{what}: {own * 1000:.2f} ms against {other * 1000:.2f} ms, {own / other:.2f} times", flush=True)
+
+
+def second_run(folder: Path, arguments: str) -> None:
+    builds = [line for line in racehorse(f"{arguments} --rounds 1", folder).stderr.splitlines() if "Buil" in line]
+    print(f"second run of {folder.name}: {sum('up to date' not in line for line in builds)} of {len(builds)} builds compiled anything")
+
+
+def rounds() -> None:
+    empty = package("empty", "#[test] fn empty() {}")
+    bare = with_plain_barrier(empty)
+    compare("an empty round, and a bare program", lambda: per_round(empty, "threads", 150), lambda: per_launch([bare, "empty", "fresh"], 150))
+    native = project("native", {"empty.c": "int test_empty(void) { return 0; }\n", "suites/s.yaml": "sources: [{ library: { sources: [../empty.c] } }]"})
+    compare("a native round, and a Rust one", lambda: per_round(native / "suites", "threads --suite s.yaml", 150), lambda: per_round(empty, "threads", 150))
+    second_run(empty, "")
+    second_run(native, "--suite suites/s.yaml")
+
+
+def sanitizer() -> None:
+    work = package("work", "#[test] fn work() { assert_eq!((0..200).map(|n| n.to_string()).collect::<Vec<_>>().len(), 200) }")
+    racehorse("--engine tsan --rounds 1", work)
+    cache = Path(ENV.get("RACEHORSE_CACHE_DIR") or Path(ENV.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "racehorse")
+    sysroot = max(cache.glob("std-tsan-*"), key=lambda folder: folder.stat().st_mtime)
+    plain = with_plain_barrier(work, f"-Zsanitizer=thread --sysroot={sysroot}", RUSTC_BOOTSTRAP="1")
+    theirs = lambda: per_launch([plain, "work", "fresh"], 15, TSAN_OPTIONS="atexit_sleep_ms=0")
+    compare("a tsan round, and a plain sanitizer build", lambda: per_round(work, "tsan", 15), theirs)
+    second_run(work, "--engine tsan")
+
+
+def schedules() -> None:
+    tiny = """
+    use LIBRARY::sync::{Arc, atomic::{AtomicU32, Ordering::SeqCst}};
+    fn count() {
+        let counter = Arc::new(AtomicU32::new(0));
+        let theirs = Arc::clone(&counter);
+        let other = LIBRARY::thread::spawn(move || theirs.fetch_add(1, SeqCst));
+        counter.fetch_add(1, SeqCst);
+        other.join().unwrap();
+        assert_eq!(counter.load(SeqCst), 2);
+    }"""
+    ours = package("tiny", tiny.replace("LIBRARY", "std") + "#[test] fn tiny() { count() }")
+    port = package("port", tiny.replace("LIBRARY", "shuttle") + "#[test] fn tiny() { shuttle::check_random(count, 50_000) }", 'shuttle = "0.8"')
+    shell("cargo test --lib --no-run", port)
+    own = statistics.median(per_round(ours, "explore", 2000) for _ in range(TRIALS))
+    print(f"schedules a second: {1 / own:.0f}, and shuttle {50_000 / timed(lambda: shell('cargo test --lib', port)):.0f}")
+    peaks = [racehorse(f"--engine explore --rounds {count}", ours).peak_megabytes for count in (1000, 10_000)]
+    print(f"supervisor memory at 1,000 and 10,000 rounds: {peaks[0]:.1f} and {peaks[1]:.1f} MB")
+
+
+def scale() -> None:
+    runs = []
+    for count in (1000, 10_000):
+        tests = package(f"tests_{count}", "".join(f"#[test] fn t{n}() {{ assert_eq!({n}, {n}) }}\n" for n in range(count)))
+        racehorse("t0 --exact", tests)
+        runs.append(racehorse("", tests))
+    print(f"1,000 and 10,000 tests: {runs[0].seconds:.1f} and {runs[1].seconds:.1f} s, {runs[1].seconds / runs[0].seconds:.1f} times; {runs[1].peak_megabytes:.0f} MB")
+    flood = package("flood", '#[test] fn flood() { let line = "x".repeat(1 << 20); (0..1024).for_each(|_| println!("{line}")) }')
+    print(f"supervisor memory with 1 GB of output a run: {racehorse('--engine threads --threads 1 --runs 1 --rounds 1', flood).peak_megabytes:.0f} MB")
+
+
+def published() -> None:
+    versions = {"smallvec": "1.15.1", "anyhow": "1.0.98"}
+    fetcher = package("fetcher", "", "\n".join(f'{name} = "={version}"' for name, version in versions.items()))
+    for found in json.loads(shell("cargo metadata --format-version 1", fetcher))["packages"]:
+        if found["name"] in versions:
+            folder = WORK / found["name"]
+            if not folder.exists():
+                shutil.copytree(Path(found["manifest_path"]).parent, folder)
+                (folder / "Cargo.toml").write_text((folder / "Cargo.toml").read_text() + "\n[workspace]\n")
+            shell("cargo nextest run", folder)
+            racehorse("", folder)
+            compare(f"{found['name']}, and nextest", lambda: racehorse("", folder).seconds, lambda: timed(lambda: shell("cargo nextest run", folder)))
+
+
+SECTIONS = {section.__name__: section for section in (detection, seeds, replay, rounds, sanitizer, schedules, scale, published)}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(SECTIONS):
+        sys.exit(f"no section {', '.join(unknown)}; there are {', '.join(SECTIONS)}")
+    WORK.mkdir(parents=True, exist_ok=True)
+    if "BENCH_BINARY" not in os.environ:
+        shell("cargo build --release -p racehorse", ROOT)
+    for name in sys.argv[1:] or SECTIONS:
+        print(f"\n## {name}", flush=True)
+        SECTIONS[name]()
