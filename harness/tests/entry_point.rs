@@ -16,7 +16,9 @@ pub fn bump() -> bool { let before = LAST.load(SeqCst); LAST.swap(before + 1, Se
 fn cargo(project: &Project, arguments: &str) -> Run {
     let mut cargo = clean_command(env!("CARGO"), &project.path(""));
     // Kept between runs, since it holds a build of racehorse.
-    Run::of(cargo.args(arguments.split(' ')).env("CARGO_TARGET_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/entry-point")))
+    Run::of(
+        cargo.args(arguments.split(' ')).env("CARGO_TARGET_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/entry-point")),
+    )
 }
 
 #[test]
@@ -33,16 +35,29 @@ fn the_gate_turns_red_and_green_as_its_lists_say() {
     project.write("suites/gate.yaml", settings);
 
     let red = cargo(&project, "test --test stress");
-    red.exits(101).judges("racy", "race").says("an update was lost").says("1 passed; 1 failed; 1 ignored").says("cargo racehorse replay rh1");
+    red.exits(101)
+        .judges("racy", "race")
+        .says("an update was lost")
+        .says("1 passed; 1 failed; 1 ignored")
+        .says("cargo racehorse replay rh1");
     assert!(!red.printed().contains("harness = false"), "{}", red.printed());
-    cargo(&project, "test --test stress -- --exact sound nothing --no-capture").exits(0).says("1 passed; 0 failed; 0 ignored; 0 measured; 2 filtered out");
+    cargo(&project, "test --test stress -- --exact sound nothing --no-capture")
+        .exits(0)
+        .says("1 passed; 0 failed; 0 ignored; 0 measured; 2 filtered out");
     cargo(&project, "test --test stress -- --ignored").exits(0).judges("ignored", "pass");
     cargo(&project, "test --test stress -- --skip racy --include-ignored -q").exits(0).says("2 passed");
-    cargo(&project, "test --test stress --features extra -- with_extra").exits(0).judges("with_extra", "pass").says("features: extra");
+    cargo(&project, "test --test stress --features extra -- with_extra")
+        .exits(0)
+        .judges("with_extra", "pass")
+        .says("features: extra");
     let listed = cargo(&project, "test --test stress -- --list --format terse");
-    assert_eq!(listed.stdout, ["ignored", "racy", "sound"].map(|name| format!("gate/subject/lib/{name}: test\n")).concat());
+    assert_eq!(
+        listed.stdout,
+        ["ignored", "racy", "sound"].map(|name| format!("gate/subject/lib/{name}: test\n")).concat()
+    );
 
-    let has_nextest = cargo(&project, "nextest --version").code == Some(0) || std::env::var_os("RACEHORSE_TEST_EVERYTHING").is_some();
+    let has_nextest =
+        cargo(&project, "nextest --version").code == Some(0) || std::env::var_os("RACEHORSE_TEST_EVERYTHING").is_some();
     if has_nextest {
         let red = cargo(&project, "nextest run --test stress --no-fail-fast");
         red.exits(100).says("1 passed, 1 failed, 1 skipped").judges("racy", "race").judges("sound", "pass");

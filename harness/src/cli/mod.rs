@@ -129,7 +129,10 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch(command: Command) -> Result<u8> {
-    let print = |text: String| Ok(status::to_stdout(&text)).map(|()| 0);
+    let print = |text: String| {
+        status::to_stdout(&text);
+        Ok(0)
+    };
     match command {
         Command::Run(options) => stress(&options),
         Command::List(options) => list(&options),

@@ -31,7 +31,7 @@ pub fn run(stress: &mut Stress) -> Result<(), Stop> {
             return Ok(());
         }
         // Whatever is set up on first use can race only once in a process, so most rounds are short.
-        let runs = if varies_runs && pace.rounds % 3 != 0 { runs.min(2) } else { runs };
+        let runs = if varies_runs && !pace.rounds.is_multiple_of(3) { runs.min(2) } else { runs };
         let outcome = stress.round(Flavor::Plain, &stress.request(copies, runs, mix(stress.seed, pace.rounds)))?;
         stress.record("threads", &outcome.findings);
         pace.count(stress, &outcome);

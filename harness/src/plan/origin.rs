@@ -20,7 +20,7 @@ pub struct Origin {
 
 #[derive(Debug)]
 pub enum OriginKind {
-    Cargo { workspace: Workspace, choice: Choice },
+    Cargo { workspace: Workspace, choice: Box<Choice> },
     Library { library: Box<Library>, folder: PathBuf },
 }
 
@@ -248,7 +248,7 @@ impl<'a> Finder<'a> {
         let toolchain = self.toolchain(parent(&choice.manifest))?;
         let has_no_target = selection.picks_targets() && choice.takes_every_target();
         Ok((!choice.packages.is_empty() && !has_no_target)
-            .then_some(Origin { toolchain, kind: OriginKind::Cargo { workspace, choice } }))
+            .then_some(Origin { toolchain, kind: OriginKind::Cargo { workspace, choice: Box::new(choice) } }))
     }
 
     /// A suite that lies in another project than the working directory is that project's.

@@ -25,8 +25,8 @@ pub struct Launcher {
     pub(super) output: PipeReader,
     pub(super) board: SharedBoard,
     pub(super) binary: Binary,
-    scratch: TempDir,
     /// Holds each round's `TMPDIR` in turn.
+    scratch: TempDir,
     rounds: u64,
     /// After a round had to be killed, a signal meant for it could still hit the next.
     pub is_spent: bool,
@@ -130,7 +130,7 @@ impl Launcher {
     fn explain_death(&mut self, log: &Log, mut printed: Output) -> io::Error {
         self.is_spent = true;
         let status = self.process.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
-        if let round @ 1.. = self.board.progress.pid.load(Relaxed) as i32 {
+        if let round @ 1.. = self.round_pid() {
             // SAFETY: the call takes only numbers. The round led a group, whose id stays taken while any member lives.
             unsafe { libc::kill(-round, libc::SIGKILL) };
         }
@@ -142,6 +142,11 @@ impl Launcher {
         io::Error::other(fault.unwrap_or_else(|| {
             format!("the process that starts rounds ended ({status})\n{said}").trim_end().to_owned()
         }))
+    }
+
+    /// Zero until the round has started.
+    pub(super) fn round_pid(&self) -> i32 {
+        self.board.progress.pid.load(Relaxed) as i32
     }
 
     pub(super) fn read_status(&mut self) -> io::Result<ExitStatus> {

@@ -3,6 +3,7 @@
 mod launcher;
 mod output;
 mod quiet;
+mod stall;
 mod tasks;
 mod watch;
 

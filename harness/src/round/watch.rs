@@ -1,18 +1,16 @@
 //! Waits for a round to end, keeps its output flowing, and judges it if it stops making progress.
 
 use super::quiet::Running;
+use super::stall::Stall;
 use super::tasks::{self, State, Tasks};
 use super::{Ending, Launcher, Limits, Output};
-use crate::protocol::{LET_GO_SIGNAL, STACK_SIGNAL};
-use crate::source::Flavor;
+use crate::protocol::STACK_SIGNAL;
 use std::io::{self, Read};
 use std::os::fd::AsRawFd;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 const TICK: Duration = Duration::from_millis(5);
-/// CPU time without a step after which the thread that has the turn is taken to be spinning unseen.
-const UNSEEN_WORK: Duration = Duration::from_secs(1);
 
 /// Whether the launcher has replied, and whether there is output to read.
 fn poll(launcher: &Launcher, longest: Duration) -> (bool, bool) {
@@ -57,7 +55,7 @@ pub fn until_the_end(
     limits: &Limits,
     mut running: Running,
 ) -> io::Result<Ending> {
-    let mut stall = Stall::new((0, 0));
+    let (mut stall, mut last_progress) = (Stall::begin(), (0, 0));
     let ending = loop {
         if await_reply(launcher, output, TICK)? {
             return launcher.read_status().map(Ending::Died);
@@ -65,8 +63,8 @@ pub fn until_the_end(
             break Ending::Interrupted;
         }
         let progress = (launcher.board.progress.beats.load(Relaxed), launcher.board.progress.steps.load(Relaxed));
-        if progress != stall.progress {
-            stall = Stall::new(progress);
+        if progress != last_progress {
+            (stall, last_progress) = (Stall::begin(), progress);
             running.set_suspect(false);
         } else if let Some(ending) = stall.judge(launcher, limits, &mut running) {
             ask_for_stacks(launcher, output)?;
@@ -81,12 +79,8 @@ pub fn until_the_end(
     Ok(ending)
 }
 
-fn pid(launcher: &Launcher) -> i32 {
-    launcher.board.progress.pid.load(Relaxed) as i32
-}
-
 fn ask_for_stacks(launcher: &mut Launcher, output: &mut Output) -> io::Result<()> {
-    let pid = pid(launcher);
+    let pid = launcher.round_pid();
     Tasks::of(pid).0.iter().for_each(|task| tasks::signal(pid, task.id, STACK_SIGNAL));
     let (asked, mut logged, mut changed) = (Instant::now(), 0, Instant::now());
     while asked.elapsed() < Duration::from_secs(2) && !await_reply(launcher, output, TICK)? {
@@ -97,82 +91,4 @@ fn ask_for_stacks(launcher: &mut Launcher, output: &mut Output) -> io::Result<()
         }
     }
     Ok(())
-}
-
-/// A stretch of time in which no run ended and the scheduler made no step.
-struct Stall {
-    progress: (u64, u64),
-    began: Instant,
-    next_look: Duration,
-    tasks: Tasks,
-    tasks_since: Instant,
-    cpu_at_first_look: Option<Duration>,
-    quiet_since: Option<Instant>,
-}
-
-impl Stall {
-    fn new(progress: (u64, u64)) -> Self {
-        let now = Instant::now();
-        Self {
-            progress,
-            began: now,
-            next_look: TICK,
-            tasks: Tasks::default(),
-            tasks_since: now,
-            cpu_at_first_look: None,
-            quiet_since: None,
-        }
-    }
-
-    fn judge(&mut self, launcher: &Launcher, limits: &Limits, running: &mut Running) -> Option<Ending> {
-        let stalled = self.began.elapsed();
-        if stalled < self.next_look {
-            return None;
-        }
-        self.next_look = stalled + (stalled / 8).clamp(TICK, Duration::from_millis(200));
-        let mut tasks = Tasks::of(pid(launcher));
-        if launcher.binary.flavor == Flavor::Tsan && tasks.0.get(1).is_some_and(|task| task.state != State::Parked) {
-            // The sanitizer's own thread, which wakes ten times a second.
-            tasks.0.remove(1);
-        }
-        let unchanged = tasks == self.tasks;
-        if !unchanged {
-            (self.tasks, self.tasks_since) = (tasks, Instant::now());
-        }
-        if launcher.board.progress.turn_holder.load(Relaxed) != 0 && self.let_go_if_stuck(launcher, unchanged) {
-            return None;
-        }
-        let stood_still = |states: &[State], long: Duration| {
-            unchanged && self.tasks.all(states) && !self.tasks.have_children() && self.tasks_since.elapsed() >= long
-        };
-        if stood_still(&[State::Parked], limits.patience) {
-            return Some(Ending::Deadlock);
-        } else if stalled < limits.timeout {
-            return None;
-        }
-        running.set_suspect(true);
-        let is_deadlock = stood_still(&[State::Parked, State::Waiting], limits.timeout / 2);
-        self.quiet_since = self.quiet_since.or_else(|| running.is_quiet().then(Instant::now));
-        let is_over = limits.grace.is_zero() || self.quiet_since.is_some_and(|since| since.elapsed() >= limits.grace);
-        is_over.then_some(if is_deadlock { Ending::Deadlock } else { Ending::Timeout })
-    }
-
-    /// The scheduler cannot take the turn back from a thread that blocks or loops where it has no steps.
-    fn let_go_if_stuck(&mut self, launcher: &Launcher, unchanged: bool) -> bool {
-        let (pid, progress) = (pid(launcher), &launcher.board.progress);
-        let cpu = tasks::cpu_time(pid);
-        let works_unseen = cpu.saturating_sub(*self.cpu_at_first_look.get_or_insert(cpu)) > UNSEEN_WORK;
-        let blocks_unseen = unchanged && self.tasks.all(&[State::Timed, State::Waiting, State::Parked]);
-        if !(works_unseen || blocks_unseen) || progress.let_go.load(Relaxed) != 0 {
-            return false;
-        }
-        progress.let_go.store(self.began.elapsed().as_nanos() as u64, Relaxed);
-        let holder = progress.turn_holder.load(Relaxed) as i32;
-        self.tasks
-            .0
-            .iter()
-            .find(|task| task.id != holder)
-            .inspect(|parked| tasks::signal(pid, parked.id, LET_GO_SIGNAL));
-        true
-    }
 }

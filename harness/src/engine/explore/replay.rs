@@ -47,6 +47,9 @@ pub fn debug(stress: &mut Stress, recipe: &Recipe, debugger: &[String]) -> Resul
         Some(finding) if finding.message.starts_with(check::EARLY_EXIT) => {
             Err(Stop::Error("the debugger ended before the round did".to_owned()))
         }
-        _ => Ok(stress.record("explore", &outcome.findings)),
+        _ => {
+            stress.record("explore", &outcome.findings);
+            Ok(())
+        }
     }
 }

@@ -65,7 +65,8 @@ fn parse_report(text: &str, stress: &mut Stress) -> Report {
         match frame.zip(sections.last_mut()) {
             // When the sanitizer reads lines itself, it repeats an address for each inlined call.
             Some(((address, offset, module), section)) if last_frame != frame => {
-                bases.insert(address.wrapping_sub(offset), module);
+                // The offset is of the call, and the address is where it returns to. A file starts on a page.
+                bases.insert(address.wrapping_sub(offset) & !0xfff, module);
                 section.calls.0.extend(debug.code_at(module, offset));
             }
             Some(_) => {}

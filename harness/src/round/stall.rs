@@ -1,0 +1,109 @@
+//! Judges a stretch of time in which no run ended and the scheduler made no step.
+
+use super::quiet::Running;
+use super::tasks::{self, State, Tasks};
+use super::{Ending, Launcher, Limits};
+use crate::protocol::LET_GO_SIGNAL;
+use crate::source::Flavor;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+const FIRST_LOOK: Duration = Duration::from_millis(5);
+/// CPU time without a step after which the thread that has the turn is taken to be spinning unseen.
+const UNSEEN_WORK: Duration = Duration::from_secs(1);
+
+pub struct Stall {
+    began: Instant,
+    last_look: Duration,
+    /// Empty while the process is using CPU time.
+    tasks: Tasks,
+    tasks_since: Instant,
+    /// At the first look and at the latest.
+    cpu: Option<(Duration, Duration)>,
+    /// Time in which some thread wanted a core.
+    busy: Duration,
+    quiet_since: Option<Duration>,
+}
+
+impl Stall {
+    pub fn begin() -> Self {
+        let (now, zero) = (Instant::now(), Duration::ZERO);
+        Self {
+            began: now,
+            last_look: zero,
+            tasks: Tasks::default(),
+            tasks_since: now,
+            cpu: None,
+            busy: zero,
+            quiet_since: None,
+        }
+    }
+
+    fn cpu_used(&self) -> Duration {
+        self.cpu.map_or(Duration::ZERO, |(first, latest)| latest.saturating_sub(first))
+    }
+
+    /// Waiting for a core is the machine's slowness and not the test's, so only a tenth of it counts.
+    fn charged(&self) -> Duration {
+        self.last_look - self.busy.saturating_sub(self.cpu_used()).mul_f64(0.9)
+    }
+
+    /// True if no thread has run since the last look.
+    fn look(&mut self, launcher: &Launcher, stalled: Duration) -> bool {
+        let cpu = tasks::cpu_time(launcher.round_pid());
+        let (first, latest) = self.cpu.unwrap_or((cpu, cpu));
+        // Reading every thread's state is slow, and a test may have thousands.
+        let mut tasks = if cpu > latest { Tasks::default() } else { Tasks::of(launcher.round_pid()) };
+        if launcher.binary.flavor == Flavor::Tsan && tasks.0.get(1).is_some_and(|task| task.state != State::Parked) {
+            // The sanitizer's own thread, which wakes ten times a second.
+            tasks.0.remove(1);
+        }
+        let is_asleep = tasks.all(&[State::Timed, State::Waiting, State::Parked]);
+        self.busy += if is_asleep { Duration::ZERO } else { stalled - self.last_look };
+        (self.cpu, self.last_look) = (Some((first, cpu)), stalled);
+        let stands_still = is_asleep && tasks == self.tasks;
+        if !stands_still {
+            (self.tasks, self.tasks_since) = (tasks, Instant::now());
+        }
+        stands_still
+    }
+
+    pub fn judge(&mut self, launcher: &Launcher, limits: &Limits, running: &mut Running) -> Option<Ending> {
+        let stalled = self.began.elapsed();
+        if stalled < self.last_look + (self.last_look / 8).clamp(FIRST_LOOK, Duration::from_millis(200)) {
+            return None;
+        }
+        let stands_still = self.look(launcher, stalled);
+        if (stands_still || self.cpu_used() > UNSEEN_WORK) && let_go(launcher, stalled) {
+            return None;
+        }
+        let has_stood = |states: &[State], long: Duration| {
+            stands_still && self.tasks.all(states) && !self.tasks.have_children() && self.tasks_since.elapsed() >= long
+        };
+        if has_stood(&[State::Parked], limits.patience) {
+            return Some(Ending::Deadlock);
+        } else if self.charged() < limits.timeout {
+            return None;
+        }
+        running.set_suspect(true);
+        let is_deadlock = has_stood(&[State::Parked, State::Waiting], limits.timeout / 2);
+        self.quiet_since = self.quiet_since.or(running.is_quiet().then_some(stalled));
+        let is_over = limits.grace.is_zero() || self.quiet_since.is_some_and(|since| stalled >= since + limits.grace);
+        is_over.then_some(if is_deadlock { Ending::Deadlock } else { Ending::Timeout })
+    }
+}
+
+/// The scheduler cannot take the turn back from a thread that blocks or loops where it has no steps.
+/// False if no thread has the turn.
+fn let_go(launcher: &Launcher, stalled: Duration) -> bool {
+    let (pid, progress) = (launcher.round_pid(), &launcher.board.progress);
+    let holder = progress.turn_holder.load(Relaxed) as i32;
+    if holder == 0 || progress.let_go.load(Relaxed) != 0 {
+        return false;
+    }
+    progress.let_go.store(stalled.as_nanos() as u64, Relaxed);
+    if let Some(parked) = Tasks::of(pid).0.iter().find(|task| task.id != holder) {
+        tasks::signal(pid, parked.id, LET_GO_SIGNAL);
+    }
+    true
+}
