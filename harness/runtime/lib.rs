@@ -18,6 +18,8 @@ pub mod protocol;
 mod real_threads;
 mod rng;
 mod round;
+#[cfg(flavor = "tsan")]
+mod sanitizer;
 mod signals;
 mod stack;
 mod sys;

@@ -1,0 +1,17 @@
+//! Tells ThreadSanitizer of an order that it would miss.
+
+use std::ffi::c_int;
+
+/// The sanitizer orders `epoll_ctl` before `epoll_wait` on one descriptor and its `dup`s, but does not see
+/// `fcntl` make one. mio makes its second that way, so every tokio socket would draw reports.
+#[no_mangle]
+unsafe extern "C" fn fcntl(descriptor: c_int, command: c_int, argument: usize) -> c_int {
+    // SAFETY: this is the call that was asked for, and `dup3` then only repeats what it has done.
+    unsafe {
+        let result = libc::syscall(libc::SYS_fcntl, descriptor, command, argument) as c_int;
+        if result >= 0 && [libc::F_DUPFD, libc::F_DUPFD_CLOEXEC].contains(&command) {
+            libc::dup3(descriptor, result, if command == libc::F_DUPFD { 0 } else { libc::O_CLOEXEC });
+        }
+        result
+    }
+}
