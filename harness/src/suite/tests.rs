@@ -1,3 +1,4 @@
+use super::values::Count;
 use super::*;
 use proptest::prelude::*;
 
