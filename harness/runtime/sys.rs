@@ -61,10 +61,10 @@ impl Cores {
         (0..libc::CPU_SETSIZE as usize).filter(|core| unsafe { libc::CPU_ISSET(*core, &self.0) })
     }
 
-    /// Placement is only a hint, so a refusal is ignored.
+    /// Placement is only a hint, so a refusal is ignored. Under `explore`, libc's wrapper is make-believe.
     pub fn confine_this_thread(&self) {
         // SAFETY: the size passed is that of the set.
-        unsafe { libc::sched_setaffinity(0, size_of::<libc::cpu_set_t>(), &self.0) };
+        unsafe { libc::syscall(libc::SYS_sched_setaffinity, 0, size_of::<libc::cpu_set_t>(), &self.0) };
     }
 }
 

@@ -148,6 +148,44 @@ fn the_printed_entry_excuses_the_conflict() {
 }
 
 #[test]
+fn an_entry_for_one_resource_does_not_excuse_a_conflict_over_another() {
+    let project = Project::with_lib(
+        r#"
+        #[test] fn two_variables() {
+            std::env::set_var("KNOWN", "1");
+            let known = std::env::var("KNOWN");
+            std::env::remove_var("KNOWN");
+            assert!(known.is_ok(), "the known one");
+            std::env::set_var("NEW", "1");
+            assert!(std::env::var("NEW").is_ok(), "the new one");
+            std::env::remove_var("NEW");
+        }"#,
+    );
+    project.write("suites/gate.yaml", "xfail: [{ test: two_variables, resource: KNOWN }]");
+    project.run("--engine explore --rounds 200").exits(1).judges("two_variables", "conflict").says("do not cover");
+    project.write("suites/gate.yaml", "xfail: [{ test: two_variables, resource: \"{KNOWN,NEW}\" }]");
+    project.run("--engine explore --rounds 200").exits(0).judges("two_variables", "xfail");
+}
+
+#[test]
+fn an_entry_for_one_message_does_not_excuse_another_from_the_same_line() {
+    let project = Project::with_lib(
+        r#"
+        use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+        static INSIDE: AtomicU32 = AtomicU32::new(0);
+        #[test] fn crowded() {
+            let others = INSIDE.fetch_add(1, SeqCst);
+            let later = INSIDE.fetch_sub(1, SeqCst) - 1;
+            assert!(later == 0, "error {}", 404 + 96 * others.min(1));
+        }"#,
+    );
+    for code in [404, 500] {
+        project.write("suites/gate.yaml", format!("xfail: [{{ test: crowded, matches: error {code} }}]"));
+        project.run("--engine explore --rounds 200").exits(1).says("error 404").says("error 500");
+    }
+}
+
+#[test]
 fn running_out_of_descriptors_is_load_and_no_race() {
     let project = Project::with_lib(
         r#"#[test] fn holds_files() {
@@ -243,4 +281,15 @@ fn lists_can_name_a_pair_and_shards_lose_none() {
     let run = project.run("merge 1.json 2.json 3.json");
     run.exits(1).judges("file_reader", "pass").judges("file_writer", "pass").judges("static_reader", "xfail");
     run.judges("variable_reader", "conflict").judges("order_reader", "race");
+}
+
+#[test]
+fn a_pair_is_chosen_over_heap_that_a_constructor_allocated() {
+    let project = Project::empty();
+    let source = "#include <atomic>\nstatic auto *level = new std::atomic<int>(0);\n\
+        extern \"C\" int test_writer() { *level = 1; *level = 0; return 0; }\n\
+        extern \"C\" int test_reader() { return *level; }\n";
+    project.write("level.cpp", source).write("suites/gate.yaml", "sources: [{ library: { sources: [../level.cpp] } }]");
+    let run = project.run("--pairs --engine explore --rounds 60");
+    assert_eq!(run.exits(1).finding("test_reader", "panic")["with"], "test_writer");
 }

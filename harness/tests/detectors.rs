@@ -53,10 +53,32 @@ fn a_data_race_names_its_variable_and_lines_and_can_be_suppressed() {
     project.write("suites/gate.yaml", suppressions);
     project.run("--engine tsan --rounds 1").exits(0).says("`*::count_hit` hid").says("`gone` is unused");
 
+    let halted = Run::of(project.command("--engine tsan --rounds 1").env("TSAN_OPTIONS", "halt_on_error=1"));
+    assert_eq!(
+        halted.exits(0).says("after the sanitizer's first report").test("counts")["engines"][0]["complete"],
+        false
+    );
+
     project.write("suites/gate.yaml", "xfail: [counts]\n");
     let broken_start =
         Run::of(project.command("counts --engine tsan").env("TSAN_OPTIONS", "suppressions=missing.supp"));
     broken_start.exits(1).judges("counts", "error");
+}
+
+#[test]
+fn pairs_run_under_the_sanitizer_and_a_c_static_is_named() {
+    if !has_sanitizer() {
+        return;
+    }
+    let project = Project::empty();
+    let source = "#include <pthread.h>\nstatic int level;\nstatic pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;\n\
+        int test_writer(void) { pthread_mutex_lock(&lock); level++; return pthread_mutex_unlock(&lock); }\n\
+        int test_reader(void) { return level < 0; }\n";
+    project.write("level.c", source).write("suites/gate.yaml", "sources: [{ library: { sources: [../level.c] } }]");
+    project.run("--engine tsan").exits(0);
+    let run = project.run("--engine tsan --pairs");
+    let finding = run.exits(1).finding("test_reader", "data-race");
+    assert_eq!([&finding["with"], &finding["shared"][0]["name"]], ["test_writer", "level"]);
 }
 
 #[test]
@@ -127,6 +149,8 @@ fn count_on(threads: usize, steps: u32) {
     })
 }
 #[test] fn no_model() { assert_eq!(1 + 1, 2) }
+#[test] fn outside_a_model() { count_on(1, 1) }
+#[test] fn fails_before_its_model() { std::env::var("UNSET").unwrap(); loom::model(|| count_on(2, 1)) }
 "#;
 
 #[test]
@@ -135,6 +159,7 @@ fn loom_runs_each_model_and_never_calls_a_cut_search_complete() {
     project.write("Cargo.toml", project.read("Cargo.toml") + "[target.'cfg(loom)'.dependencies]\nloom = \"0.7\"\n");
     let run = project.run("--engine loom --budget 2s");
     run.exits(1).judges("deadlocks", "race").judges("no_model", "skipped").judges("endless", "pass");
+    run.judges("outside_a_model", "skipped").judges("fails_before_its_model", "broken");
     assert_eq!(
         ["small", "endless", "limits_itself"].map(|name| run.test(name)["engines"][0]["complete"].clone()),
         [true, false, false]

@@ -85,7 +85,9 @@ fn footprint(me: &Thread, point: &Point, length: usize) {
     let (place, key) = match place_of(point, length) {
         Place::Nowhere => return,
         place @ Place::Memory { root: Some(root), .. } => (place, root),
-        Place::Memory { .. } if is_own(point.address) || !point.operation.writes() => return,
+        Place::Memory { .. } if is_own(point.address) => return,
+        // Of what is only read, just the heap can be what a constructor set up and another test changes.
+        Place::Memory { .. } if !point.operation.writes() && !heap::holds(point.address) => return,
         Place::Memory { .. } => (Place::ForeignMemory, 0),
         place => (place, point.address as u64),
     };
@@ -116,7 +118,15 @@ pub fn held(me: &Thread, point: &Point) {
 
 fn log(me: &Thread, point: &Point, place: Place, held: bool, stack: &[u64]) {
     stack::log_modules();
-    let step = Step { who: me.who.get(), operation: point.operation, place, site: point.site, held, stack };
+    let step = Step {
+        who: me.who.get(),
+        operation: point.operation,
+        place,
+        site: point.site,
+        held,
+        unwinding: std::thread::panicking(),
+        stack,
+    };
     if !board::attached().log(&Event::Step { step }) {
         overflow();
     }

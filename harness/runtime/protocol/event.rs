@@ -76,6 +76,7 @@ wire! {
         pub site: u16,
         /// The thread was held back here, before the operation.
         pub held: bool,
+        pub unwinding: bool,
         pub stack: &'a [u64],
     }
 }

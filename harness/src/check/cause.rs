@@ -6,11 +6,12 @@
 use super::Stress;
 use super::trace::{Contested, Trace};
 use crate::engine::explore::search::{Recipe, Search};
+use crate::engine::explore::shrink::drop_switches;
 use crate::protocol::{ClockMode, Record};
 use crate::report::{Finding, Kind, Resource, Shared};
-use crate::source::Flavor;
 use crate::suite::quoted;
 use crate::verdict::{Alone, Stop};
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
@@ -24,7 +25,7 @@ fn trace(stress: &mut Stress, recipe: &Recipe) -> Result<Trace, Stop> {
 
 /// For an unrepeatable test, whose finding is the last one recorded.
 pub fn name_what_is_left(stress: &mut Stress, runs: u32) -> Result<(), Stop> {
-    if !stress.job.group.has(Flavor::Explore) {
+    if !stress.is_traceable {
         return Ok(());
     }
     let trace = trace(stress, &Recipe::plain(1, runs))?;
@@ -56,15 +57,12 @@ pub fn name_what_is_left(stress: &mut Stress, runs: u32) -> Result<(), Stop> {
 
 pub fn name_causes(stress: &mut Stress) -> Result<(), Stop> {
     let is_open = |finding: &Finding| !finding.on_repeat && finding.kind != Kind::DataRace;
-    if stress.alone == Alone::Broken
-        || !stress.job.group.has(Flavor::Explore)
-        || !stress.result.findings.iter().any(is_open)
-    {
+    if stress.alone == Alone::Broken || !stress.is_traceable || !stress.result.findings.iter().any(is_open) {
         return Ok(());
     }
     let copies = stress.largest_shape().0.min(2);
     let survey = trace(stress, &Recipe::plain(copies, 1))?;
-    let conflicts = if copies > 1 { conflicts(stress, &survey)? } else { BTreeMap::new() };
+    let conflicts = if copies > 1 && !stress.is_spoiled { conflicts(stress, &survey)? } else { BTreeMap::new() };
     let explained: BTreeMap<_, _> = stress
         .result
         .findings
@@ -89,10 +87,19 @@ fn own(trace: &Trace) -> impl Iterator<Item = &Contested> {
     trace.contested.values().filter(|contested| contested.is_own && contested.by_copies)
 }
 
-/// Those that were changed under the failing copy come first.
+/// What was changed under the failing copy, and what it touched last. An xfail entry for any one of them
+/// excuses the finding, so the test's other resources are left out.
 fn culprits(trace: &Trace) -> Vec<Shared> {
     let mut own: Vec<_> = own(trace).collect();
-    own.sort_by_key(|contested| (!contested.was_clobbered, contested.shared.kind != Resource::WorkingDirectory));
+    let last = own.iter().filter_map(|contested| contested.victims_last_step).max();
+    own.retain(|contested| contested.was_clobbered || contested.victims_last_step == last);
+    own.sort_by_key(|contested| {
+        (
+            !contested.was_clobbered,
+            contested.shared.kind != Resource::WorkingDirectory,
+            Reverse(contested.victims_last_step),
+        )
+    });
     own.iter().map(|contested| contested.shared.clone()).take(MOST_CULPRITS).collect()
 }
 
@@ -123,6 +130,7 @@ fn conflicts(stress: &mut Stress, survey: &Trace) -> Result<BTreeMap<String, Vec
         open.retain(|key| !found.contains_key(key));
     }
     for (key, recipe) in experiment(stress, 2, &sites, &open)? {
+        let recipe = drop_switches(stress, recipe, &key)?;
         let trace = trace(stress, &recipe)?;
         if !trace
             .contested
@@ -196,11 +204,13 @@ pub fn entry_for(test: &str, finding: &Finding, matches: Option<&str>) -> String
     let reason = match finding.shared.first().filter(|_| finding.conflict) {
         Some(resource) => {
             // A file's folder differs between checkouts.
-            let name = match resource.name.rsplit_once('/').filter(|_| resource.kind == Resource::File) {
-                Some((_, file)) => quoted(&format!("*/{}", globset::escape(file))),
-                None => literal(&resource.name),
+            let glob = |shared: &Shared| match shared.name.rsplit_once('/').filter(|_| shared.kind == Resource::File) {
+                Some((_, file)) => format!("*/{}", globset::escape(file)),
+                None => globset::escape(&shared.name),
             };
-            keys.push(format!("resource: {name}"));
+            let globs: Vec<_> = finding.shared.iter().map(|shared| glob(shared).replace(',', "[,]")).collect();
+            let any = if let [only] = &globs[..] { only.clone() } else { format!("{{{}}}", globs.join(",")) };
+            keys.push(format!("resource: {}", quoted(&any)));
             format!(
                 "conflict over {}",
                 Shared { name: resource.name.rsplit('/').next().unwrap_or_default().to_owned(), ..resource.clone() }

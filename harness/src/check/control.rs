@@ -1,6 +1,7 @@
 //! Controls: how a test does with one copy on real threads. They tell a race from a test that is just broken.
 
-use super::{Footprint, Outcome, Stress, outside};
+use super::outside::{self, Ledger};
+use super::{Footprint, Outcome, Stress};
 use crate::cache::Lock;
 use crate::report::{Finding, Kind};
 use crate::source::Flavor;
@@ -17,43 +18,48 @@ fn one_copy(stress: &mut Stress, runs: u32) -> Result<Outcome, Stop> {
 
 /// Runs the test alone once, then repeatedly. The lock has to be held for as long as it runs at all.
 pub fn run(stress: &mut Stress) -> Result<Option<Lock>, Stop> {
-    let shared = outside::lock(stress.job, false)?;
-    let first = one_copy(stress, 1)?;
-    let hung = first.findings.iter().any(|finding| matches!(finding.kind, Kind::Timeout | Kind::Deadlock));
-    stress.run_time = Some(if hung { Duration::from_millis(50) } else { first.round.elapsed });
-    let has_threads = first.round.threads_started > 0;
-    if !hung || has_threads {
-        stress.footprint = Footprint::take(stress, 1)?;
-        stress.result.shares_state = stress.footprint.as_ref().map(Footprint::can_race);
-    }
-    let touches: Vec<_> = stress.footprint.iter().flat_map(Footprint::outside).collect();
-    let writes_outside = touches.iter().any(|touch| touch.writes);
-    let lock = if writes_outside {
-        drop(shared);
-        Some(outside::lock(stress.job, true)?)
-    } else {
-        (!touches.is_empty()).then_some(shared)
-    };
-    if first.findings.is_empty() {
-        // A slow test is repeated alone only if it then fails: see `look_again`.
-        if stress.runs_that_fit() > 0 {
-            repeat(stress, stress.job.settings.runs.min(stress.runs_that_fit()).max(2), has_threads)?;
+    let mut lock = Some(outside::lock(stress.job, false)?);
+    let mut ledger = Ledger::open(stress.job)?;
+    let mut first = first_run(stress)?;
+    let footprint = stress.footprint.clone().unwrap_or_default();
+    ledger.enter(&footprint)?;
+    let may_have_clashed = !first.findings.is_empty() || footprint.fails_alone;
+    if footprint.outside().next().is_none() {
+        lock = None;
+    } else if footprint.writes_outside() || may_have_clashed {
+        drop(lock);
+        lock = Some(outside::lock(stress.job, true)?);
+        if may_have_clashed && ledger.shows_a_rival(&footprint)? {
+            stress.note("another test was using the same file or port, so its first run was made again");
+            first = first_run(stress)?;
         }
-    } else if writes_outside && !has_threads && passes_again(stress)? {
-        stress
-            .note("its first run failed while another test may have used the same file or port; on its own it passes");
-        repeat(stress, 2, has_threads)?;
-    } else {
+    }
+    let has_threads = first.round.threads_started > 0;
+    if !first.findings.is_empty() {
         stress.record(ENGINE, &first.findings);
         if !(has_threads && sometimes_passes(stress)?) {
             stress.alone = Alone::Broken;
+        }
+    } else if stress.runs_that_fit() > 0 {
+        // A slow test is repeated alone only if it then fails: see `look_again`.
+        let runs = stress.job.settings.runs.min(stress.runs_that_fit()).max(2);
+        if let Some(failure) = repeat(stress, runs, has_threads)? {
+            failure.record(stress)?;
         }
     }
     Ok(lock)
 }
 
-fn passes_again(stress: &mut Stress) -> Result<bool, Stop> {
-    (0..10).try_fold(true, |passes, _| Ok(passes && one_copy(stress, 1)?.findings.is_empty()))
+/// Also takes the test's time and its footprint.
+fn first_run(stress: &mut Stress) -> Result<Outcome, Stop> {
+    let first = one_copy(stress, 1)?;
+    let hung = first.findings.iter().any(|finding| matches!(finding.kind, Kind::Timeout | Kind::Deadlock));
+    stress.run_time = Some(if hung { Duration::from_millis(50) } else { first.round.elapsed });
+    if !hung || first.round.threads_started > 0 {
+        stress.footprint = Footprint::take(stress, 1)?;
+        stress.result.shares_state = stress.footprint.as_ref().map(Footprint::can_race);
+    }
+    Ok(first)
 }
 
 fn sometimes_passes(stress: &mut Stress) -> Result<bool, Stop> {
@@ -72,57 +78,105 @@ fn sometimes_passes(stress: &mut Stress) -> Result<bool, Stop> {
     Ok(false)
 }
 
-/// The run at which a round of one copy failed. A hook that runs once per round counts as its end.
-fn failing_repeat(outcome: &Outcome) -> Option<u64> {
-    let by_run = outcome.failed.filter(|who| who.copy.is_some()).map(|who| u64::from(who.run));
-    (!outcome.findings.is_empty()).then(|| by_run.unwrap_or(outcome.round.runs))
+/// How one copy failed when it was repeated.
+struct FailedRepeat {
+    findings: Vec<Finding>,
+    /// How many runs pass first, if that is the same in every fresh process.
+    steady_after: Option<u32>,
+    has_threads: bool,
 }
 
-/// True if it failed.
-fn repeat(stress: &mut Stress, runs: u32, had_threads: bool) -> Result<bool, Stop> {
-    let outcome = one_copy(stress, runs)?;
-    let Some(at) = failing_repeat(&outcome) else {
-        stress.run_time = Some(outcome.round.elapsed / runs);
-        return Ok(false);
-    };
-    let has_threads = had_threads || outcome.round.threads_started > 0;
-    // A race can hit the same repeat by chance, so threads have to do so more often.
-    let confirmations = if has_threads { 8 } else { 3 };
-    let left_a_file = !has_threads
-        && stress.footprint.as_ref().is_some_and(|footprint| footprint.outside().any(|touch| touch.writes));
-    let mut is_steady = at > 0 || left_a_file;
-    for _ in 0..confirmations {
-        is_steady = is_steady && failing_repeat(&one_copy(stress, runs)?) == Some(at);
-    }
-    if is_steady {
-        let findings: Vec<_> =
-            outcome.findings.into_iter().map(|finding| Finding { on_repeat: true, ..finding }).collect();
-        stress.record(ENGINE, &findings);
-        (stress.alone, stress.is_spoiled) = (Alone::Unrepeatable, at == 0);
-        stress.note(&match at {
+impl FailedRepeat {
+    fn record(mut self, stress: &mut Stress) -> Result<(), Stop> {
+        self.findings.iter_mut().for_each(|finding| finding.on_repeat = self.steady_after.is_some());
+        stress.record(ENGINE, &self.findings);
+        let Some(passes) = self.steady_after else {
+            stress.alone = if self.has_threads { stress.alone } else { Alone::Broken };
+            return Ok(());
+        };
+        (stress.alone, stress.is_spoiled) = (Alone::Unrepeatable, passes == 0);
+        stress.note(&match passes {
             0 => "it passed once, and now fails in every fresh process: a file that it left is still there".to_owned(),
-            _ => format!("it fails at run {} in every fresh process, so each round has one copy and one run", at + 1),
+            _ => {
+                format!("it fails at run {} in every fresh process, so each round has one copy and one run", passes + 1)
+            }
         });
-        super::cause::name_what_is_left(stress, (at as u32 + 1).max(2))?;
-    } else {
-        stress.record(ENGINE, &outcome.findings);
-        stress.alone = if has_threads { stress.alone } else { Alone::Broken };
+        super::cause::name_what_is_left(stress, (passes + 1).max(2))
     }
-    Ok(true)
+}
+
+/// How many runs passed before a round of one copy failed. All of them, if its output or a hook failed it.
+fn passes_before_failing(outcome: &Outcome) -> Option<u32> {
+    let by_run = outcome.failed.filter(|who| who.copy.is_some()).map(|who| who.run);
+    (!outcome.findings.is_empty()).then(|| by_run.unwrap_or(outcome.round.runs as u32))
+}
+
+/// The most runs that a round can have and still pass, given that it fails with `failing`.
+fn longest_passing_round(stress: &mut Stress, mut failing: u32) -> Result<u32, Stop> {
+    let mut passing = 0;
+    while failing - passing > 1 {
+        let middle = passing.midpoint(failing);
+        if one_copy(stress, middle)?.findings.is_empty() { passing = middle } else { failing = middle }
+    }
+    Ok(passing)
+}
+
+fn repeat(stress: &mut Stress, runs: u32, had_threads: bool) -> Result<Option<FailedRepeat>, Stop> {
+    let outcome = one_copy(stress, runs)?;
+    let Some(mut passes) = passes_before_failing(&outcome) else {
+        stress.run_time = Some(outcome.round.elapsed / runs);
+        return Ok(None);
+    };
+    let shows_only_at_the_end = passes == runs;
+    if shows_only_at_the_end {
+        passes = longest_passing_round(stress, runs)?;
+    }
+    let has_threads = had_threads || outcome.round.threads_started > 0;
+    let left_a_file = !has_threads && stress.footprint.as_ref().is_some_and(Footprint::writes_outside);
+    let mut is_steady = passes > 0 || left_a_file;
+    // A race can hit the same repeat by chance, so threads have to do so more often.
+    for _ in 0..if has_threads || shows_only_at_the_end { 8 } else { 3 } {
+        is_steady = is_steady
+            && if shows_only_at_the_end {
+                !one_copy(stress, passes + 1)?.findings.is_empty()
+                    && (passes == 0 || one_copy(stress, passes)?.findings.is_empty())
+            } else {
+                passes_before_failing(&one_copy(stress, runs)?) == Some(passes)
+            };
+    }
+    Ok(Some(FailedRepeat { findings: outcome.findings, steady_after: is_steady.then_some(passes), has_threads }))
 }
 
 /// The copies made far more runs than the control did, so what they met may need no second thread at all.
-/// True if the test has turned out to be unrepeatable, and its engines have to start again.
+/// True if that explains all that they met, and the engines have to start again with one copy.
 pub fn look_again(stress: &mut Stress) -> Result<bool, Stop> {
-    let by_copies = |finding: &Finding| {
-        ["threads", "explore", "tsan"].contains(&&*finding.engine) && finding.kind != Kind::DataRace
-    };
+    let findings = &stress.result.findings;
     if stress.alone != Alone::Sound
-        || !stress.result.findings.iter().any(by_copies)
-        || stress.result.findings.iter().any(|finding| finding.engine == ENGINE)
+        || findings.iter().all(|finding| finding.kind == Kind::DataRace)
+        || findings.iter().any(|finding| finding.engine == ENGINE)
     {
         return Ok(false);
     }
+    let Some(failure) = repeat_as_often_as_the_copies(stress)? else { return Ok(false) };
+    if failure.steady_after == Some(0) {
+        stress.note("since its copies ran, it fails alone too: they left a file in a state that it cannot use");
+        stress.is_spoiled = true;
+        return Ok(false);
+    } else if failure.steady_after.is_some() {
+        let is_explained = |finding: &Finding| failure.findings.iter().any(|alone| alone.key == finding.key);
+        stress.result.findings.retain(|finding| !is_explained(finding));
+        if !stress.result.findings.is_empty() {
+            let findings = failure.findings.into_iter().map(|finding| Finding { on_repeat: true, ..finding });
+            stress.record(ENGINE, &findings.collect::<Vec<_>>());
+            return Ok(false);
+        }
+        (stress.result.engines, stress.result.runs) = (Vec::new(), 0);
+    }
+    failure.record(stress)?;
+    Ok(stress.alone == Alone::Unrepeatable)
+}
+
+fn repeat_as_often_as_the_copies(stress: &mut Stress) -> Result<Option<FailedRepeat>, Stop> {
     let (copies, runs) = stress.largest_shape();
     let runs = copies.saturating_mul(runs).min(stress.runs_that_fit()).clamp(2, crate::suite::MOST_RUNS);
     let has_threads = stress.footprint.as_ref().is_some_and(|footprint| footprint.starts_threads);
@@ -131,13 +185,10 @@ pub fn look_again(stress: &mut Stress) -> Result<bool, Stop> {
     let rounds = if has_threads { 1 } else { (5 * stress.result.runs / failures.max(1)).div_ceil(runs.into()).max(1) };
     let began = Instant::now();
     for _ in 0..rounds {
-        if repeat(stress, runs, has_threads)? || began.elapsed() > stress.job.settings.budget {
-            break;
+        let failure = repeat(stress, runs, has_threads)?;
+        if failure.is_some() || began.elapsed() > stress.job.settings.budget {
+            return Ok(failure);
         }
     }
-    if stress.alone == Alone::Unrepeatable {
-        stress.result.findings.retain(|finding| finding.on_repeat);
-        (stress.result.engines, stress.result.runs) = (Vec::new(), 0);
-    }
-    Ok(stress.alone == Alone::Unrepeatable)
+    Ok(None)
 }

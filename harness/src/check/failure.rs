@@ -80,8 +80,7 @@ impl Stress<'_> {
         for finding in &mut findings {
             finding.output = round.output.text();
             finding.found_after_seconds = found_after_seconds;
-            finding.with = self.partner.map(|partner| partner.name.clone());
-            finding.with_id = self.partner.map(|partner| partner.id.clone());
+            self.attribute(finding);
         }
         Ok(Outcome { findings, failed: first_failure.map(|(who, _)| who), round })
     }
@@ -143,7 +142,10 @@ impl Reader<'_, '_> {
         let said = format!("{hook}{}", panic.message);
         let with_output = |reason: String| format!("{reason}\n{}", self.round.output.text()).trim_end().to_owned();
         match meaning {
-            Some(Code::Skip) => return Err(Stop::Skipped(format!("it {said}, which the suite maps to `skip`"))),
+            // Once it has run, a test that finds nothing to run on may well have been misled by a race.
+            Some(Code::Skip) if self.stress.run_time.is_none() => {
+                return Err(Stop::Skipped(format!("it {said}, which the suite maps to `skip`")));
+            }
             Some(Code::Error) => {
                 return Err(Stop::Error(with_output(format!("it {said}, which the suite maps to `error`"))));
             }

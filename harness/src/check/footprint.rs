@@ -3,9 +3,10 @@
 use super::Stress;
 use super::trace::Thing;
 use crate::debuginfo::Modules;
+use crate::engine::Engine;
 use crate::engine::explore::search::Recipe;
 use crate::protocol::{Event, Record};
-use crate::report::Resource;
+use crate::report::{NotChecked, Resource};
 use crate::round::Limits;
 use crate::source::Flavor;
 use crate::verdict::Stop;
@@ -33,11 +34,22 @@ pub struct Footprint {
 }
 
 impl Footprint {
-    /// None where the test has no `explore` build.
+    /// None where the test cannot run under the scheduler. That is an error only for `explore` itself.
     pub fn take(stress: &mut Stress, runs: u32) -> Result<Option<Self>, Stop> {
-        if !stress.job.group.has(Flavor::Explore) {
+        if !stress.is_traceable {
             return Ok(None);
         }
+        match Self::record(stress, runs) {
+            Err(Stop::Error(reason)) if !stress.job.uses(Engine::Explore) && crate::interrupt::reason().is_none() => {
+                stress.not_checked.push(NotChecked::new(format!("the shared state of {}", stress.job.id), reason));
+                stress.is_traceable = false;
+                Ok(None)
+            }
+            recorded => recorded.map(Some),
+        }
+    }
+
+    fn record(stress: &mut Stress, runs: u32) -> Result<Self, Stop> {
         let recipe = Recipe { seed: stress.seed, ..Recipe::plain(1, runs) };
         // A hang here is for the engines to judge.
         let timeout = Duration::from_secs(5) + 50 * stress.run_time.unwrap_or_default();
@@ -74,7 +86,7 @@ impl Footprint {
         // Its own threads write each other's stacks, which are no part of what copies share.
         touches.retain(|thing, _| thing.kind != Resource::Memory || !footprint.starts_threads);
         footprint.touches = touches.into_iter().collect();
-        Ok(Some(footprint))
+        Ok(footprint)
     }
 
     pub fn sees_everything(&self) -> bool {
@@ -90,7 +102,7 @@ impl Footprint {
     }
 
     /// What other processes see too: ports, and files outside the round's `TMPDIR`.
-    pub fn outside(&self) -> impl Iterator<Item = Touch> {
+    pub fn outside(&self) -> impl Iterator<Item = &(Thing, Touch)> {
         let is_outside = |thing: &Thing| {
             thing.kind == Resource::Port
                 || thing.kind == Resource::File
@@ -98,6 +110,10 @@ impl Footprint {
                     && !thing.name.starts_with("/proc/")
                     && !thing.name.starts_with("/sys/")
         };
-        self.touches.iter().filter(move |(thing, _)| is_outside(thing)).map(|(_, touch)| *touch)
+        self.touches.iter().filter(move |(thing, _)| is_outside(thing))
+    }
+
+    pub fn writes_outside(&self) -> bool {
+        self.outside().any(|(_, touch)| touch.writes)
     }
 }

@@ -4,6 +4,7 @@ use super::{Stress, Worker};
 use crate::engine::Engine;
 use crate::protocol::Request;
 use crate::report::{Finding, Kind, NotChecked};
+use crate::rng::mix;
 use crate::source::Flavor;
 use crate::text::count;
 use crate::verdict::{Alone, Stop};
@@ -11,6 +12,8 @@ use std::sync::Barrier;
 use std::time::{Duration, Instant};
 
 const ATTEMPTS: u32 = 10;
+/// How many times over a failure as frequent as the one seen would have come, had load not been its cause.
+const MARGIN: u64 = 8;
 
 fn ran_out_of_descriptors(finding: &Finding) -> bool {
     [&finding.message, &finding.output].iter().any(|text| text.contains("Too many open files"))
@@ -35,10 +38,15 @@ pub fn discount(stress: &mut Stress) -> Result<(), Stop> {
         return Ok(());
     }
     let message = crate::text::first_line(&stress.result.findings[0].message).to_owned();
+    let failures: u64 = stress.result.findings.iter().map(|finding| finding.count).sum();
+    let real = stress.result.engines.iter().filter(|engine| engine.name != Engine::Explore);
+    let rounds_per_failure = real.map(|engine| engine.rounds).sum::<u64>().div_ceil(failures);
     let mut fewer = copies;
     while fewer > 1 {
         fewer /= 2;
-        if bears(stress, fewer, runs)? {
+        // A race among its own threads would show with fewer copies too, given as many runs.
+        let as_many_runs = rounds_per_failure * u64::from(copies.div_ceil(fewer));
+        if bears(stress, fewer, runs, if footprint.starts_threads { MARGIN * as_many_runs } else { 1 })? {
             stress.result.findings.clear();
             stress
                 .result
@@ -60,10 +68,16 @@ pub fn discount(stress: &mut Stress) -> Result<(), Stop> {
     Ok(())
 }
 
-fn bears(stress: &mut Stress, copies: u32, runs: u32) -> Result<bool, Stop> {
-    let outcome = stress.round(Flavor::Plain, &stress.request(copies, runs, stress.seed))?;
-    stress.result.runs += outcome.round.runs;
-    Ok(outcome.findings.is_empty())
+fn bears(stress: &mut Stress, copies: u32, runs: u32, rounds: u64) -> Result<bool, Stop> {
+    let deadline = Instant::now() + MARGIN as u32 * stress.job.settings.budget.max(Duration::from_secs(2));
+    for round in 0..rounds {
+        let outcome = stress.round(Flavor::Plain, &stress.request(copies, runs, mix(stress.seed, round)))?;
+        stress.result.runs += outcome.round.runs;
+        if !outcome.findings.is_empty() || round + 1 < rounds && Instant::now() > deadline {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 /// Each process gets one copy, and one copy's share of the descriptors.

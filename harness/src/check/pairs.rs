@@ -9,7 +9,7 @@ use crate::engine::Engine;
 use crate::engine::explore::search::Recipe;
 use crate::engine::explore::token::Token;
 use crate::plan::{Job, Settings};
-use crate::report::{Finding, NotChecked, Pairs, Resource};
+use crate::report::{Finding, Kind, NotChecked, Pairs, Resource};
 use crate::source::Flavor;
 use crate::text::count;
 use crate::verdict::{Alone, Stop};
@@ -18,12 +18,13 @@ use std::time::{Duration, Instant};
 
 const EXPLORE_ROUNDS: u32 = 40;
 const THREADS_ROUNDS: u32 = 10;
+const TSAN_ROUNDS: u32 = 2;
 
 pub fn run(stress: &mut Stress, siblings: &[Job]) -> Result<(), Stop> {
     let job = stress.job;
     if !job.settings.pairs || stress.alone == Alone::Broken || stress.is_spoiled || stress.run_time.is_none() {
         return Ok(());
-    } else if !job.group.has(Flavor::Explore) {
+    } else if !stress.is_traceable {
         stress.not_checked.push(NotChecked::new(
             format!("pairs of {}", job.group.source_name),
             "choosing them needs the `explore` build",
@@ -37,6 +38,10 @@ pub fn run(stress: &mut Stress, siblings: &[Job]) -> Result<(), Stop> {
         ));
     };
     let is_skipped = |test: &Job, other: &Job| test.skipped_partners.iter().any(|pattern| other.is_matched_by(pattern));
+    let unfollowed = siblings.iter().zip(footprints).filter(|(other, theirs)| theirs.fails_alone && runs_at_all(other));
+    stress.not_checked.extend(unfollowed.map(|(other, _)| {
+        NotChecked::new(format!("other tests beside {}", other.id), "it failed alone, so its footprint is unknown")
+    }));
     let others = siblings.iter().zip(footprints).filter(|(other, theirs)| other.id != job.id && !theirs.fails_alone);
     let mut partners: Vec<_> =
         others.filter_map(|(other, theirs)| Some((closeness(own, theirs)?, other, theirs))).collect();
@@ -61,18 +66,22 @@ pub fn run(stress: &mut Stress, siblings: &[Job]) -> Result<(), Stop> {
     Ok(())
 }
 
+fn runs_at_all(job: &Job) -> bool {
+    job.skip_reason().is_none() && job.flavors.contains(&Flavor::Plain)
+}
+
 /// Empty if they could not all be taken.
 fn footprints_of(stress: &mut Stress, siblings: &[Job]) -> Vec<Footprint> {
     let mut take = |job: &Job| {
-        if job.skip_reason().is_some() || !job.flavors.contains(&Flavor::Plain) {
-            return Ok(Footprint { fails_alone: true, ..Footprint::default() });
+        let unknown = Footprint { fails_alone: true, ..Footprint::default() };
+        if !runs_at_all(job) {
+            return Ok(unknown);
         }
-        let _outside = outside::lock(job, false)?;
+        // Nothing says yet whether it writes a file or a port.
+        let _outside = outside::lock(job, true)?;
         match Footprint::take(&mut Stress::new(job, stress.worker, stress.run_seed), 2) {
-            Err(Stop::Error(_)) | Err(Stop::Skipped(_)) if crate::interrupt::reason().is_none() => {
-                Ok(Footprint { fails_alone: true, ..Footprint::default() })
-            }
-            taken => taken.map(Option::unwrap_or_default),
+            Err(_) if crate::interrupt::reason().is_none() => Ok(unknown),
+            taken => Ok(taken?.unwrap_or(unknown)),
         }
     };
     let all = || {
@@ -125,13 +134,15 @@ fn with_rounds(job: &Job, rounds: u32, threads: u32) -> Job {
 fn run_pair(stress: &mut Stress, partner: &Job, footprint: Footprint, partner_has_threads: bool) -> Result<(), Stop> {
     let _outside = footprint.outside().next().map(|_| outside::lock(stress.job, true)).transpose()?;
     let is_slow = stress.run_time.is_some_and(|time| time > Duration::from_millis(100));
+    let engines = [(Engine::Explore, EXPLORE_ROUNDS), (Engine::Threads, THREADS_ROUNDS), (Engine::Tsan, TSAN_ROUNDS)];
     let mut findings = Vec::new();
-    for (engine, usual) in [(Engine::Explore, EXPLORE_ROUNDS), (Engine::Threads, THREADS_ROUNDS)] {
-        if !stress.job.uses(engine) || !findings.is_empty() {
+    for (engine, usual) in engines {
+        // Real threads would only meet again what `explore` has found.
+        if !stress.job.uses(engine) || engine == Engine::Threads && !findings.is_empty() {
             continue;
         }
-        let job =
-            with_rounds(stress.job, stress.job.settings.rounds.unwrap_or(if is_slow { usual / 10 } else { usual }), 2);
+        let rounds = stress.job.settings.rounds.unwrap_or(if is_slow { usual.div_ceil(10) } else { usual });
+        let job = with_rounds(stress.job, rounds, 2);
         let mut pair = Stress {
             partner: Some(partner),
             run_time: stress.run_time,
@@ -140,18 +151,38 @@ fn run_pair(stress: &mut Stress, partner: &Job, footprint: Footprint, partner_ha
             ..Stress::new(&job, stress.worker, stress.run_seed)
         };
         check_pair(&mut pair, engine)?;
-        (stress.result.runs, findings) = (stress.result.runs + pair.result.runs, pair.result.findings);
+        let Stress { result, not_checked, suppressed, fence_reports, .. } = pair;
+        let beside = |item: NotChecked| NotChecked { what: format!("{} with {}", item.what, partner.name), ..item };
+        stress.not_checked.extend(not_checked.into_iter().map(beside));
+        stress.suppressed.extend(suppressed);
+        stress.fence_reports += fence_reports;
+        stress.result.runs += result.runs;
+        result.notes.iter().for_each(|note| stress.note(&format!("with {}, {note}", partner.name)));
+        let mut found = result.findings;
+        if partner_has_threads && !found.is_empty() {
+            let theirs = failures_of_one_copy(stress, partner, engine)?;
+            found.retain(|finding| !theirs.contains(&finding.key));
+        }
+        findings.extend(found);
     }
-    // A hang or a crash is nobody's in particular, so it may be one that the partner has by itself.
-    if partner_has_threads && !findings.is_empty() {
-        let job = with_rounds(partner, 10 * EXPLORE_ROUNDS, 1);
-        let mut lone = Stress { run_time: stress.run_time, ..Stress::new(&job, stress.worker, stress.run_seed) };
-        Engine::Explore.run(&mut lone)?;
-        findings.retain(|finding| lone.result.findings.iter().all(|theirs| theirs.key != finding.key));
-    }
-    let is_its_own = |finding: &Finding| stress.needs_one_copy_only.contains(&finding.key);
-    stress.result.findings.extend(findings.into_iter().filter(|finding| !is_its_own(finding)).collect::<Vec<_>>());
+    let is_its_own = |finding: &Finding| {
+        stress.needs_one_copy_only.contains(&finding.key)
+            || finding.kind == Kind::DataRace && stress.result.findings.iter().any(|own| own.key == finding.key)
+    };
+    findings.retain(|finding| !is_its_own(finding));
+    stress.result.findings.extend(findings);
     Ok(())
+}
+
+/// A hang, a crash or a data race is nobody's in particular, so it may be one that the partner has by itself.
+fn failures_of_one_copy(stress: &mut Stress, partner: &Job, engine: Engine) -> Result<Vec<String>, Stop> {
+    let (engine, rounds) =
+        if engine == Engine::Tsan { (engine, TSAN_ROUNDS) } else { (Engine::Explore, 10 * EXPLORE_ROUNDS) };
+    // Keys depend on the xfail entries.
+    let job = Job { xfails: stress.job.xfails.clone(), ..with_rounds(partner, rounds, 1) };
+    let mut lone = Stress { run_time: stress.run_time, ..Stress::new(&job, stress.worker, stress.run_seed) };
+    engine.run(&mut lone)?;
+    Ok(lone.result.findings.into_iter().map(|finding| finding.key).collect())
 }
 
 pub fn check_pair(pair: &mut Stress, engine: Engine) -> Result<(), Stop> {

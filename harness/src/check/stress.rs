@@ -39,6 +39,8 @@ pub struct Stress<'a> {
     pub is_spoiled: bool,
     /// How long one run takes alone. None before the first control.
     pub run_time: Option<Duration>,
+    /// It has an `explore` build that runs, from which footprints and causes come.
+    pub is_traceable: bool,
     pub footprint: Option<Footprint>,
     pub is_fully_explored: bool,
     /// Keys of the failures that the test's own threads bring about in a single copy.
@@ -75,6 +77,7 @@ impl<'a> Stress<'a> {
             alone: Alone::Sound,
             is_spoiled: false,
             run_time: None,
+            is_traceable: job.group.has(Flavor::Explore),
             footprint: None,
             is_fully_explored: false,
             needs_one_copy_only: Vec::new(),
@@ -187,6 +190,14 @@ impl<'a> Stress<'a> {
             .run(request, limits)
             .map_err(|error| Stop::Error(format!("cannot run a round: {error}")))?;
         self.interpret(round)
+    }
+
+    /// Says whose finding it is, and keeps it apart from an equal one that other xfail entries match.
+    pub fn attribute(&self, finding: &mut Finding) {
+        finding.with = self.partner.map(|partner| partner.name.clone());
+        finding.with_id = self.partner.map(|partner| partner.id.clone());
+        let texts = self.job.xfails.iter().filter_map(|entry| entry.matches.as_deref());
+        finding.key.extend(texts.filter(|text| finding.message.contains(text)).flat_map(|text| ["\0", text]));
     }
 
     /// Equal failures become one finding with a count.

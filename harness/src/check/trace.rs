@@ -62,6 +62,10 @@ pub struct Step {
     pub calls: Calls,
     thing: Option<Thing>,
     site: u16,
+    /// Its place in the round.
+    number: usize,
+    /// It is made by a destructor, while a panic unwinds.
+    is_cleanup: bool,
     /// The address, and what it held before the step.
     memory: Option<(u64, u64)>,
 }
@@ -77,6 +81,8 @@ pub struct Contested {
     pub is_library_state: bool,
     /// The failing party touched it, another changed it, and the failing party touched it again.
     pub was_clobbered: bool,
+    /// When the failing party last touched it.
+    pub victims_last_step: Option<usize>,
     is_at_switch: bool,
     /// Where test code itself touches it.
     pub direct_sites: BTreeSet<u16>,
@@ -107,6 +113,8 @@ impl Trace {
                 calls,
                 thing,
                 site: step.site,
+                number: steps.len(),
+                is_cleanup: step.unwinding,
                 memory,
             });
         }
@@ -211,6 +219,8 @@ impl Judge {
         let lines = |writes: bool| {
             made().filter(|step| step.operation.writes() == writes).filter_map(|step| step.calls.location()).collect()
         };
+        let before_failing: Vec<&Step> =
+            made().filter(|step| !(step.is_cleanup && self.is_victim(step))).copied().collect();
         Some(Contested {
             shared: Shared {
                 kind: thing.kind,
@@ -223,15 +233,19 @@ impl Judge {
             is_own: !is_memory || is_the_tests && writes().any(|step| is_direct(step)),
             is_library_state: thing.kind == Resource::Static
                 && (!is_the_tests || writes().any(|step| !is_direct(step))),
-            was_clobbered: self.was_clobbered(&made().copied().collect::<Vec<_>>()),
+            was_clobbered: self.was_clobbered(&before_failing),
+            victims_last_step: before_failing.iter().rfind(|step| self.is_victim(step)).map(|step| step.number),
             is_at_switch: steps.iter().any(|step| step.held),
             direct_sites: steps.iter().filter(|step| is_direct(step)).map(|step| step.site).collect(),
         })
     }
 
+    fn is_victim(&self, step: &Step) -> bool {
+        self.failed.is_some_and(|failed| self.party(step.who) == self.party(failed))
+    }
+
     fn was_clobbered(&self, steps: &[&Step]) -> bool {
-        let Some(failed) = self.failed else { return false };
-        let is_victim = |step: &Step| self.party(step.who) == self.party(failed);
+        let is_victim = |step: &Step| self.is_victim(step);
         steps.iter().enumerate().filter(|(_, step)| step.operation.writes() && !is_victim(step)).any(
             |(index, write)| {
                 let at_same_address =

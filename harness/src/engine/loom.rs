@@ -2,13 +2,13 @@
 
 use super::Engine;
 use super::explore::token::Token;
-use crate::check::Stress;
+use crate::check::{Outcome, Stress};
 use crate::protocol::{Event, Request};
 use crate::report::{EngineResult, NotChecked};
 use crate::source::Flavor;
 use crate::suite::LoomBounds;
 use crate::text::count;
-use crate::verdict::Stop;
+use crate::verdict::{Alone, Stop};
 use std::ffi::OsString;
 
 pub fn environment(bounds: Option<&LoomBounds>) -> Vec<(OsString, Option<OsString>)> {
@@ -26,6 +26,12 @@ pub fn environment(bounds: Option<&LoomBounds>) -> Vec<(OsString, Option<OsStrin
     set.chain([("LOOM_CHECKPOINT_FILE".into(), None)]).collect()
 }
 
+/// Under `cfg(loom)`, any ordinary test that reaches one of loom's types fails for that alone.
+fn used_loom_outside_a_model(outcome: &Outcome) -> bool {
+    let printed = outcome.round.output.text();
+    ["outside a Loom model", "scoped thread local variable"].iter().any(|words| printed.contains(words))
+}
+
 pub fn run(stress: &mut Stress) -> Result<(), Stop> {
     let budget = stress.job.settings.budget.as_nanos() as u64;
     let outcome = stress.round(Flavor::Loom, &Request { model_budget: Some(budget), ..stress.request(1, 1, 0) })?;
@@ -35,8 +41,12 @@ pub fn run(stress: &mut Stress) -> Result<(), Stop> {
             |event| if let Event::ModelBegan { preemption_bound } = event { Some(preemption_bound) } else { None },
         )
         .collect();
-    if bounds.is_empty() {
-        // Under `cfg(loom)` an ordinary test may fail just for using loom's types outside a model.
+    if bounds.is_empty() && !outcome.findings.is_empty() && !used_loom_outside_a_model(&outcome) {
+        stress.note("it fails under `--cfg loom` before any model begins");
+        stress.record("loom", &outcome.findings);
+        stress.alone = Alone::Broken;
+        return Ok(());
+    } else if bounds.is_empty() {
         stress.not_checked.push(NotChecked::new(
             format!("tests of {} that run no loom model, under loom", stress.job.group.source_name),
             "loom checks only its models",

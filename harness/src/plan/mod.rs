@@ -206,11 +206,15 @@ impl Plan {
             let asked: BTreeSet<_> = jobs()
                 .map(|job| format!("{} {:?} {:?} {:?}", job.id, job.settings, job.xfails, job.group.origin.describe()))
                 .collect();
+            let suites: Vec<_> = self.suites.iter().flat_map(|suite| suite.text.lines()).collect();
+            let folders: BTreeSet<_> = jobs().map(|job| &job.group.target.root).collect();
+            let commits: BTreeSet<_> =
+                folders.into_iter().filter_map(|folder| crate::source::commit_of(folder)).collect();
             Shard {
                 index: partition.index,
                 count: partition.count,
                 ids: Shard::digest_of_ids(jobs().map(|job| &*job.id)),
-                settings: hex_digest(&(asked, self.effort.seed)),
+                settings: hex_digest(&(asked, suites, self.effort.seed, commits)),
                 has_work: jobs().any(|job| job.skip_reason().is_none()),
             }
         });

@@ -33,7 +33,7 @@ pub fn merge(mut reports: Vec<(PathBuf, Report)>) -> Result<Report> {
         let differences = [
             ("number of shards", shard.count != first.count),
             ("set of tests", shard.ids != first.ids),
-            ("settings", shard.settings != first.settings),
+            ("settings, suites or commit", shard.settings != first.settings),
         ];
         if let Some((what, _)) = differences.iter().find(|(_, differs)| *differs) {
             return fault(format!("is from another run than {}: they differ in their {what}", first_path.display()));

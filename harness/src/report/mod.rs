@@ -42,7 +42,7 @@ pub struct Shard {
     pub count: u32,
     /// A digest of the ids of all shards together.
     pub ids: String,
-    /// A digest of the settings that they ran with.
+    /// A digest of the settings, suites and commit that they ran with.
     pub settings: String,
     /// Some shard has a test that is not skipped.
     pub has_work: bool,

@@ -10,6 +10,7 @@ mod watch;
 use crate::protocol::{Event, Log};
 pub use launcher::Launcher;
 pub use output::Output;
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::Duration;
@@ -60,6 +61,10 @@ impl Round {
 
     pub fn met_step_limit(&self) -> bool {
         self.log.events().any(|event| matches!(event, Event::StepLimit))
+    }
+
+    pub fn met_a_memory_fault(&self) -> bool {
+        matches!(self.ending, Ending::Died(status) if matches!(status.signal(), Some(libc::SIGSEGV | libc::SIGBUS)))
     }
 
     /// The same script would do the same again.

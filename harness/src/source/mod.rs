@@ -115,3 +115,8 @@ impl Built {
         }
     }
 }
+
+/// None outside a git repository.
+pub fn commit_of(folder: &std::path::Path) -> Option<String> {
+    process::run(std::process::Command::new("git").args(["rev-parse", "HEAD"]).current_dir(folder)).ok()
+}

@@ -1,5 +1,6 @@
 //! Deciding a verdict: a pure function of the controls, the findings and the suite's list.
 
+use crate::error::Error;
 use crate::report::{Finding, Verdict};
 use crate::suite::Xfail;
 use crate::suite::values::Day;
@@ -19,6 +20,12 @@ pub enum Alone {
 pub enum Stop {
     Skipped(String),
     Error(String),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Error(error.to_string())
+    }
 }
 
 #[derive(Debug, PartialEq)]

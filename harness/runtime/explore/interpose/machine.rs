@@ -54,6 +54,16 @@ interpose! {
         set.write((1 << CORES) - 1);
         0
     }
+    // The made-up cores may not exist, and the round has to stay on its one real core.
+    fn sched_setaffinity(pid: c_int, size: usize, set: *const u8) -> c_int {
+        if control::has_begun() { 0 } else { sched_setaffinity::real(pid, size, set) }
+    }
+    fn pthread_setaffinity_np(thread: usize, size: usize, set: *const u8) -> c_int {
+        if control::has_begun() { 0 } else { pthread_setaffinity_np::real(thread, size, set) }
+    }
+    fn pthread_getaffinity_np(thread: usize, size: usize, set: *mut u8) -> c_int {
+        if control::has_begun() { sched_getaffinity(0, size, set) } else { pthread_getaffinity_np::real(thread, size, set) }
+    }
     fn sched_getcpu() -> c_int {
         if control::has_begun() { 0 } else { sched_getcpu::real() }
     }

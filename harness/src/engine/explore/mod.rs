@@ -2,14 +2,15 @@
 
 pub mod replay;
 pub mod search;
-mod shrink;
+pub mod shrink;
 mod table;
 pub mod token;
 
 use super::Engine;
 use super::pace::Pace;
 use crate::check::trace::Trace;
-use crate::check::{Outcome, Stress};
+use crate::check::{Footprint, Outcome, Stress};
+use crate::plan::options::Seed;
 use crate::protocol::{ClockMode, Record};
 use crate::report::{Finding, Kind, NotChecked};
 use crate::source::Flavor;
@@ -115,14 +116,17 @@ fn doubt(
 ) -> Result<Option<&'static str>, Stop> {
     const HURRIED: &str = "a failure came only of skipping time, so the search went on with real waits";
     let finding = &outcome.findings[0];
-    if !outcome.round.used_clock {
+    if met_its_own_leftovers(stress, recipe, &finding.key)? {
+        search.leave_the_seed();
+        return Ok(Some("a file with a random name was already there, so the search went on from another seed"));
+    } else if !outcome.round.used_clock || outcome.round.met_a_memory_fault() {
         return Ok(None);
     } else if !outcome.round.is_repeatable() || outcome.round.schedule.is_none() {
         let is_hang = matches!(finding.kind, Kind::Timeout | Kind::Deadlock) && outcome.round.left_control().is_some();
         return Ok((!is_hang && search.become_patient()).then_some(HURRIED));
     }
     let mut fails_with =
-        |clock| Ok(Recipe { clock, ..recipe.clone() }.run(stress, Record::Nothing)?.shows(&finding.key));
+        |clock| Ok::<_, Stop>(Recipe { clock, ..recipe.clone() }.run(stress, Record::Nothing)?.shows(&finding.key));
     if fails_with(ClockMode::Blameless)? {
         Ok(None)
     } else if recipe.clock == ClockMode::Hurried && !fails_with(ClockMode::Patient)? {
@@ -131,6 +135,16 @@ fn doubt(
     } else {
         Ok(Some("a check of elapsed time failed only because the scheduler had held a thread back"))
     }
+}
+
+/// One seed gives the same random names as in the last run of the gate, which may have left its files behind.
+fn met_its_own_leftovers(stress: &mut Stress, recipe: &Recipe, key: &str) -> Result<bool, Stop> {
+    if !stress.footprint.as_ref().is_some_and(Footprint::writes_outside) {
+        return Ok(false);
+    }
+    let mut fails_alone =
+        |seed| Ok::<_, Stop>(Recipe { seed, ..Recipe::plain(1, 1) }.run(stress, Record::Nothing)?.shows(key));
+    Ok(fails_alone(recipe.seed)? && !fails_alone(Seed::Random.draw())?)
 }
 
 fn finding_of<'a>(stress: &'a mut Stress, key: &str) -> Option<&'a mut Finding> {

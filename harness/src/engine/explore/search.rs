@@ -120,6 +120,10 @@ impl Search {
         Self { only_sites: Some(sites), ..self }
     }
 
+    pub fn leave_the_seed(&mut self) {
+        self.seed = crate::plan::options::Seed::Random.draw();
+    }
+
     /// False if it already was.
     pub fn become_patient(&mut self) -> bool {
         std::mem::replace(&mut self.clock, ClockMode::Patient) == ClockMode::Hurried

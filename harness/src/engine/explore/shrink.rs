@@ -18,11 +18,20 @@ struct Shrinker<'a, 'job> {
 }
 
 pub fn shrink(stress: &mut Stress, recipe: Recipe, key: &str, has_own_threads: bool) -> Result<Recipe, Stop> {
-    let allowance = stress.job.settings.budget.clamp(Duration::from_secs(2), Duration::from_secs(30));
-    let (full_limit, deadline) = (recipe.step_limit, Instant::now() + allowance / 2);
+    let deadline = Instant::now() + allowance(stress) / 2;
     let mut shrinker = Shrinker { stress, key, best: recipe, attempts: 0, deadline };
     shrinker.try_smaller_shapes(has_own_threads)?;
-    shrinker.deadline = Instant::now() + allowance;
+    drop_switches(shrinker.stress, shrinker.best, key)
+}
+
+fn allowance(stress: &Stress) -> Duration {
+    stress.job.settings.budget.clamp(Duration::from_secs(2), Duration::from_secs(30))
+}
+
+/// Keeps the round's shape, and only those of its switches that the failure needs.
+pub fn drop_switches(stress: &mut Stress, recipe: Recipe, key: &str) -> Result<Recipe, Stop> {
+    let (full_limit, deadline) = (recipe.step_limit, Instant::now() + allowance(stress));
+    let mut shrinker = Shrinker { stress, key, best: recipe, attempts: 0, deadline };
     // A shortened script may leave a thread spinning for one that never gets a turn.
     let steps = shrinker.best.run(shrinker.stress, Record::Nothing)?.round.steps;
     shrinker.best.step_limit = full_limit.min(4 * steps + 1_000_000);

@@ -6,6 +6,7 @@ mod suppress;
 use super::Engine;
 use super::pace::Pace;
 use crate::check::Stress;
+use crate::report::{Finding, NotChecked};
 use crate::rng::mix;
 use crate::source::{Binary, Flavor};
 use crate::verdict::Stop;
@@ -18,6 +19,10 @@ const LOG_NAME: &str = "sanitizer";
 fn users_options(binary: &Binary) -> String {
     let in_suite = binary.environment.iter().rfind(|(name, _)| name == "TSAN_OPTIONS").map(|(_, value)| value.clone());
     in_suite.unwrap_or_else(|| std::env::var_os("TSAN_OPTIONS")).unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn last_value<'a>(options: &'a str, key: &str) -> Option<&'a str> {
+    options.rsplit([' ', ':', ',']).find_map(|option| option.strip_prefix(key))
 }
 
 /// The last value of an option wins: the user's come after our defaults, and before what we must have.
@@ -38,7 +43,7 @@ pub fn take_log(binary: &Binary, scratch: &Path) -> String {
         return String::new();
     }
     let theirs = users_options(binary);
-    let their_path = theirs.split([' ', ':', ',']).filter_map(|option| option.strip_prefix("log_path=")).next_back();
+    let their_path = last_value(&theirs, "log_path=");
     let files = std::fs::read_dir(scratch).into_iter().flatten().flatten().map(|entry| entry.path());
     let logs = files.filter(|file| file.file_stem().is_some_and(|stem| stem == LOG_NAME)).map(|file| {
         if let Some((path, pid)) = their_path.filter(|path| !path.starts_with("std")).zip(file.extension()) {
@@ -57,6 +62,9 @@ pub fn take_log(binary: &Binary, scratch: &Path) -> String {
 pub fn run(stress: &mut Stress) -> Result<(), Stop> {
     let mut pace = Pace::start(Engine::Tsan, stress);
     let (copies, runs) = stress.shape();
+    let options = stress.job.group.binary(Flavor::Tsan).map(|binary| users_options(&binary)).unwrap_or_default();
+    let halts_on_error =
+        last_value(&options, "halt_on_error=").is_some_and(|value| !["0", "false", "no"].contains(&value));
     while pace.goes_on(stress, (pace.rounds >= USUAL_ROUNDS).then_some("it ran its usual number of rounds")) {
         let mut outcome = stress.round(Flavor::Tsan, &stress.request(copies, runs, mix(stress.seed, pace.rounds)))?;
         let text = &outcome.round.sanitizer_log;
@@ -67,13 +75,20 @@ pub fn run(stress: &mut Stress) -> Result<(), Stop> {
             return Err(Stop::Error(format!("ThreadSanitizer could not go on: {fault}")));
         }
         let reports = log::parse(text, stress);
-        if !reports.is_empty() {
-            // With `halt_on_error`, the sanitizer ends the process itself.
-            outcome.findings.retain(|finding| !finding.message.starts_with(crate::check::EARLY_EXIT));
+        let is_early_exit = |finding: &Finding| finding.message.starts_with(crate::check::EARLY_EXIT);
+        if halts_on_error && !reports.is_empty() && outcome.findings.iter().any(is_early_exit) {
+            outcome.findings.retain(|finding| !is_early_exit(finding));
+            pace.is_partial = true;
+            stress.not_checked.push(NotChecked::new(
+                format!("what {} does after the sanitizer's first report", stress.job.id),
+                "TSAN_OPTIONS has `halt_on_error`",
+            ));
         }
         for report in reports {
             if !suppress::hides(stress, &report) {
-                stress.record("tsan", &[report.into_finding()]);
+                let mut finding = report.into_finding();
+                stress.attribute(&mut finding);
+                stress.record("tsan", &[finding]);
             }
         }
         stress.record("tsan", &outcome.findings);
