@@ -271,6 +271,10 @@ fn merge_refuses_anything_but_each_shard_of_one_run() {
     project.write("edited.json", edited.to_string()).write("cut.json", &text[..text.len() / 2]);
     project.write("empty.json", "").write("foreign.json", "{ \"name\": \"package\" }");
 
+    let commit = "git init -q && git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m later";
+    assert!(support::clean_command("sh", &project.path("")).args(["-c", commit]).status().unwrap().success());
+    project.run(&format!("{BRIEFLY} --partition 2/2 --json other-commit.json")).exits(0);
+
     project.run("merge 1.json 2.json").exits(0).says("8 tests: 8 pass");
     let refusals = [
         ("", "shard 2/2 is missing"),
@@ -284,6 +288,7 @@ fn merge_refuses_anything_but_each_shard_of_one_run() {
         ("other-seed.json", "settings"),
         ("other-engine.json", "settings"),
         ("other-profile.json", "settings"),
+        ("other-commit.json", "commit"),
         ("other-tests.json", "set of tests"),
         ("unsplit.json", "without --partition"),
     ];
