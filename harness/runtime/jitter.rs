@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 
 /// About as long as an idle core takes to wake a thread.
 const PARTNER_WAIT: Duration = Duration::from_micros(60);
+/// ThreadSanitizer can miss two accesses made in the same instant, and a first run may be the only one to make them.
+const SANITIZER_GAP: Duration = Duration::from_micros(200);
 
 pub struct Jitter {
     enabled: bool,
@@ -56,7 +58,9 @@ impl Jitter {
         }
         let mut rng = Rng(mix(self.seed, u64::from(copy) << 32 | u64::from(who.run)));
         let delay = Duration::from_nanos(rng.below(self.longest_delay_nanos));
-        self.meet_a_partner(who.run);
+        let place = self.meet_a_partner(who.run);
+        let trails = cfg!(flavor = "tsan") && who.run == 0 && place % 2 == 1;
+        let delay = if trails { delay + SANITIZER_GAP } else { delay };
         if !delay.is_zero() {
             spin(delay, || false);
         }
@@ -64,12 +68,14 @@ impl Jitter {
     }
 
     /// A short test ends before the next copy wakes. So copies leave two by two, both on a core.
-    fn meet_a_partner(&self, run: u32) {
+    /// Returns this copy's place in the order of leaving.
+    fn meet_a_partner(&self, run: u32) -> u32 {
         let ticket = self.departures.fetch_add(1, Relaxed);
         let place = ticket.wrapping_sub(run * self.copies);
         if self.core_count > 1 && place % 2 == 0 && place + 1 < self.copies {
             spin(PARTNER_WAIT, || self.departures.load(Relaxed) > ticket + 1);
         }
+        place
     }
 }
 

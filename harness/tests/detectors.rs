@@ -32,7 +32,7 @@ fn a_data_race_names_its_variable_and_lines_and_can_be_suppressed() {
         return;
     }
     let project = Project::with_lib(SILENT);
-    let run = project.run("--engine tsan --threads 2 --runs 1 --rounds 3");
+    let run = project.run("--engine tsan --threads 2 --runs 1 --rounds 40");
     let finding =
         run.exits(1).judges("counts", "race").judges("prints_a_forged_report", "pass").finding("counts", "data-race");
     assert_eq!((&finding["shared"][0]["name"], &finding["location"]["line"]), (&"subject::HITS".into(), &6.into()));
@@ -40,7 +40,8 @@ fn a_data_race_names_its_variable_and_lines_and_can_be_suppressed() {
         (run.test("counts")["findings"].as_array().unwrap().len(), finding["stacks"].as_array().unwrap().len()),
         (1, 2)
     );
-    assert!(finding["count"].as_u64().unwrap() >= 3, "the pool hid the race in some round: {finding}");
+    // A preempted copy can still wake in the very instant of the other's access, which the sanitizer may miss.
+    assert!(finding["count"].as_u64().unwrap() >= 37, "the pool hides the race: {finding}");
 
     project.write("their.supp", "race:count_hit\n");
     Run::of(project.command("--engine tsan --rounds 1").env("TSAN_OPTIONS", "suppressions=their.supp")).exits(0);
