@@ -20,9 +20,8 @@ fn meets_a_copy(inside: &AtomicU32) -> bool {
 fn a_race_that_spoils_a_file_for_good_stays_a_race() {
     let test = r#"#[test] fn saves() {
         static INSIDE: AtomicU32 = AtomicU32::new(0);
-        if meets_a_copy(&INSIDE) { std::fs::write("store", "torn").unwrap() }
-        assert_ne!(std::fs::read_to_string("store").unwrap_or_default(), "torn");
-        std::fs::write("store", "whole").unwrap();
+        if meets_a_copy(&INSIDE) { std::fs::write("torn", "").unwrap() }
+        assert!(std::fs::read("torn").is_err());
     }"#;
     let run = Project::with_lib(&format!("{MEET}{test}")).run("--engine threads --threads 4 --runs 2 --rounds 2");
     run.exits(1).judges("saves", "race").says("it fails alone too");

@@ -132,8 +132,10 @@ fn repeat(stress: &mut Stress, runs: u32, had_threads: bool) -> Result<Option<Fa
         passes = longest_passing_round(stress, runs)?;
     }
     let has_threads = had_threads || outcome.round.threads_started > 0;
-    let left_a_file = !has_threads && stress.footprint.as_ref().is_some_and(Footprint::writes_outside);
-    let mut is_steady = passes > 0 || left_a_file;
+    // Copies that failed may have taken a path, and written a file, that the footprint does not show.
+    let may_have_written =
+        !stress.result.findings.is_empty() || stress.footprint.as_ref().is_some_and(Footprint::writes_outside);
+    let mut is_steady = passes > 0 || (may_have_written && !has_threads);
     // A race can hit the same repeat by chance, so threads have to do so more often.
     for _ in 0..if has_threads || shows_only_at_the_end { 8 } else { 3 } {
         is_steady = is_steady
