@@ -156,7 +156,8 @@ fn count_on(threads: usize, steps: u32) {
 
 #[test]
 fn loom_runs_each_model_and_never_calls_a_cut_search_complete() {
-    let project = Project::with_lib(MODELS);
+    let project = Project::with_lib("");
+    project.write("tests/loom.rs", MODELS);
     project.write("Cargo.toml", project.read("Cargo.toml") + "[target.'cfg(loom)'.dependencies]\nloom = \"0.7\"\n");
     let run = project.run("--engine loom --budget 2s");
     run.exits(1).judges("deadlocks", "race").judges("no_model", "skipped").judges("endless", "pass");

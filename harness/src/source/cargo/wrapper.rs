@@ -65,6 +65,12 @@ impl Call {
         self.values("-C").find_map(|value| value.strip_prefix(option)?.strip_prefix('='))
     }
 
+    /// A crate's name alone does not say: models usually live in `tests/loom.rs`.
+    fn is_library_of(&self, package: &str) -> bool {
+        std::env::var("CARGO_PKG_NAME").is_ok_and(|name| name == package)
+            && self.values("--crate-type").any(|kind| kind == "lib")
+    }
+
     fn source(&mut self) -> Option<&mut OsString> {
         self.0.iter_mut().find(|argument| argument.as_encoded_bytes().ends_with(b".rs"))
     }
@@ -151,7 +157,7 @@ impl Wrapping {
         } else if self.flavor == Flavor::Loom {
             call.add([self.runtime.search_flag()]);
         }
-        let is_loom = self.flavor == Flavor::Loom && call.values("--crate-name").any(|name| name == "loom");
+        let is_loom = self.flavor == Flavor::Loom && call.is_library_of("loom");
         if let Some(source) = call.source().filter(|_| is_loom) {
             let original = std::path::absolute(&*source).cannot("find loom's source")?;
             let copy = loom_patch::patched(&original)?;
