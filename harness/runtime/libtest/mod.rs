@@ -71,7 +71,12 @@ pub mod bench {
 }
 
 pub fn assert_test_result<T: Termination>(result: T) -> Result<(), String> {
-    if result.report() == ExitCode::SUCCESS { Ok(()) } else { Err("the test returned an error".to_owned()) }
+    if is_success(result.report()) { Ok(()) } else { Err("the test returned an error".to_owned()) }
+}
+
+/// `ExitCode` has no `==` in the oldest Rust that tests may use.
+fn is_success(code: ExitCode) -> bool {
+    format!("{code:?}") == format!("{:?}", ExitCode::SUCCESS)
 }
 
 pub fn test_main_static(tests: &[&TestDescAndFn]) {
