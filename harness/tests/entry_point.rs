@@ -1,6 +1,7 @@
 //! Another crate with racehorse as a dev-dependency, under `cargo test` and nextest.
 
 mod support;
+use std::path::Path;
 use support::{Project, Run, clean_command, repository};
 
 const SUBJECT: &str = r#"
@@ -15,17 +16,18 @@ pub fn bump() -> bool { let before = LAST.load(SeqCst); LAST.swap(before + 1, Se
 
 fn cargo(project: &Project, arguments: &str) -> Run {
     let mut cargo = clean_command(env!("CARGO"), &project.path(""));
-    // Kept between runs, since it holds a build of racehorse.
-    Run::of(
-        cargo.args(arguments.split(' ')).env("CARGO_TARGET_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/entry-point")),
-    )
+    // With our own target folder, profiles and lock file, most of racehorse's dependencies are already built.
+    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
+    Run::of(cargo.args(arguments.split(' ')).env("CARGO_TARGET_DIR", target))
 }
 
 #[test]
 fn the_gate_turns_red_and_green_as_its_lists_say() {
     let project = Project::with_lib(SUBJECT);
+    let workspace = std::fs::read_to_string(repository().join("Cargo.toml")).unwrap();
+    let profiles = &workspace[workspace.find("[profile.").unwrap()..];
     let additions = format!(
-        "[features]\nextra = []\n[dev-dependencies]\nracehorse = {{ path = {:?} }}\n[[test]]\nname = \"stress\"\nharness = false\n[profile.dev]\ndebug = false\n",
+        "[features]\nextra = []\n[dev-dependencies]\nracehorse = {{ path = {:?} }}\n[[test]]\nname = \"stress\"\nharness = false\n{profiles}",
         repository().join("harness")
     );
     project.write("Cargo.toml", project.read("Cargo.toml") + &additions);
