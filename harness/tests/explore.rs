@@ -180,3 +180,19 @@ fn a_deadlock_shows_beside_a_thread_that_ticks_for_ever() {
     let run = project.run("--engine explore --budget 60s");
     assert!(run.judges("crosses", "race").finding("crosses", "timeout")["message"].as_str().unwrap().contains("LOCKS"));
 }
+
+#[test]
+fn switches_among_many_threads_use_up_the_step_limit_sooner() {
+    let project = Project::with_lib(
+        r#"fn meet(threads: usize) {
+            let barrier = std::sync::Barrier::new(threads);
+            std::thread::scope(|scope| for _ in 0..threads {
+                scope.spawn(|| for _ in 0..60_000 / threads { barrier.wait(); });
+            });
+        }
+        #[test] fn few() { meet(4) }
+        #[test] fn many() { meet(600) }"#,
+    );
+    let run = project.run("--engine explore --threads 1 --runs 1 --rounds 1");
+    run.exits(0).says("lib/many: in 1 of 1 rounds, the test met the step limit").never_says("lib/few: in 1 of 1");
+}

@@ -16,6 +16,8 @@ use std::sync::atomic::Ordering::Relaxed;
 const QUANTUM: u64 = 10_000;
 /// What a switch costs, in steps, towards the step limit.
 const SWITCH_COST: u64 = 300;
+/// Choosing who is next looks at every thread.
+const SWITCH_COST_PER_THREAD: u64 = 10;
 /// A round that has switched this often has had its chance, and should now get to its end.
 const MOST_PREEMPTIONS: u64 = 3_000;
 /// Steps on contended memory after which a thread is taken to be waiting for another.
@@ -238,7 +240,7 @@ pub fn wake(address: usize, bits: u32, most: usize) -> usize {
 /// Gives the turn to whoever is next, which may be this thread. Unless it has exited, waits to get it back.
 pub fn pass_turn(me: &'static Thread) {
     let Some(next) = next_thread(me) else { return };
-    spend(SWITCH_COST);
+    spend(SWITCH_COST + SWITCH_COST_PER_THREAD * thread::live().len() as u64);
     TURN_QUANTA.set(0);
     TURN_CHOICES.set(0);
     TURN_YIELDS.set(0);

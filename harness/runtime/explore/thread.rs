@@ -150,7 +150,7 @@ pub fn get(index: u16) -> &'static Thread {
     unsafe { (*THREADS[usize::from(index)].get()).assume_init_ref() }
 }
 
-pub fn live() -> impl Iterator<Item = &'static Thread> + Clone {
+pub fn live() -> impl ExactSizeIterator<Item = &'static Thread> + Clone {
     LIVE[..LIVE_COUNT.get()].iter().map(|index| get(index.get()))
 }
 
