@@ -55,6 +55,22 @@ fn the_next_run_is_green_and_a_new_race_turns_it_red() {
 }
 
 #[test]
+fn a_conflict_over_many_files_is_listed_by_what_their_names_share() {
+    let project = Project::with_lib(
+        r#"#[test] fn fills_every_slot() {
+            let first = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0) as u8 % 26;
+            let slot = |step| std::env::temp_dir().join(format!("slot-{}.lock", (b'a' + (first + step) % 26) as char));
+            let taken: Vec<_> = (0..26).map(slot).filter(|path| std::fs::File::create_new(path).is_ok()).collect();
+            taken.iter().for_each(|path| std::fs::remove_file(path).unwrap());
+            assert!(taken.len() == 26, "a slot was taken");
+        }"#,
+    );
+    project.run(&format!("init {EXPLORE}")).exits(0);
+    assert!(project.read(SUITE).contains(r#"resource: "*/slot-*.lock""#), "{}", project.read(SUITE));
+    project.run("").exits(0).judges("fills_every_slot", "xfail");
+}
+
+#[test]
 fn a_test_that_hangs_is_skipped() {
     let project =
         Project::with_lib("#[test] fn hangs() { loop { std::thread::sleep(std::time::Duration::from_millis(20)) } }");

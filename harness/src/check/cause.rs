@@ -4,19 +4,19 @@
 //! thread is ever held back inside the code under test. When in doubt it stays a race.
 
 use super::Stress;
+use super::entry::entry_for;
 use super::trace::{Contested, Trace};
 use crate::engine::explore::search::{Recipe, Search};
 use crate::engine::explore::shrink::drop_switches;
 use crate::protocol::{ClockMode, Record};
 use crate::report::{Finding, Kind, Resource, Shared};
-use crate::suite::quoted;
 use crate::verdict::{Alone, Stop};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 const EXPERIMENT_ROUNDS: usize = 200;
-const MOST_CULPRITS: usize = 8;
+pub const MOST_CULPRITS: usize = 8;
 
 fn trace(stress: &mut Stress, recipe: &Recipe) -> Result<Trace, Stop> {
     let outcome = recipe.run(stress, Record::Trace)?;
@@ -75,7 +75,7 @@ pub fn name_causes(stress: &mut Stress) -> Result<(), Stop> {
         if let Some(resources) = conflicts.get(&finding.key) {
             (finding.conflict, finding.shared) = (true, resources.clone());
             finding.advice = resources.first().map(|resource| advice(resource.kind).to_owned());
-            finding.suite_entry = Some(entry_for(&name, finding, None));
+            finding.suite_entry = Some(entry_for(&name, &[finding], None));
         } else if finding.shared.is_empty() {
             finding.shared = explained.get(&finding.key).cloned().unwrap_or_else(|| survey.suspects());
         }
@@ -194,35 +194,4 @@ fn advice(resource: Resource) -> &'static str {
             "make the state local to the test, or hold one lock for the whole of each test that uses it"
         }
     }
-}
-
-/// The narrowest xfail entry for a finding. `matches` is a part of its message that stays the same.
-pub fn entry_for(test: &str, finding: &Finding, matches: Option<&str>) -> String {
-    let literal = |name: &str| quoted(&globset::escape(name));
-    let mut keys = vec![format!("test: {}", literal(test))];
-    keys.extend(finding.with.iter().map(|other| format!("with: {}", literal(other))));
-    let reason = match finding.shared.first().filter(|_| finding.conflict) {
-        Some(resource) => {
-            // A file's folder differs between checkouts.
-            let glob = |shared: &Shared| match shared.name.rsplit_once('/').filter(|_| shared.kind == Resource::File) {
-                Some((_, file)) => format!("*/{}", globset::escape(file)),
-                None => globset::escape(&shared.name),
-            };
-            let globs: Vec<_> = finding.shared.iter().map(|shared| glob(shared).replace(',', "[,]")).collect();
-            let any = if let [only] = &globs[..] { only.clone() } else { format!("{{{}}}", globs.join(",")) };
-            keys.push(format!("resource: {}", quoted(&any)));
-            format!(
-                "conflict over {}",
-                Shared { name: resource.name.rsplit('/').next().unwrap_or_default().to_owned(), ..resource.clone() }
-            )
-        }
-        None => {
-            keys.push(format!("kind: {}", finding.kind));
-            keys.extend(matches.map(|text| format!("matches: {}", quoted(text))));
-            let at = finding.location.as_ref().map(|location| format!(" at {location}")).unwrap_or_default();
-            let over = finding.shared.first().map(|shared| format!(", over {shared}")).unwrap_or_default();
-            format!("{}{at}{over}", finding.kind)
-        }
-    };
-    format!("- {{ {}, reason: {} }}", keys.join(", "), quoted(&reason))
 }

@@ -2,6 +2,7 @@
 
 mod cause;
 mod control;
+mod entry;
 mod failure;
 mod footprint;
 mod load;
@@ -15,7 +16,8 @@ use crate::plan::{Job, Plan};
 use crate::report::{NotChecked, TestResult};
 use crate::suite::values::Day;
 use crate::verdict::{self, Alone, Stop};
-pub use cause::{entry_for, name_causes};
+pub use cause::name_causes;
+pub use entry::entry_for;
 pub use failure::{EARLY_EXIT, gist, thread_label};
 pub use footprint::Footprint;
 pub use pairs::check_pair;

@@ -3,7 +3,7 @@
 use super::Options;
 use crate::check::{entry_for, gist};
 use crate::plan::Plan;
-use crate::report::{Finding, Kind, Report, TestResult, Verdict, status};
+use crate::report::{Finding, Kind, Report, Resource, TestResult, Verdict, status};
 use crate::suite::quoted;
 use crate::text::{count, first_line, one_line};
 use std::collections::{BTreeMap, BTreeSet};
@@ -73,18 +73,19 @@ fn steady_start<'a>(messages: impl Iterator<Item = &'a str> + Clone) -> Option<&
 fn entries(test: &TestResult, name: &str) -> BTreeSet<String> {
     let mut alike: BTreeMap<_, Vec<&Finding>> = BTreeMap::new();
     for finding in test.findings.iter().filter(|finding| !finding.on_repeat) {
-        let subject = if finding.conflict { finding.shared.first().map(|shared| shared.name.clone()) } else { None };
-        alike
-            .entry((finding.kind, finding.with.clone(), subject.unwrap_or_else(|| gist(&finding.message))))
-            .or_default()
-            .push(finding);
+        let subject = match finding.shared.first().filter(|_| finding.conflict) {
+            Some(_) if finding.shared.iter().all(|shared| shared.kind == Resource::File) => finding.key.clone(),
+            Some(resource) => resource.name.clone(),
+            None => gist(&finding.message),
+        };
+        alike.entry((finding.kind, finding.with.clone(), finding.conflict, subject)).or_default().push(finding);
     }
     let entry = |findings: &Vec<&Finding>| {
         // How a crash or a hang reads depends on where it happens to strike.
         let has_steady_words = !matches!(findings[0].kind, Kind::Crash | Kind::Deadlock | Kind::Timeout);
         entry_for(
             name,
-            findings[0],
+            findings,
             steady_start(findings.iter().map(|finding| &*finding.message)).filter(|_| has_steady_words),
         )
     };
