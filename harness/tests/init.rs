@@ -71,6 +71,21 @@ fn a_conflict_over_many_files_is_listed_by_what_their_names_share() {
 }
 
 #[test]
+fn a_suggested_entry_also_lists_the_files_that_the_same_line_writes() {
+    let project = Project::with_lib(
+        r#"#[test] fn claims() {
+            let folder = std::env::temp_dir();
+            std::fs::write(folder.join("log"), "").unwrap();
+            for name in ["first", "second"] {
+                std::fs::File::create_new(folder.join(name)).unwrap();
+                std::fs::remove_file(folder.join(name)).unwrap();
+            }
+        }"#,
+    );
+    project.run(EXPLORE).exits(1).judges("claims", "conflict").says(r#"resource: "{*/first,*/second}""#);
+}
+
+#[test]
 fn a_test_that_hangs_is_skipped() {
     let project =
         Project::with_lib("#[test] fn hangs() { loop { std::thread::sleep(std::time::Duration::from_millis(20)) } }");

@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 const EXPERIMENT_ROUNDS: usize = 200;
-pub const MOST_CULPRITS: usize = 8;
+const MOST_CULPRITS: usize = 8;
 
 fn trace(stress: &mut Stress, recipe: &Recipe) -> Result<Trace, Stop> {
     let outcome = recipe.run(stress, Record::Trace)?;
@@ -74,6 +74,7 @@ pub fn name_causes(stress: &mut Stress) -> Result<(), Stop> {
     for finding in stress.result.findings.iter_mut().filter(|finding| is_open(finding)) {
         if let Some(resources) = conflicts.get(&finding.key) {
             (finding.conflict, finding.shared) = (true, resources.clone());
+            finding.similar_files = similar_files(&survey, resources);
             finding.advice = resources.first().map(|resource| advice(resource.kind).to_owned());
             finding.suite_entry = Some(entry_for(&name, &[finding], None));
         } else if finding.shared.is_empty() {
@@ -101,6 +102,13 @@ fn culprits(trace: &Trace) -> Vec<Shared> {
         )
     });
     own.iter().map(|contested| contested.shared.clone()).take(MOST_CULPRITS).collect()
+}
+
+fn similar_files(survey: &Trace, culprits: &[Shared]) -> Vec<Shared> {
+    let is_file = |shared: &&Shared| shared.kind == Resource::File;
+    let lines: Vec<_> = culprits.iter().filter(is_file).flat_map(|file| &file.written_at).collect();
+    let files = own(survey).map(|contested| &contested.shared).filter(is_file);
+    files.filter(|file| file.written_at.iter().any(|line| lines.contains(&line))).cloned().collect()
 }
 
 /// The findings that are conflicts, by key, with what they are over.

@@ -1,12 +1,12 @@
 //! The xfail entry that excuses a finding, and as little else as it can.
 
-use super::cause::MOST_CULPRITS;
 use crate::report::{Finding, Resource, Shared};
 use crate::suite::quoted;
 use std::collections::BTreeSet;
 
 /// One failure that has come over so many different files will come over others too.
 const FILES_OF_A_FAMILY: usize = 3;
+const MOST_FILES_LISTED: usize = 7;
 
 /// For one or more sightings of a failure. `matches` is a part of their messages that stays the same.
 pub fn entry_for(test: &str, sightings: &[&Finding], matches: Option<&str>) -> String {
@@ -34,7 +34,7 @@ pub fn entry_for(test: &str, sightings: &[&Finding], matches: Option<&str>) -> S
 }
 
 fn resources<'a>(sightings: &[&'a Finding]) -> impl Iterator<Item = &'a Shared> {
-    sightings.iter().flat_map(|finding| &finding.shared)
+    sightings.iter().flat_map(|finding| finding.shared.iter().chain(&finding.similar_files))
 }
 
 /// A file's folder differs between checkouts.
@@ -55,12 +55,11 @@ fn any_of(sightings: &[&Finding]) -> String {
 /// A glob and a description, if the named files are only a sample of those that the next run may name.
 fn family_of_files(sightings: &[&Finding]) -> Option<(String, String)> {
     let foremost: BTreeSet<_> = sightings.iter().filter_map(|finding| finding.shared.first()).map(base_name).collect();
-    let is_cut_off = sightings.iter().any(|finding| finding.shared.len() >= MOST_CULPRITS);
-    let is_sample = is_cut_off || foremost.len() >= FILES_OF_A_FAMILY;
+    let names = || resources(sightings).map(base_name);
+    let is_sample = BTreeSet::from_iter(names()).len() > MOST_FILES_LISTED || foremost.len() >= FILES_OF_A_FAMILY;
     if !is_sample || resources(sightings).any(|shared| shared.kind != Resource::File) {
         return None;
     }
-    let names = || resources(sightings).map(base_name);
     let first = names().next()?;
     let cuts = || first.char_indices().map(|(index, _)| index).chain([first.len()]);
     let start = cuts().map(|cut| &first[..cut]).rfind(|start| names().all(|name| name.starts_with(start)))?;

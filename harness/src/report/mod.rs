@@ -154,6 +154,9 @@ pub struct Finding {
     /// What the threads fought over, or what an earlier run left behind.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shared: Vec<Shared>,
+    /// Other files that the copies write from the same lines. Another schedule would fail over one of those.
+    #[serde(skip)]
+    pub similar_files: Vec<Shared>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub advice: Option<String>,
     /// An `xfail` entry that covers it.
