@@ -1,30 +1,10 @@
-//! Names what a failure's threads fought over, and tells a test's conflict from a library's race.
-//!
-//! A conflict needs an experiment: the failure has to come again when threads are switched only at the test's own
-//! resources, in a round where no state of the code under test can account for it. When in doubt it stays a race.
-//! One assertion can fail for both reasons, so a conflict is then searched for a race that hides behind it.
+//! Names what a failure's threads fought over.
 
+use super::conflict::{self, trace};
 use super::{distinct, reproduce};
-use crate::engine::explore::Search;
-use crate::engine::explore::shrink::drop_switches;
-use crate::ledger::{Cause, Entry, EntryId, FailedRound, Purpose, Tester};
-use crate::model::{Engine, Failure, FoundBy, Kind, Resource, Shape, Shared, Stop};
-use crate::protocol::Record;
-use crate::round::{LibraryState, Setup, Usage, Usages};
-use std::cmp::Reverse;
+use crate::ledger::{Cause, EntryId, Tester};
+use crate::model::{Engine, FoundBy, Resource, Shape, Shared, Stop};
 use std::collections::BTreeMap;
-use std::time::Instant;
-
-const EXPERIMENT_ROUNDS: usize = 200;
-/// Failing rounds that are traced, for one failure, before an experiment gives up.
-const MOST_TRACES: usize = 4;
-const MOST_TRACES_FOR_A_HIDDEN_RACE: usize = 40;
-pub const MOST_CULPRITS: usize = 8;
-
-fn trace(tester: &mut Tester, ids: &[EntryId], setup: &Setup) -> Result<Usages, Stop> {
-    let observation = tester.run(&setup.recording(Record::Trace), Purpose::Examine(ids))?;
-    Ok(observation.trace.unwrap_or_default().usages)
-}
 
 /// For the entries of a test that fails once it has made `good_for` runs.
 pub fn name_what_is_left(tester: &mut Tester, ids: &[EntryId], good_for: u32) -> Result<(), Stop> {
@@ -45,51 +25,8 @@ pub fn name_what_is_left(tester: &mut Tester, ids: &[EntryId], good_for: u32) ->
     Ok(())
 }
 
-/// A data race is a conflict if two copies have it on a static that only the test writes, when one runs after the
-/// other and nothing passes between them. A broken lock would need a switch, or would have passed something on.
-fn find_conflicts_among_races(tester: &mut Tester, ids: &[EntryId]) -> Result<(), Stop> {
-    let mut races = ids.to_vec();
-    races.retain(|id| {
-        let entry = &tester.ledger[*id];
-        entry.failure.kind == Kind::DataRace && entry.round.setup.is_scheduled() && !entry.came_alone
-    });
-    if races.is_empty() || !tester.can_be_scheduled() {
-        return Ok(());
-    }
-    let setup = tester.scheduled(tester.fit(Shape::new(2, 1)), 0).recording(Record::Trace);
-    let survey = tester.run(&setup, Purpose::Examine(&races))?;
-    let unordered: Vec<_> = survey.detected.iter().filter(|race| race.advice.is_none()).collect();
-    races.retain(|id| {
-        // One order shows only some of the pairs of lines. With no threads, the others are between copies too.
-        let on_its_static =
-            |race: &Failure| static_of(race).is_some_and(|name| Some(name) == static_of(&tester.ledger[*id].failure));
-        unordered.iter().any(|race| tester.is_the_same(*id, race) || !tester.starts_threads() && on_its_static(race))
-    });
-    let usages = survey.trace.unwrap_or_default().usages;
-    let own_static = |id: EntryId| {
-        let name = static_of(&tester.ledger[id].failure)?;
-        let usage = usages.iter().find(|usage| usage.shared.kind == Resource::Static && usage.shared.name == *name)?;
-        (usage.is_own && usage.by_copies && usage.library_state.is_none()).then(|| usage.shared.clone())
-    };
-    // Memory without a name is most likely what such a static leads to.
-    let any_static = races.iter().find_map(|id| own_static(*id));
-    let is_nameless =
-        |id: EntryId| tester.ledger[id].failure.shared.iter().all(|shared| shared.kind == Resource::Memory);
-    let culprit = |id: EntryId| if is_nameless(id) { any_static.clone() } else { own_static(id) };
-    let conflicts: Vec<_> = races.iter().filter_map(|id| Some((*id, culprit(*id)?))).collect();
-    for (id, culprit) in conflicts {
-        let advice = Some(advice(Resource::Static));
-        tester.ledger.set_cause(id, Cause { is_conflict: true, objects: vec![culprit], advice, ..Cause::default() });
-    }
-    Ok(())
-}
-
-fn static_of(race: &Failure) -> Option<&String> {
-    race.raced_static().map(|shared| &shared.name)
-}
-
 pub fn name_all(tester: &mut Tester, ids: &[EntryId]) -> Result<(), Stop> {
-    find_conflicts_among_races(tester, ids)?;
+    conflict::find_among_races(tester, ids)?;
     let mut ids = ids.to_vec();
     ids.retain(|id| {
         let entry = &tester.ledger[*id];
@@ -105,7 +42,7 @@ pub fn name_all(tester: &mut Tester, ids: &[EntryId]) -> Result<(), Stop> {
     let leaders = distinct(tester, &ids);
     let mut conflicts = BTreeMap::new();
     if shape.copies > 1 && !tester.ledger.alone.is_spoiled {
-        conflicts = find_conflicts(tester, &leaders, &survey)?;
+        conflicts = conflict::find(tester, &leaders, &survey)?;
     }
     for id in &leaders {
         let with_replay = tester.ledger.ids_where(|entry| entry.replay.is_some());
@@ -121,7 +58,7 @@ pub fn name_all(tester: &mut Tester, ids: &[EntryId]) -> Result<(), Stop> {
             tester.ledger.set_cause(*same, cause.clone());
         }
     }
-    conflicts.keys().try_for_each(|id| look_for_a_hidden_race(tester, *id, &survey))
+    conflicts.keys().try_for_each(|id| conflict::look_for_a_hidden_race(tester, *id, &survey))
 }
 
 fn adopts_a_known_cause(tester: &mut Tester, id: EntryId) -> bool {
@@ -130,167 +67,4 @@ fn adopts_a_known_cause(tester: &mut Tester, id: EntryId) -> bool {
     let Some(cause) = same.and_then(|other| tester.ledger[other].cause.clone()) else { return false };
     tester.ledger.set_cause(id, cause);
     true
-}
-
-/// With the moment after each, where a thread can be held back too.
-fn switching_sites<'a>(sites: impl Iterator<Item = &'a u16>) -> Vec<u64> {
-    sites.flat_map(|site| [*site, site | crate::protocol::AFTERWARDS]).map(u64::from).collect()
-}
-
-fn find_conflicts(tester: &mut Tester, leaders: &[EntryId], survey: &Usages) -> Result<BTreeMap<EntryId, Cause>, Stop> {
-    let came_alone = tester.ledger.ids_where(|entry| entry.is_open() && entry.came_alone);
-    let mut open = leaders.to_vec();
-    open.retain(|id| tester.ledger[*id].failure.kind == Kind::Panic && !reproduce::is_among(tester, *id, &came_alone));
-
-    // The survey may not have taken the path on which the test uses its resources.
-    let mut traces = Vec::new();
-    for id in &open {
-        if let Some(setup) = tester.ledger[*id].replay.as_ref().map(|replay| replay.setup.clone()) {
-            traces.push(trace(tester, &open, &setup)?);
-        }
-    }
-    let own: Vec<_> = traces.iter().chain([survey]).flat_map(Usages::iter).filter(|usage| usage.is_own).collect();
-    let mut conflicts = BTreeMap::new();
-    if open.is_empty() || own.is_empty() {
-        return Ok(conflicts);
-    }
-    let sites = switching_sites(own.iter().flat_map(|usage| &usage.direct_sites));
-    if tester.starts_threads() && !tester.is_pair() {
-        // What one copy's threads can do to each other is a race.
-        let races = provoke_each(tester, &open, 1, &sites, 1, |_, _, _| Ok(true))?;
-        open.retain(|id| !races.contains(id));
-    }
-    provoke_each(tester, &open, 2, &sites, MOST_TRACES, |tester, id, setup| {
-        let setup = drop_switches(tester, id, setup)?;
-        let usages = trace(tester, &[id], &setup)?;
-        let objects = culprits(&usages);
-        if objects.is_empty() || blames_the_library(&usages, survey) {
-            return Ok(false);
-        }
-        let (similar_files, advice) = (similar_files(survey, &objects), Some(advice(objects[0].kind)));
-        conflicts.insert(id, Cause { is_conflict: true, objects, similar_files, advice });
-        Ok(true)
-    })?;
-    Ok(conflicts)
-}
-
-/// Searches for the failures while switching threads only at `sites` and at outside resources. Each round that
-/// begins with one goes to `settles`, at most `most_tries` times for a failure. Returns those that it settled.
-fn provoke_each(
-    tester: &mut Tester,
-    ids: &[EntryId],
-    copies: u32,
-    sites: &[u64],
-    most_tries: usize,
-    mut settles: impl FnMut(&mut Tester, EntryId, Setup) -> Result<bool, Stop>,
-) -> Result<Vec<EntryId>, Stop> {
-    let (most_copies, most_runs) = (tester.settings.threads, tester.settings.runs);
-    // Some failures need a second run, or a third copy.
-    let shapes = [(copies, 1), (copies, most_runs.min(2)), (if copies > 1 { most_copies.min(3) } else { 1 }, 1)];
-    let mut searches =
-        shapes.map(|(copies, runs)| Search::of_shape(tester.fit(Shape { copies, runs })).only_at(sites.to_vec()));
-    let (mut tries, mut settled) = (BTreeMap::from_iter(ids.iter().map(|id| (*id, most_tries))), Vec::new());
-    let deadline = Instant::now() + 5 * tester.allowance();
-    for round in 0..EXPERIMENT_ROUNDS {
-        if tries.values().all(|left| *left == 0) || Instant::now() > deadline {
-            break;
-        }
-        let (setup, observation) = searches[round % searches.len()].run_next(tester, Purpose::Examine(ids))?;
-        let first = observation.failures.first().filter(|_| observation.scheduled.left_control.is_none());
-        let shown = tries.iter_mut().find(|(id, _)| first.is_some_and(|failure| tester.is_the_same(**id, failure)));
-        if let Some((id, left @ 1..)) = shown {
-            *left -= 1;
-            if settles(tester, *id, setup)? {
-                *left = 0;
-                settled.push(*id);
-            }
-        }
-    }
-    Ok(settled)
-}
-
-/// True if state of the code under test can account for the traced failure.
-fn blames_the_library(usages: &Usages, survey: &Usages) -> bool {
-    let named = usages.by_object.iter().filter(|(object, _)| object.kind != Resource::Memory);
-    let last_disturbed = named.clone().filter_map(|(_, usage)| usage.last_disturbed).map(|(step, _)| step).max();
-    named.filter(|(_, usage)| !usage.is_own).any(|(object, usage)| {
-        // The last thing that the victim read from another copy, and one that it does not meet without an overlap.
-        let is_usual = |seen| survey.by_object.get(object).is_some_and(|usual| usual.values.contains(&seen));
-        let is_caught_halfway = usage
-            .last_disturbed
-            .is_some_and(|(step, seen)| Some(step) == last_disturbed && !seen.is_some_and(is_usual));
-        match usage.library_state {
-            Some(LibraryState::OfTheProject) => usage.was_clobbered || is_caught_halfway,
-            Some(LibraryState::Machinery) => is_caught_halfway,
-            None => false,
-        }
-    })
-}
-
-/// What was changed under the victim, and what it touched last. An xfail entry for any one of them excuses the
-/// finding, so the test's other resources are left out.
-fn culprits(usages: &Usages) -> Vec<Shared> {
-    // A child process or libc can read a variable or a file where we do not see it, but not a static.
-    let may_be_at_fault = |usage: &&Usage| match usage.shared.kind {
-        Resource::Static | Resource::Memory => usage.last_disturbed.is_some() || usage.was_clobbered,
-        _ => usage.by_copies || usages.files_disturbed,
-    };
-    let mut own: Vec<_> = usages.iter().filter(|usage| usage.is_own).filter(may_be_at_fault).collect();
-    let last = own.iter().filter_map(|usage| usage.victims_last_step).max();
-    own.retain(|usage| usage.was_clobbered || usage.victims_last_step == last);
-    own.sort_by_key(|usage| {
-        (!usage.was_clobbered, usage.shared.kind != Resource::WorkingDirectory, Reverse(usage.victims_last_step))
-    });
-    own.iter().map(|usage| usage.shared.clone()).take(MOST_CULPRITS).collect()
-}
-
-fn similar_files(survey: &Usages, culprits: &[Shared]) -> Vec<Shared> {
-    let is_file = |shared: &&Shared| shared.kind == Resource::File;
-    let lines: Vec<_> = culprits.iter().filter(is_file).flat_map(|file| &file.written_at).collect();
-    let files = survey.iter().filter(|usage| usage.by_copies).map(|usage| &usage.shared).filter(is_file);
-    files.filter(|file| file.written_at.iter().any(|line| lines.contains(&line))).cloned().collect()
-}
-
-/// Looks for a round in which the conflict's assertion fails although its resources were left alone.
-fn look_for_a_hidden_race(tester: &mut Tester, id: EntryId, survey: &Usages) -> Result<(), Stop> {
-    let library = survey.iter().filter(|usage| usage.library_state.is_some() && !usage.is_own && usage.by_copies);
-    let sites = switching_sites(library.flat_map(|usage| &usage.sites));
-    if sites.is_empty() {
-        return Ok(());
-    }
-    provoke_each(tester, &[id], 2, &sites, MOST_TRACES_FOR_A_HIDDEN_RACE, |tester, id, setup| {
-        let traced = tester.run(&setup.recording(Record::Trace), Purpose::Examine(&[id]))?;
-        let (Some(failure), Some(trace)) = (tester.sighting_of(id, &traced), &traced.trace) else { return Ok(false) };
-        let own_is_disturbed = trace.usages.iter().any(|usage| usage.is_own && usage.last_disturbed.is_some());
-        if own_is_disturbed || trace.usages.files_disturbed || !blames_the_library(&trace.usages, survey) {
-            return Ok(false);
-        }
-        let race = Entry::new(failure.clone(), FoundBy::Engine(Engine::Explore), FailedRound::new(&setup, &traced));
-        let Entry { round_number, found_after, .. } = tester.ledger[id];
-        let race = tester.ledger.add(Entry { round_number, found_after, is_examined: true, ..race });
-        let blamed =
-            trace.usages.iter().filter(|usage| usage.library_state.is_some() && usage.last_disturbed.is_some());
-        tester
-            .ledger
-            .set_cause(race, Cause { objects: blamed.map(|usage| usage.shared.clone()).collect(), ..Cause::default() });
-        reproduce::try_replay(tester, race, &setup)?;
-        Ok(true)
-    })?;
-    Ok(())
-}
-
-fn advice(resource: Resource) -> &'static str {
-    match resource {
-        Resource::Variable => {
-            "pass the value in rather than set the variable, or hold one lock in every test that uses it"
-        }
-        Resource::WorkingDirectory => {
-            "use absolute paths, or hold one lock in every test that depends on the working directory"
-        }
-        Resource::File => "give each run a path of its own, such as one in a new temporary directory",
-        Resource::Port => "bind port 0, and ask the socket which port it got",
-        Resource::Static | Resource::Memory => {
-            "make the state local to the test, or hold one lock for the whole of each test that uses it"
-        }
-    }
 }

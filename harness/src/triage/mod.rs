@@ -7,6 +7,7 @@
 mod aftermath;
 mod cause;
 mod clock;
+mod conflict;
 pub mod control;
 mod fence;
 pub mod load;
@@ -19,7 +20,7 @@ mod spoil;
 
 use crate::ledger::{Entry, EntryId, Tester};
 use crate::model::Stop;
-pub use cause::MOST_CULPRITS;
+pub use conflict::MOST_CULPRITS;
 
 type Excuse = fn(&mut Tester, EntryId) -> Result<(), Stop>;
 
