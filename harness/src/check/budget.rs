@@ -1,6 +1,6 @@
 //! How much time a search has used, and how much it may have.
 
-use crate::ledger::{Search, Tester};
+use crate::ledger::{Ledger, Search, Tester};
 use crate::model::Engine;
 use crate::protocol::ClockMode;
 use crate::round::Observation;
@@ -58,11 +58,12 @@ pub enum Share {
 }
 
 impl Share {
-    pub fn is_used(self, search: &Search) -> bool {
+    /// `search` is one of the ledger's.
+    pub fn is_used(self, search: &Search, ledger: &Ledger) -> bool {
         match self {
             Self::FirstRounds { unless_after, .. } => {
                 let first = if search.engine == Engine::Explore { FIRST_ROUNDS } else { 1 };
-                search.rounds >= first || search.rounds > 0 && Instant::now() >= unless_after
+                search.rounds >= first || ledger.has_a_round() && Instant::now() >= unless_after
             }
             Self::Until(end) => Instant::now() >= end,
         }

@@ -45,8 +45,6 @@ pub struct Ledgers {
 pub enum Progress {
     Done(Box<Checked>),
     Paused(Box<Paused>),
-    /// It was too slow to have a round in its slice. Nothing had failed, so it will begin anew.
-    PutOff,
 }
 
 /// Without a `share` of `--max-time`, it is never paused.
@@ -64,6 +62,7 @@ pub fn check(plan: &Plan, job: &Job, worker: &mut Worker, share: Option<Share>, 
         (Some(reason), ..) => Err(Stop::Skipped(reason.clone())),
         (None, _, Err(error), _) => Err(error.clone().into()),
         (None, _, _, Some(earlier)) => {
+            let go_on = if earlier.is_put_off { begin_late } else { go_on };
             earlier.resume(&mut tester);
             pursuit::aim_at_regressions(&mut tester, job).and_then(|()| go_on(&mut tester, job, share))
         }
@@ -95,7 +94,7 @@ pub fn check(plan: &Plan, job: &Job, worker: &mut Worker, share: Option<Share>, 
 /// The end of `--max-time` is an error only for a test that has had no round of an engine's.
 fn forgive_running_out_of_time(ledger: &mut Ledger, name: &str, ended: Result<(), Stop>) -> Result<(), Stop> {
     let is_out_of_time = ended == Err(Stop::Error(crate::interrupt::OUT_OF_TIME.to_owned()));
-    if !is_out_of_time || ledger.searches.iter().all(|search| search.rounds == 0) {
+    if !is_out_of_time || !ledger.has_a_round() {
         return ended;
     }
     ledger.not_checked.push(NotChecked::new(
@@ -144,11 +143,22 @@ fn stress(tester: &mut Tester, engines: &[Engine], share: Option<Share>) -> Resu
     search(tester, engines, share)
 }
 
+/// For a test that made way after its first runs.
+fn begin_late(tester: &mut Tester, job: &Job, share: Option<Share>) -> Result<(), Stop> {
+    let _lock = neighbours::lock_again(tester, job)?;
+    stress(tester, &samplers_of(job), share)
+}
+
 /// Takes up the searches that `--max-time` had cut short.
 fn go_on(tester: &mut Tester, job: &Job, share: Option<Share>) -> Result<(), Stop> {
+    if let Some(Share::Until(end)) = share {
+        neighbours::finish_footprint(tester, job, end)?;
+    }
     let _lock = neighbours::lock_again(tester, job)?;
     let unfinished = tester.ledger.searches.iter().filter(|search| search.stopped == Stopped::OutOfTime);
-    let engines: Vec<_> = unfinished.map(|search| search.engine).collect();
+    let mut engines: Vec<_> = unfinished.map(|search| search.engine).collect();
+    // One long round of an engine's can use the whole share.
+    engines.sort_by_key(|engine| tester.ledger.rounds_of(*engine) > 0);
     search(tester, &engines, share)
 }
 

@@ -11,6 +11,7 @@ use crate::triage::{control, load};
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
+use std::time::Instant;
 
 fn runs_alone(job: &Job) -> bool {
     job.program().is_some_and(|program| program.runs_alone)
@@ -32,7 +33,7 @@ pub fn first_runs(tester: &mut Tester, job: &Job) -> Result<Option<Lock>, Stop> 
     let may_have_clashed = !control::first_runs(tester)?.is_empty();
     let footprint = tester.footprint.clone().unwrap_or_default();
     claims.enter(&footprint)?;
-    if footprint.outside().next().is_none() {
+    if !may_reach_outside(tester) {
         return Ok(None);
     } else if !footprint.writes_outside() && !may_have_clashed {
         return Ok(Some(shared));
@@ -47,10 +48,24 @@ pub fn first_runs(tester: &mut Tester, job: &Job) -> Result<Option<Lock>, Stop> 
     Ok(Some(alone))
 }
 
+/// A footprint that `--max-time` cut short may lack a file that comes late in the test.
+fn may_reach_outside(tester: &Tester) -> bool {
+    let mut touches = tester.footprint.iter().flat_map(Footprint::outside);
+    touches.next().is_some() || tester.baseline.footprint_cut_after.is_some()
+}
+
+/// For a check that goes on after a pause, in a share that `ends` then.
+pub fn finish_footprint(tester: &mut Tester, job: &Job, ends: Instant) -> Result<(), Stop> {
+    if tester.baseline.footprint_cut_after.is_none() {
+        return Ok(());
+    }
+    let _lock = lock_again(tester, job)?;
+    control::finish_footprint(tester, ends)
+}
+
 /// The same lock again, for a check that goes on after a pause.
 pub fn lock_again(tester: &Tester, job: &Job) -> Result<Option<Lock>> {
-    let footprint =
-        tester.footprint.as_ref().filter(|footprint| footprint.outside().next().is_some() && !runs_alone(job));
+    let footprint = tester.footprint.as_ref().filter(|_| may_reach_outside(tester) && !runs_alone(job));
     footprint.map(|footprint| lock(job, footprint.writes_outside())).transpose()
 }
 

@@ -59,8 +59,10 @@ pub fn search(
     };
     let stopped = loop {
         let (wanted, controls_began) = (sampler.largest_shape(tester).total(), Instant::now());
-        // The other engines have already scaled their rounds to the test's speed.
-        repeat::allow(tester, wanted, if engine == Engine::Explore { 0 } else { wanted })?;
+        if !pace.is_out_of_time(tester) {
+            // The other engines have already scaled their rounds to the test's speed.
+            repeat::allow(tester, wanted, if engine == Engine::Explore { 0 } else { wanted })?;
+        }
         triage::examine(tester)?;
         // Controls do not count against the budget.
         pace.began += controls_began.elapsed();
@@ -115,9 +117,13 @@ impl Pace {
         }
     }
 
+    fn is_out_of_time(&self, tester: &Tester) -> bool {
+        self.share.is_some_and(|share| share.is_used(&tester.ledger.searches[self.index], &tester.ledger))
+    }
+
     fn reason_to_stop(&mut self, tester: &Tester, sampler: &dyn Sampler) -> Option<Stopped> {
         let search = &tester.ledger.searches[self.index];
-        let is_out_of_time = self.share.is_some_and(|share| share.is_used(search));
+        let is_out_of_time = self.is_out_of_time(tester);
         let enough = if self.exact_rounds.is_some_and(|exact| search.rounds >= exact.into()) {
             Some(Stopped::RanExactRounds)
         } else if self.timed_out {

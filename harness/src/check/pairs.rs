@@ -152,7 +152,8 @@ fn footprints_of(siblings: &[Job], worker: &mut Worker, run_seed: u64) -> Vec<Re
         let mut tester = super::tester(&mut runner, job, run_seed);
         // The round is that test's own first footprint, with a second run. Its own check judges what fails there.
         let seed = tester.conditions.seed;
-        match (control::footprint_round(&mut tester, 2, seed, &[]), crate::interrupt::reason()) {
+        let setup = control::footprint_round(&tester, 2, seed);
+        match (tester.observe(&setup), crate::interrupt::reason()) {
             (_, Some(reason)) => Err(Error::Setup(reason.to_owned())),
             (Err(Stop::Error(reason) | Stop::Skipped(reason)), None) => {
                 Ok(Err(format!("it has no footprint: {reason}")))

@@ -1,6 +1,7 @@
 //! A check that `--max-time` has cut short, so that other tests get their rounds, and that may go on later.
 
 use super::{Checked, Ledgers, Progress};
+use crate::engine::COPIES_OF_A_SLOW_TEST;
 use crate::interrupt::OUT_OF_TIME;
 use crate::ledger::{Conditions, Ledger, Search, Tester};
 use crate::model::{Engine, Footprint, Gap, NotChecked, Stopped};
@@ -15,6 +16,8 @@ pub struct Paused {
     footprint: Option<Footprint>,
     conditions: Conditions,
     elapsed: Duration,
+    /// It made way before its first round.
+    pub is_put_off: bool,
 }
 
 pub fn wants_more_time(ledger: &Ledger) -> bool {
@@ -24,9 +27,6 @@ pub fn wants_more_time(ledger: &Ledger) -> bool {
 /// For a check whose slice ended in the middle of its work. Each engine that has not ended is left to go on later.
 pub(super) fn make_way(mut tester: Tester, engines: Vec<Engine>, began: Instant) -> Progress {
     let searches = &mut tester.ledger.searches;
-    if searches.iter().all(|search| search.rounds == 0) {
-        return Progress::PutOff;
-    }
     for engine in engines {
         if searches.iter().all(|search| search.engine != engine) {
             searches.push(Search::new(engine));
@@ -34,13 +34,19 @@ pub(super) fn make_way(mut tester: Tester, engines: Vec<Engine>, began: Instant)
     }
     let unfinished = searches.iter_mut().filter(|search| search.stopped == Stopped::EndedEarly);
     unfinished.for_each(|search| search.stopped = Stopped::OutOfTime);
-    Progress::Paused(Box::new(Paused::of(tester, began)))
+    let is_put_off = !tester.ledger.has_a_round();
+    Progress::Paused(Box::new(Paused { is_put_off, ..Paused::of(tester, began) }))
 }
 
 impl Paused {
     pub(super) fn of(tester: Tester, began: Instant) -> Self {
         let Tester { ledger, baseline, footprint, conditions, .. } = tester;
-        Self { ledger, baseline, footprint, conditions, elapsed: began.elapsed() }
+        Self { ledger, baseline, footprint, conditions, elapsed: began.elapsed(), is_put_off: false }
+    }
+
+    /// What the controls that come before its first round are likely to take.
+    pub fn time_for_controls(&self) -> Duration {
+        self.baseline.run_time.unwrap_or_default() * (COPIES_OF_A_SLOW_TEST + 1)
     }
 
     /// As if it had never been paused.
@@ -50,14 +56,16 @@ impl Paused {
 
     /// What its searches had learned is gone, so they take a new seed rather than repeat their first rounds.
     pub(super) fn resume(self, tester: &mut Tester) {
-        tester.conditions = Conditions { seed: mix(self.conditions.seed, self.ledger.runs), ..self.conditions };
+        let rounds = self.ledger.searches.iter().map(|search| search.rounds).sum();
+        let seed = if rounds > 0 { mix(self.conditions.seed, rounds) } else { self.conditions.seed };
+        tester.conditions = Conditions { seed, ..self.conditions };
         (tester.ledger, tester.baseline, tester.footprint) = (self.ledger, self.baseline, self.footprint);
     }
 
-    /// Judges what there is.
+    /// Judges what there is. Not for one that is put off.
     pub fn finish(self, job: &Job, run_seed: u64) -> Checked {
         let (began, mut own) = (self.began(), self.ledger);
-        for search in own.searches.iter().filter(|search| search.rounds == 0) {
+        for search in own.searches.iter().filter(|search| search.rounds == 0 && search.stopped == Stopped::OutOfTime) {
             let what = format!("{} under {}", job.id, search.engine);
             own.not_checked.push(NotChecked::new(Gap::MaxTime, what, OUT_OF_TIME));
         }

@@ -107,6 +107,11 @@ impl Ledger {
         self.entries().filter(|(_, entry)| holds(entry)).map(|(id, _)| id).collect()
     }
 
+    /// Of an engine's. Controls do not count.
+    pub fn has_a_round(&self) -> bool {
+        self.searches.iter().any(|search| search.rounds > 0)
+    }
+
     pub fn ids_since(&self, first: EntryId) -> Vec<EntryId> {
         (first.0..self.entries.len()).map(EntryId).collect()
     }

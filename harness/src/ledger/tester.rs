@@ -119,10 +119,7 @@ impl<'a> Tester<'a> {
         let mut tries = 0;
         while tries < MOST_TRIES {
             self.baseline.cut_off = self.slice_ends.filter(|_| self.can_make_way());
-            // Between rounds nothing is cut off, so a slow test need not wait for its footprint, which is slower still.
-            let awaits_footprint = self.footprint.is_none() && self.ledger.entries.is_empty() && setup.is_scheduled();
-            let end = self.baseline.cut_off.or(self.slice_ends.filter(|_| awaits_footprint));
-            if end.is_some_and(|end| Instant::now() >= end) {
+            if self.baseline.cut_off.is_some_and(|end| Instant::now() >= end) {
                 return Err(Stop::Error(crate::interrupt::MADE_WAY.to_owned()));
             }
             let observation = self.runner.run(setup, &self.baseline)?;

@@ -43,6 +43,8 @@ pub struct Baseline {
     pub steps_per_run: Option<u64>,
     /// One run under the scheduler took very many steps, whether or not it got to its end there.
     pub is_long: bool,
+    /// All the time that `--max-time` left for its footprint, if that was too little.
+    pub footprint_cut_after: Option<Duration>,
     pub starts_threads: bool,
     /// It writes what copies share only on first use, as far as `explore` has seen.
     pub later_runs_only_read: bool,

@@ -143,6 +143,11 @@ impl Setup {
         self.with(|scheduling| scheduling.choices = Choices::Schedule(schedule))
     }
 
+    /// It ends after at most so many steps.
+    pub fn within(&self, steps: u64) -> Self {
+        self.with(|scheduling| scheduling.step_limit = scheduling.step_limit.min(steps))
+    }
+
     pub fn recording(&self, record: Record) -> Self {
         self.with(|scheduling| scheduling.record = record)
     }

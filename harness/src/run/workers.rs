@@ -18,28 +18,34 @@ const SHORTEST_SHARE: Duration = Duration::from_millis(200);
 /// The least time in which a test may try to get its first rounds. It grows with each try.
 const SHORTEST_SLICE: Duration = Duration::from_millis(400);
 
-/// Tests by their places in the selection.
 struct Queue {
-    /// Those that have had no round, each with how often it was put off.
-    fresh: VecDeque<(usize, u32)>,
-    paused: VecDeque<(usize, Box<Paused>)>,
+    /// Tests that have had no round go first.
+    fresh: VecDeque<Task>,
+    paused: VecDeque<Task>,
 }
 
 struct Task {
+    /// The test's, in the selection.
     place: usize,
-    put_off: u32,
+    turns: u32,
     earlier: Option<Box<Paused>>,
-    /// How many others of its kind wait.
-    waiting: usize,
+}
+
+impl Task {
+    fn has_had_a_round(&self) -> bool {
+        self.earlier.as_ref().is_some_and(|paused| !paused.is_put_off)
+    }
 }
 
 impl Queue {
-    fn take(&mut self) -> Option<Task> {
-        if let Some((place, put_off)) = self.fresh.pop_front() {
-            return Some(Task { place, put_off, earlier: None, waiting: self.fresh.len() });
-        }
-        let (place, paused) = self.paused.pop_front()?;
-        Some(Task { place, put_off: 0, earlier: Some(paused), waiting: self.paused.len() })
+    /// With how many others of its kind wait.
+    fn take(&mut self) -> Option<(Task, usize)> {
+        let line = if self.fresh.is_empty() { &mut self.paused } else { &mut self.fresh };
+        Some((line.pop_front()?, line.len()))
+    }
+
+    fn put_back(&mut self, task: Task) {
+        if task.has_had_a_round() { &mut self.paused } else { &mut self.fresh }.push_back(task);
     }
 }
 
@@ -53,27 +59,23 @@ pub fn check_all(
     let workers = plan.effort.jobs.map_or(cores, |jobs| jobs.0 as usize).min(selected.len());
     let end = plan.effort.max_time.map(|time| Instant::now() + time.0);
     interrupt::set_deadline(end.map(|end| end + GRACE));
-    let fresh = (0..selected.len()).map(|place| (place, 0)).collect();
+    let fresh = (0..selected.len()).map(|place| Task { place, turns: 0, earlier: None }).collect();
     let queue = Mutex::new(Queue { fresh, paused: VecDeque::new() });
     let lock = || queue.lock().unwrap_or_else(PoisonError::into_inner);
     let take = || lock().take();
     // A launcher dies with the thread that started it, so each worker is a thread for the whole run.
     let work = || {
         let (mut worker, mut results) = (Worker::default(), Vec::new());
-        while let Some(task) = take() {
+        while let Some((task, waiting)) = take() {
             let (place, job) = (task.place, &plan.jobs[selected[task.place]]);
             let is_over = end.is_some_and(|end| Instant::now() >= end) || interrupt::reason().is_some();
-            let share = end.map(|end| share(end, &task, workers));
+            let share = end.map(|end| share(end, &task, waiting / workers));
             let checked = match task.earlier {
-                Some(paused) if is_over => paused.finish(job, plan.seed),
+                Some(paused) if is_over && !paused.is_put_off => paused.finish(job, plan.seed),
                 earlier => match check(plan, job, &mut worker, share, earlier.map(|paused| *paused)) {
                     Progress::Done(checked) => *checked,
                     Progress::Paused(paused) => {
-                        lock().paused.push_back((place, paused));
-                        continue;
-                    }
-                    Progress::PutOff => {
-                        lock().fresh.push_back((place, task.put_off + 1));
+                        lock().put_back(Task { place, turns: task.turns + 1, earlier: Some(paused) });
                         continue;
                     }
                 },
@@ -92,12 +94,14 @@ pub fn check_all(
     results
 }
 
-fn share(end: Instant, task: &Task, workers: usize) -> Share {
+/// `waiting` others of its kind will come to the same worker.
+fn share(end: Instant, task: &Task, waiting: usize) -> Share {
     let now = Instant::now();
-    let fair = end.saturating_duration_since(now) / (task.waiting / workers + 1) as u32;
-    if task.earlier.is_some() {
+    let fair = end.saturating_duration_since(now) / (waiting + 1) as u32;
+    if task.has_had_a_round() {
         return Share::Until(end.min(now + fair.max(SHORTEST_SHARE)));
     }
-    let slice = fair.max(SHORTEST_SLICE * 4u32.saturating_pow(task.put_off));
+    let needed = task.earlier.as_ref().map_or(Duration::ZERO, |paused| paused.time_for_controls());
+    let slice = fair.max(needed + SHORTEST_SLICE * 4u32.saturating_pow(task.turns));
     Share::FirstRounds { unless_after: now + fair / 2, slice_ends: now + slice }
 }

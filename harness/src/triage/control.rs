@@ -3,10 +3,10 @@
 use super::repeat;
 use crate::engine::explore::LONG_RUN;
 use crate::ledger::{EntryId, Purpose, Tester};
-use crate::model::{Engine, Failure, Gap, Shape, Shared, Stop};
+use crate::model::{Engine, Failure, Footprint, Gap, Shape, Shared, Stop};
 use crate::protocol::{ClockMode, Record};
 use crate::rng::mix;
-use crate::round::{Observation, Setup};
+use crate::round::Setup;
 use crate::text::one_line;
 use std::time::{Duration, Instant};
 
@@ -21,6 +21,10 @@ const PROBING_ROUNDS: u32 = 2;
 
 /// A test with threads is searched whatever its footprint, which is then not worth many seconds.
 const MOST_STEPS_WITH_THREADS: u64 = 10_000_000;
+
+/// Under the scheduler. It only turns a share of `--max-time` into a step limit, which ends a round cleanly.
+const STEPS_PER_SECOND: f64 = 5e6;
+const LEAST_TIME_FOR_A_FOOTPRINT: Duration = Duration::from_millis(40);
 
 const MOST_LOGGED: usize = 20;
 
@@ -38,7 +42,7 @@ pub fn first_runs(tester: &mut Tester) -> Result<Vec<Failure>, Stop> {
     let mut failures = first.failures;
     if tester.can_be_scheduled() && (!has_hung || first.started_threads) {
         let known = tester.ledger.ids_since(first_new);
-        match take_footprint(tester, &known) {
+        match take_footprint(tester, &known, tester.slice_ends.map(time_for_a_footprint)) {
             Ok(more) => failures.extend(more),
             // That it cannot run under the scheduler is an error only for `explore` itself.
             Err(Stop::Error(reason))
@@ -53,16 +57,43 @@ pub fn first_runs(tester: &mut Tester) -> Result<Vec<Failure>, Stop> {
     Ok(failures)
 }
 
-pub fn footprint_round(tester: &mut Tester, runs: u32, seed: u64, known: &[EntryId]) -> Result<Observation, Stop> {
+/// Takes again a footprint that `--max-time` cut short, if a share that `ends` then leaves it far more time.
+pub fn finish_footprint(tester: &mut Tester, ends: Instant) -> Result<(), Stop> {
+    let time = time_for_a_footprint(ends);
+    if tester.can_be_scheduled() && tester.baseline.footprint_cut_after.is_some_and(|earlier| time >= 2 * earlier) {
+        take_footprint(tester, &[], Some(time))?;
+        super::examine(tester)?;
+    }
+    Ok(())
+}
+
+/// Most of a share is left to the test's rounds.
+fn time_for_a_footprint(share_ends: Instant) -> Duration {
+    (share_ends.saturating_duration_since(Instant::now()) / 4).max(LEAST_TIME_FOR_A_FOOTPRINT)
+}
+
+pub fn footprint_round(tester: &Tester, runs: u32, seed: u64) -> Setup {
     let mut setup = tester.scheduled(Shape::new(1, runs), seed).recording(Record::Footprint);
     if tester.baseline.starts_threads {
         setup.scheduling.step_limit = MOST_STEPS_WITH_THREADS;
     }
-    tester.run(&setup, Purpose::Examine(known))
+    setup
 }
 
-fn take_footprint(tester: &mut Tester, known: &[EntryId]) -> Result<Vec<Failure>, Stop> {
-    let first = footprint_round(tester, 1, tester.conditions.seed, known)?;
+/// If `time` is too little, the footprint is incomplete, and so the test counts as one that may share anything.
+fn take_footprint(tester: &mut Tester, known: &[EntryId], time: Option<Duration>) -> Result<Vec<Failure>, Stop> {
+    let most_steps = time.map_or(u64::MAX, |time| (time.as_secs_f64() * STEPS_PER_SECOND) as u64);
+    let mut is_cut = false;
+    let mut follow = |tester: &mut Tester, runs, seed| {
+        let whole = footprint_round(tester, runs, seed);
+        let mut observation = tester.run(&whole.within(most_steps), Purpose::Examine(known))?;
+        if observation.scheduled.met_step_limit && most_steps < whole.scheduling.step_limit {
+            is_cut = true;
+            observation.footprint.iter_mut().for_each(|footprint| footprint.is_complete = false);
+        }
+        Ok::<_, Stop>(observation)
+    };
+    let first = follow(tester, 1, tester.conditions.seed)?;
     tester.baseline.steps_per_run = first.steps_per_run();
     tester.baseline.is_long = first.scheduled.met_step_limit || first.timed_out || first.scheduled.steps > LONG_RUN;
     if first.spawned_tasks && !tester.scheduled(Shape::ONCE, 0).scheduling.varies_tasks {
@@ -78,19 +109,27 @@ fn take_footprint(tester: &mut Tester, known: &[EntryId]) -> Result<Vec<Failure>
     let runs = (PROBING_RUNS.min(tester.runs_that_fit()) / PROBING_ROUNDS).max(1);
     // A test that is slow on real threads may only sleep, which takes no time here.
     let probes = if footprint.uses_clock { PROBING_RUNS.div_ceil(runs) } else { PROBING_ROUNDS };
-    let deadline = Instant::now() + tester.allowance() / 2;
+    let began = Instant::now();
+    let is_out_of_time = || time.is_some_and(|time| began.elapsed() > time);
     for probe in 0..probes.into() {
         if !footprint.varies() || footprint.is_shared_by_copies() || tester.conditions.is_once_only {
             break;
-        } else if Instant::now() > deadline {
+        } else if began.elapsed() > tester.allowance() / 2 || is_out_of_time() {
             footprint.is_complete = false;
             break;
         }
-        let other = footprint_round(tester, runs, mix(!tester.conditions.seed, probe), known)?;
+        let other = follow(tester, runs, mix(!tester.conditions.seed, probe))?;
         footprint.absorb(&other.footprint.unwrap_or_default());
         footprint.is_complete &= other.failures.is_empty();
         failures.extend(other.failures);
     }
+    tester.baseline.footprint_cut_after = time.filter(|_| is_cut || !footprint.is_complete && is_out_of_time());
+    log(&footprint);
+    tester.footprint = Some(footprint);
+    Ok(failures)
+}
+
+fn log(footprint: &Footprint) {
     tracing::debug!(
         "its footprint: {} written, {} unseen, {}, {}",
         footprint.touches.iter().filter(|(_, touch)| touch.writes).count(),
@@ -104,8 +143,6 @@ fn take_footprint(tester: &mut Tester, known: &[EntryId]) -> Result<Vec<Failure>
     for name in footprint.unseen.iter().take(MOST_LOGGED) {
         tracing::debug!("it uses {}, which cannot be followed", one_line(name));
     }
-    tester.footprint = Some(footprint);
-    Ok(failures)
 }
 
 /// Finds out whether the test ever passes alone, and for how many runs. `runs` are what the first engine needs.

@@ -26,7 +26,7 @@ pub fn first_control(tester: &mut Tester, runs: u32) -> Result<(), Stop> {
         Ok(())
     } else if tester.copies_may_share() {
         allow(tester, runs.max(tester.settings.runs).max(2), 0)
-    } else if tester.runs_that_fit() > 0 {
+    } else if tester.runs_that_fit() > 0 && tester.conditions.runs_tried_alone == 1 {
         repeat(tester, tester.settings.runs.min(tester.runs_for_a_control()).max(2))
     } else {
         Ok(())
@@ -43,7 +43,9 @@ pub fn allow(tester: &mut Tester, wanted: u32, needed: u32) -> Result<(), Stop> 
     // Each control times the test anew, and noise alone then makes room for a few more runs. Those are not worth another.
     let room = tester.runs_for_a_control();
     let worth_trying = if room >= wanted.min(tried + tried / 2) { room } else { tried };
-    let mut runs = wanted.min(worth_trying.max(needed).max(COPIES_OF_A_SLOW_TEST));
+    // One copy is enough for the first rounds of a test with threads, which `--max-time` wants early.
+    let can_wait = tester.slice_ends.is_some() && tester.starts_threads();
+    let mut runs = wanted.min(worth_trying.max(needed).max(if can_wait { 1 } else { COPIES_OF_A_SLOW_TEST }));
     let may_only_sleep =
         tester.footprint.as_ref().is_some_and(|footprint| footprint.uses_clock && footprint.is_complete);
     let is_untried = wanted > tester.conditions.runs_rehearsed;
@@ -105,7 +107,7 @@ fn find_limit(
     let has_threads = tester.starts_threads();
     // Only a file can outlive a process. After copies have failed, it is they who spoiled it.
     let may_leave_a_file = tester.footprint.as_ref().is_some_and(Footprint::writes_outside);
-    let copies_have_run = !tester.ledger.searches.is_empty();
+    let copies_have_run = tester.ledger.has_a_round();
     let mut alone = |runs| tester.run(&Setup::control(runs), Purpose::Examine(ids));
 
     let shows_only_at_the_end = passes == runs;

@@ -169,6 +169,31 @@ fn under_max_time_a_slow_test_makes_way_for_the_others() {
     run.judges("b_races", "race").judges("a_crawls", "error");
 }
 
+/// So many wait that the first test's slice of 30 s is the shortest.
+fn with_a_crowd_waiting(first: &str) -> Project {
+    let crowd: String = (0..80).map(|number| format!("#[test] fn quick_{number}() {{}}\n")).collect();
+    Project::with_lib(&format!("{TURNSTILE}{first}{crowd}"))
+}
+
+#[test]
+fn a_test_that_made_way_keeps_its_first_runs_and_still_meets_its_copies() {
+    let slow = "#[test] fn a_slow() { std::thread::sleep(std::time::Duration::from_millis(500)); enter() }";
+    let run = with_a_crowd_waiting(slow).run("--engine explore --threads 2 --runs 1 --max-time 30s --jobs 1 -v");
+    let log = run.judges("a_slow", "race").stderr.as_str();
+    assert!(log.contains("/a_slow}: it is slow, and makes way"), "{log}");
+    assert_eq!(log.matches("/a_slow}: control (plain build, 1 x 1,").count(), 1, "{log}");
+}
+
+#[test]
+fn a_footprint_that_max_time_cut_short_is_taken_again_when_there_is_time() {
+    let long =
+        "#[test] fn a_long() { let mut sum = Box::new(0u64); for n in 0..300_000 { *sum += std::hint::black_box(n) } }";
+    let run = with_a_crowd_waiting(long).run("--engine explore --max-time 30s --jobs 1 -v");
+    let footprints: Vec<_> = run.stderr.lines().filter(|line| line.contains("/a_long}: its footprint")).collect();
+    assert!(footprints[0].contains("not followed"), "{footprints:?}");
+    assert_eq!(run.exits(0).test("a_long")["engines"][0]["stopped"], "the test shares nothing");
+}
+
 #[test]
 fn a_test_for_which_max_time_leaves_no_round_is_an_error() {
     let project = Project::with_lib(
