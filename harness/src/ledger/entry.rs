@@ -22,6 +22,8 @@ pub struct Entry {
     /// It has come with one copy, and with no thread of the test's own either.
     pub came_alone: bool,
     pub came_without_threads: bool,
+    /// It has come with one copy, and not only after an earlier run.
+    pub came_in_a_lone_run: bool,
     /// Not every sighting had the same first line.
     pub headline_varies: bool,
 
@@ -46,6 +48,7 @@ pub struct FailedRound {
     /// At most so many runs had begun when it failed.
     pub runs_begun: u32,
     pub elapsed: Duration,
+    pub steps: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -63,6 +66,8 @@ pub struct Cause {
     /// Other files that the copies write from the same lines. Another schedule would fail over one of those.
     pub similar_files: Vec<Shared>,
     pub advice: Option<&'static str>,
+    /// It was named before any schedule led to the failure. One that does may yet show a conflict.
+    pub is_a_guess: bool,
 }
 
 /// A round that shows the failure every time.
@@ -89,6 +94,7 @@ impl FailedRound {
             started_threads: observation.started_threads,
             runs_begun: setup.shape.total().min((observation.runs as u32).saturating_add(setup.shape.copies)),
             elapsed: observation.elapsed,
+            steps: scheduled.steps,
         }
     }
 }
@@ -105,6 +111,7 @@ impl Entry {
             follows: None,
             came_alone: false,
             came_without_threads: false,
+            came_in_a_lone_run: false,
             headline_varies: false,
             is_at_repeat: false,
             is_examined: false,
@@ -122,6 +129,11 @@ impl Entry {
     /// Nothing explains it so far.
     pub fn is_open(&self) -> bool {
         self.excuse().is_none() && !self.is_at_repeat
+    }
+
+    /// A schedule ends at its round's first failure, so only that one can be replayed.
+    pub fn ends_a_schedule(&self) -> bool {
+        self.round.setup.is_scheduled() && self.follows.is_none()
     }
 
     /// It says no more than that the round's earlier failure happened.
@@ -148,6 +160,7 @@ impl Entry {
     pub(super) fn absorb(&mut self, sighting: &Self) {
         self.came_alone |= sighting.came_alone;
         self.came_without_threads |= sighting.came_without_threads;
+        self.came_in_a_lone_run |= sighting.came_in_a_lone_run;
         self.headline_varies |= sighting.failure.headline() != self.failure.headline();
         if sighting.failure.places.len() < self.failure.places.len() && sighting.failure.stands_for(&self.failure) {
             // A deadlock with fewer bystanders.

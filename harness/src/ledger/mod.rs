@@ -160,6 +160,10 @@ impl Ledger {
         self.entries[id.0].is_at_repeat = true;
     }
 
+    pub fn forget_cause(&mut self, id: EntryId) {
+        self.entries[id.0].cause = None;
+    }
+
     pub fn set_cause(&mut self, id: EntryId, cause: Cause) {
         let names: Vec<_> = cause.objects.iter().map(ToString::to_string).collect();
         let relation = if cause.is_conflict { "is a conflict over" } else { "may be over" };

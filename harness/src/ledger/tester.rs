@@ -7,7 +7,7 @@ use crate::model::{
 };
 use crate::plan::Settings;
 use crate::protocol::ClockMode;
-use crate::round::{Baseline, Observation, Runner, Setup};
+use crate::round::{Baseline, Observation, Runner, STEP_LIMIT, Setup, steps_to_meet_again};
 use crate::suite::Lists;
 use crate::text::{count, one_line};
 use std::time::{Duration, Instant};
@@ -192,6 +192,7 @@ impl<'a> Tester<'a> {
                 follows: leader.filter(|_| !failure.is_detected()),
                 came_alone: is_alone,
                 came_without_threads: is_alone && !has_threads,
+                came_in_a_lone_run: is_alone && failure.run.unwrap_or(0) == 0,
                 ..Entry::new(failure.clone(), found_by, FailedRound::new(setup, observation))
             };
             let id = match subjects.iter().find(|id| self.is_the_same(**id, failure)) {
@@ -308,6 +309,18 @@ impl<'a> Tester<'a> {
     /// The unit in which experiments are given time. A small budget must not make them inconclusive.
     pub fn allowance(&self) -> Duration {
         self.settings.budget.max(Duration::from_secs(2))
+    }
+
+    /// The step limit of a round that looks for these failures. A long test may have failed early in its run, and
+    /// one round that follows it to its end would use an experiment's whole time. A round that meets it shows nothing.
+    pub fn steps_to_look_for(&self, ids: &[EntryId]) -> u64 {
+        let affordable = (self.baseline.steps_per_second * self.allowance().as_secs_f64()) as u64;
+        let needed = |id: &EntryId| {
+            let sightings = self.ledger.entries.iter().filter(|entry| self.is_the_same(*id, &entry.failure));
+            let scheduled = sightings.map(|entry| &entry.round).filter(|round| round.setup.is_scheduled());
+            scheduled.map(|round| steps_to_meet_again(round.steps)).min().unwrap_or(affordable)
+        };
+        ids.iter().map(needed).max().filter(|_| self.baseline.is_long).unwrap_or(STEP_LIMIT)
     }
 
     /// How many runs fit into one round, if they took turns.

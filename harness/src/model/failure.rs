@@ -39,6 +39,8 @@ pub enum Nature {
     /// A bad access or a damaged heap.
     MemoryFault,
     StackOverflow,
+    /// An abort, since a destructor panicked while another panic unwound.
+    DoublePanic,
     /// `exit` was called before the test had ended.
     Exit,
     /// A signal that the process did not send itself.
@@ -70,6 +72,11 @@ impl Failure {
 
     pub fn headline(&self) -> &str {
         self.message.lines().next().unwrap_or_default()
+    }
+
+    /// The test's own way to fail, as opposed to a fault that safe code should not be able to bring about.
+    pub fn is_a_panic(&self) -> bool {
+        self.kind == Kind::Panic || self.nature == Nature::DoublePanic
     }
 
     pub fn is_hang(&self) -> bool {

@@ -67,6 +67,8 @@ fn describe(status: ExitStatus, printed: &str) -> (Kind, Nature, String) {
         killed(Nature::MemoryFault, Some(line))
     } else if let Some(line) = line_with(&["memory allocation of "]) {
         killed(Nature::OutOfMemory, Some(line))
+    } else if let Some(line) = line_with(&["panic in a destructor during cleanup"]) {
+        killed(Nature::DoublePanic, Some(line))
     } else {
         killed(Nature::Ordinary, line_with(&["terminate called"]))
     }

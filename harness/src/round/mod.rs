@@ -23,7 +23,7 @@ use crate::model::{Callers, Failure, Flavor, Footprint, Gap, Location, ScheduleT
 use crate::protocol::{Deviation, Mark, Segment};
 pub use kit::KitUse;
 pub use process::{ProcessRunner, Worker};
-pub use setup::{Choices, Company, Members, STEP_LIMIT, Setup};
+pub use setup::{Choices, Company, Members, STEP_LIMIT, Setup, steps_to_meet_again};
 pub use sites::{Nearness, Site};
 use std::time::{Duration, Instant};
 pub use usage::{LibraryState, Usage, Usages};
@@ -43,6 +43,8 @@ pub struct Baseline {
     pub steps_per_run: Option<u64>,
     /// One run under the scheduler took very many steps, whether or not it got to its end there.
     pub is_long: bool,
+    /// In the round that took its footprint.
+    pub steps_per_second: f64,
     /// All the time that `--max-time` left for its footprint, if that was too little.
     pub footprint_cut_after: Option<Duration>,
     pub starts_threads: bool,

@@ -173,6 +173,11 @@ impl Setup {
     }
 }
 
+/// Enough for another schedule to reach a failure that came after `steps`.
+pub fn steps_to_meet_again(steps: u64) -> u64 {
+    STEP_LIMIT.min(4 * steps + 1_000_000)
+}
+
 impl Display for Setup {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{} build, {}, seed {}", self.flavor.name(), self.shape, self.seed)?;

@@ -7,7 +7,7 @@ use super::table::Table;
 use super::usage::{Parties, Usages};
 use super::{Observation, Trace};
 use crate::debuginfo::{Calls, Owner, Static, TestCode};
-use crate::model::{Object, Resource, ScheduleTable};
+use crate::model::{Nature, Object, Resource, ScheduleTable};
 use crate::protocol::{Event, Operation, Place, Who};
 use std::collections::HashSet;
 use std::rc::Rc;
@@ -27,7 +27,7 @@ pub struct Step {
     pub site: u16,
     /// Its place in the round.
     pub number: usize,
-    /// It is made by a destructor, while a panic unwinds.
+    /// It is made by a destructor, while a panic unwinds, and so comes after the failure.
     pub is_cleanup: bool,
     /// The address, and what it held before the step.
     pub memory: Option<(u64, u64)>,
@@ -101,6 +101,9 @@ impl Reader<'_> {
         let of_the_project = steps.iter().filter(|step| step.task != 0 && !step.calls.is_between_tasks());
         let tasks: HashSet<u64> = of_the_project.map(|step| step.task).collect();
         steps.iter_mut().filter(|step| !tasks.contains(&step.task)).for_each(|step| step.task = 0);
+        if observation.failures.first().is_some_and(|failure| failure.nature == Nature::DoublePanic) {
+            steps.iter_mut().for_each(|step| step.is_cleanup = false);
+        }
         // A failed `assert` in C ends the process, so the last thread to move is the one that failed.
         let died = steps.last().map(|step| step.who).filter(|_| !observation.failures.iter().all(|end| end.is_hang()));
         let parties = Parties::new(self.test_code(), self.setup.shape.copies == 1, failed.or(died), &steps);

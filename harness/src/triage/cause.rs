@@ -38,8 +38,9 @@ pub fn name_all(tester: &mut Tester, ids: &[EntryId]) -> Result<(), Stop> {
     }
     // One copy after the other: what is shared, and what it holds when nothing overlaps.
     let shape = tester.fit(Shape::new(tester.settings.threads.min(2), 1));
-    let survey = trace(tester, &ids, &tester.scheduled(shape, 0))?;
+    let survey = trace(tester, &ids, &tester.scheduled(shape, 0).within(tester.steps_to_look_for(&ids)))?;
     let leaders = distinct(tester, &ids);
+    let scheduled = having_a_schedule(tester, leaders.clone());
     let mut conflicts = BTreeMap::new();
     if shape.copies > 1 && !tester.ledger.alone.is_spoiled {
         conflicts = conflict::find(tester, &leaders, &survey)?;
@@ -52,6 +53,7 @@ pub fn name_all(tester: &mut Tester, ids: &[EntryId]) -> Result<(), Stop> {
         let inherited = || tester.ledger[tester.ledger[*id].follows?].cause.clone().filter(|cause| cause.is_conflict);
         let cause = conflicts.get(id).cloned().or_else(inherited).unwrap_or_else(|| Cause {
             objects: suspects.filter(|objects| !objects.is_empty()).unwrap_or_else(|| survey.suspects()),
+            is_a_guess: !scheduled.contains(id),
             ..Cause::default()
         });
         for same in ids.iter().filter(|other| reproduce::is_among(tester, **other, &[*id])).collect::<Vec<_>>() {
@@ -59,6 +61,21 @@ pub fn name_all(tester: &mut Tester, ids: &[EntryId]) -> Result<(), Stop> {
         }
     }
     conflicts.keys().try_for_each(|id| conflict::look_for_a_hidden_race(tester, *id, &survey))
+}
+
+/// Forgets each cause that was a guess, if a schedule has since led to its failure. Returns those entries.
+pub fn reopen(tester: &mut Tester) -> Vec<EntryId> {
+    let guessed =
+        tester.ledger.ids_where(|entry| entry.is_open() && entry.cause.as_ref().is_some_and(|cause| cause.is_a_guess));
+    let reopened = having_a_schedule(tester, guessed);
+    reopened.iter().for_each(|id| tester.ledger.forget_cause(*id));
+    reopened
+}
+
+fn having_a_schedule(tester: &Tester, mut ids: Vec<EntryId>) -> Vec<EntryId> {
+    let scheduled = tester.ledger.ids_where(|entry| entry.is_open() && entry.ends_a_schedule());
+    ids.retain(|id| reproduce::is_among(tester, *id, &scheduled));
+    ids
 }
 
 fn adopts_a_known_cause(tester: &mut Tester, id: EntryId) -> bool {

@@ -95,6 +95,7 @@ fn take_footprint(tester: &mut Tester, known: &[EntryId], time: Option<Duration>
     };
     let first = follow(tester, 1, tester.conditions.seed)?;
     tester.baseline.steps_per_run = first.steps_per_run();
+    tester.baseline.steps_per_second = first.scheduled.steps as f64 / first.elapsed.as_secs_f64();
     tester.baseline.is_long = first.scheduled.met_step_limit || first.timed_out || first.scheduled.steps > LONG_RUN;
     if first.spawned_tasks && !tester.scheduled(Shape::ONCE, 0).scheduling.varies_tasks {
         let reason = "a single-threaded runtime runs them in one order, unless `explore` has --tasks";

@@ -76,7 +76,7 @@ fn is_short_of_something(tester: &mut Tester, id: EntryId, entry: &Entry) -> Res
         return Ok(shape.copies > 1);
     }
     let lone = match entry.round.setup.is_scheduled() {
-        true => tester.scheduled(tester.alone(1), seed),
+        true => tester.scheduled(tester.alone(1), seed).within(tester.steps_to_look_for(&[id])),
         false => Setup::new(Flavor::Plain, tester.alone(1), seed),
     };
     // Half a share, since copies also cost what one alone does not, such as an arena of the allocator each.

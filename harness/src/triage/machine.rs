@@ -19,8 +19,8 @@ pub fn examine(tester: &mut Tester, id: EntryId) -> Result<(), Stop> {
     } else if !tester.settings.engines.contains(&Engine::Explore) {
         return leave_the_scheduler_out(tester, id, &setup);
     }
-    if !tester.shows(id, &tester.scheduled(tester.alone(1), setup.seed))? {
-        tester.ledger.refute(id, Rule::Machine, "one copy passes on the made-up machine");
+    if !tester.shows(id, &tester.scheduled(tester.alone(1), setup.seed).within(tester.steps_to_look_for(&[id])))? {
+        tester.ledger.refute(id, Rule::Machine, "one copy does not meet it on the made-up machine");
     } else if meets_its_own_leftovers(tester, id)? {
         tester.conditions.seed = Seed::Random.draw();
         let evidence =

@@ -78,8 +78,8 @@ pub fn explain(tester: &mut Tester) -> Result<(), Stop> {
     let mut first_new = None;
     for _ in 0..MOST_PASSES {
         let next = tester.ledger.next_id();
-        let mut ids = tester.ledger.ids_where(Entry::is_open);
-        ids.retain(|id| first_new.is_none_or(|first| *id >= first));
+        let (mut ids, reopened) = (tester.ledger.ids_where(Entry::is_open), cause::reopen(tester));
+        ids.retain(|id| first_new.is_none_or(|first| *id >= first) || reopened.contains(id));
         if ids.is_empty() {
             break;
         }

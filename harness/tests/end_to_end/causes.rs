@@ -123,6 +123,53 @@ fn each_finding_names_its_cause_and_only_the_tests_own_are_conflicts() {
 }
 
 #[test]
+fn a_double_panic_can_be_a_conflict_but_no_other_crash_can() {
+    let project = Project::with_lib(
+        r#"use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+        #[test] fn panics_twice() {
+            static ARMED: AtomicBool = AtomicBool::new(false);
+            struct Bomb;
+            impl Drop for Bomb { fn drop(&mut self) { assert!(!ARMED.swap(false, SeqCst)) } }
+            let _ = std::panic::catch_unwind(|| { let _pair = (Bomb, Bomb); ARMED.store(true, SeqCst) });
+        }
+        #[test] fn aborts() {
+            static BUSY: AtomicBool = AtomicBool::new(false);
+            if BUSY.swap(true, SeqCst) { std::process::abort() }
+            BUSY.store(false, SeqCst);
+        }"#,
+    );
+    let run = project.run("--engine explore --rounds 100");
+    run.judges("panics_twice", "conflict").judges("aborts", "race");
+    assert_eq!(first_shared(run.finding("panics_twice", "crash")), ("static", "subject::panics_twice::ARMED"));
+}
+
+#[test]
+fn what_an_earlier_run_left_is_a_conflict_if_the_next_does_not_always_fail() {
+    let project = Project::with_lib(
+        r#"use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+        #[test] fn counts_on() {
+            static DROPS: AtomicU32 = AtomicU32::new(0);
+            std::thread::spawn(|| DROPS.fetch_add(1, SeqCst)).join().unwrap();
+            // The second process to get this far is let off, as if by the luck of its threads.
+            let is_lucky = DROPS.load(SeqCst) == 2 && std::fs::create_dir("a").is_err() && std::fs::create_dir("b").is_ok();
+            assert!(is_lucky || DROPS.load(SeqCst) == 1);
+        }
+        #[test] fn races_in_a_later_run() {
+            static TURN: std::sync::Mutex<u32> = std::sync::Mutex::new(0);
+            static SUM: AtomicU32 = AtomicU32::new(0);
+            let mut runs = TURN.lock().unwrap();
+            *runs += 1;
+            SUM.store(0, SeqCst);
+            std::thread::scope(|s| for _ in 0..2 { s.spawn(|| SUM.store(SUM.load(SeqCst) + 1, SeqCst)); });
+            assert!(*runs == 1 || SUM.load(SeqCst) == 2);
+        }"#,
+    );
+    let run = project.run("--engine explore --rounds 100");
+    run.judges("counts_on", "conflict").judges("races_in_a_later_run", "race");
+    assert_eq!(first_shared(run.finding("counts_on", "panic")), ("static", "subject::counts_on::DROPS"));
+}
+
+#[test]
 fn a_failure_that_needs_many_repeats_but_no_overlap_is_no_race() {
     let project = Project::with_lib(&SUBJECTS.replace("PORT", "0"));
     project

@@ -21,6 +21,8 @@ pub struct Fake<'a> {
     pub speed_up: f64,
     /// The runs of a scheduled round that end before the step limit.
     pub runs_within_step_limit: u32,
+    /// Of a scheduled round that passes. One that fails has a hundred.
+    pub steps: u64,
     /// Of threads at shared memory, in each scheduled round.
     pub meetings: u64,
     pub exact_rounds: Option<u32>,
@@ -58,6 +60,7 @@ impl<'a> Fake<'a> {
             run_time: Duration::from_micros(50),
             speed_up: 1.0,
             runs_within_step_limit: u32::MAX,
+            steps: 100,
             meetings: 0,
             exact_rounds: Some(50),
             engines: vec![Engine::Explore, Engine::Threads],
@@ -108,6 +111,7 @@ impl Runner for Fake<'_> {
         let scheduled = Scheduled {
             schedule: Some(Vec::new()),
             is_deterministic: true,
+            steps: if failures.is_empty() { self.steps } else { 100 },
             meetings: self.meetings,
             used_clock: self.footprint.uses_clock,
             clock_readings: 2 * u64::from(self.footprint.uses_clock),

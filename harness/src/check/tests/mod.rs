@@ -71,6 +71,16 @@ fn a_control_is_not_run_again_because_it_was_a_little_faster() {
 }
 
 #[test]
+fn experiments_do_not_follow_a_long_test_far_beyond_where_it_failed() {
+    let fake = Fake::new(|setup| when(overlaps(setup), panic("a", "no")));
+    let judged = fake.with(|fake| (fake.steps, fake.exact_rounds) = (100_000_000, Some(1))).judge();
+    let later = judged.rounds.iter().skip_while(|(_, failures)| failures.is_empty()).skip(1).map(|(setup, _)| setup);
+    let limits: Vec<_> = later.filter(|setup| setup.is_scheduled()).map(|setup| setup.scheduling.step_limit).collect();
+    assert!(limits.len() > 3 && limits.iter().all(|limit| *limit < 2_000_000), "{limits:?}");
+    assert_eq!(judged.verdict, Verdict::Race);
+}
+
+#[test]
 fn a_crowd_that_missed_a_path_does_not_end_the_search_early() {
     let mut rounds = 0;
     let fails_late = |setup: &Setup| {

@@ -5,7 +5,7 @@
 
 use super::corpus::{Branch, Corpus, Held};
 use super::outline;
-use crate::ledger::{Purpose, Tester};
+use crate::ledger::{EntryId, Purpose, Tester};
 use crate::model::{Footprint, Shape, Stop};
 use crate::protocol::{Mark, OUTSIDE, Scenario, Strategy};
 use crate::rng::{Rng, mix};
@@ -233,10 +233,10 @@ impl Search {
         self.corpus.learn(round, outline, held, may_hold);
     }
 
-    /// Runs the next round. The setup that comes back runs it again.
-    pub fn run_next(&mut self, tester: &mut Tester, purpose: Purpose) -> Result<(Setup, Observation), Stop> {
-        let setup = self.next(tester);
-        let observation = self.run(tester, &setup, purpose)?;
+    /// Runs the next round, as an experiment on these failures. The setup that comes back runs it again.
+    pub fn look_for(&mut self, tester: &mut Tester, ids: &[EntryId]) -> Result<(Setup, Observation), Stop> {
+        let setup = self.next(tester).within(tester.steps_to_look_for(ids));
+        let observation = self.run(tester, &setup, Purpose::Examine(ids))?;
         Ok((setup.to_repeat(&observation), observation))
     }
 }

@@ -10,7 +10,7 @@ use super::Search;
 use crate::ledger::{EntryId, Purpose, Tester};
 use crate::model::{Shape, Stop};
 use crate::protocol::Segment;
-use crate::round::{Detour, Observation, STEP_LIMIT, Setup};
+use crate::round::{Detour, Observation, Setup, steps_to_meet_again};
 use std::time::{Duration, Instant};
 
 const ROUNDS_PER_SHAPE: u64 = 120;
@@ -51,7 +51,7 @@ pub fn drop_switches(tester: &mut Tester, id: EntryId, setup: Setup) -> Result<S
     // A shortened schedule may leave a thread spinning for one that never gets a turn.
     let steps = tester.run(&setup, Purpose::Examine(&[id]))?.scheduled.steps;
     let best = setup.with(|scheduling| {
-        (scheduling.step_limit, scheduling.lets_go_at_limit) = (STEP_LIMIT.min(4 * steps + 1_000_000), false);
+        (scheduling.step_limit, scheduling.lets_go_at_limit) = (steps_to_meet_again(steps), false);
     });
     let mut shrinker = Shrinker { tester, id, best, attempts: 0, deadline };
     while shrinker.drop_deviations()?
@@ -99,7 +99,7 @@ impl Shrinker<'_, '_> {
             if deviations == 0 && switches < 2 || tries == MOST_OTHER_ROUNDS || !self.has_time() {
                 break;
             }
-            let (setup, observation) = search.run_next(self.tester, Purpose::Examine(&[self.id]))?;
+            let (setup, observation) = search.look_for(self.tester, &[self.id])?;
             // One deviation is given up only for none.
             let may_be_smaller = deviations != 1 || setup.size().1 == 0;
             if may_be_smaller && setup.schedule().len() <= SHORT_SCHEDULE && self.is_good(&observation) {
@@ -119,7 +119,7 @@ impl Shrinker<'_, '_> {
             if !self.has_time() {
                 break;
             }
-            let (setup, observation) = search.run_next(self.tester, Purpose::Examine(&[self.id]))?;
+            let (setup, observation) = search.look_for(self.tester, &[self.id])?;
             if self.is_good(&observation) {
                 self.best = setup;
                 return Ok(true);

@@ -4,8 +4,9 @@
 //! resources, in a round where no state of the code under test can account for it. When in doubt it stays a race.
 //! One assertion can fail for both reasons, so a conflict is then searched for a race that hides behind it.
 
+mod switches;
+
 use super::reproduce;
-use crate::engine::explore::Search;
 use crate::engine::explore::shrink::drop_switches;
 use crate::ledger::{Cause, Entry, EntryId, FailedRound, Purpose, Tester};
 use crate::model::{Engine, Failure, FoundBy, Kind, Resource, Shape, Shared, Stop};
@@ -13,13 +14,18 @@ use crate::protocol::Record;
 use crate::round::{LibraryState, Setup, Usage, Usages};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::time::Instant;
+use switches::{Switches, Trial};
 
-const EXPERIMENT_ROUNDS: usize = 200;
-/// Failing rounds that are traced, for one failure, before an experiment gives up.
-const MOST_TRACES: usize = 4;
-const MOST_TRACES_FOR_A_HIDDEN_RACE: usize = 40;
 pub const MOST_CULPRITS: usize = 8;
+
+/// Some failures need a second run, or a third copy.
+const COPIES: Trial =
+    Trial { shapes: &[Shape::new(2, 1), Shape::new(2, 2), Shape::new(3, 1)], rounds: 200, most_tries: 4 };
+const ONE_COPY: Trial = Trial { shapes: &[Shape::ONCE, Shape::new(1, 2), Shape::ONCE], rounds: 200, most_tries: 1 };
+const ONE_RUN: Trial = Trial { shapes: &[Shape::ONCE], ..ONE_COPY };
+/// Where a test has one conflict, most rounds end with that one.
+const BEHIND_A_CONFLICT: Trial = Trial { rounds: 1_000, ..COPIES };
+const FOR_A_HIDDEN_RACE: Trial = Trial { most_tries: 40, ..COPIES };
 
 pub fn trace(tester: &mut Tester, ids: &[EntryId], setup: &Setup) -> Result<Usages, Stop> {
     let observation = tester.run(&setup.recording(Record::Trace), Purpose::Examine(ids))?;
@@ -69,15 +75,14 @@ fn static_of(race: &Failure) -> Option<&String> {
     race.raced_static().map(|shared| &shared.name)
 }
 
-/// With the moment after each, where a thread can be held back too.
-fn switching_sites<'a>(sites: impl Iterator<Item = &'a u16>) -> Vec<u64> {
-    sites.flat_map(|site| [*site, site | crate::protocol::AFTERWARDS]).map(u64::from).collect()
-}
-
 pub fn find(tester: &mut Tester, leaders: &[EntryId], survey: &Usages) -> Result<BTreeMap<EntryId, Cause>, Stop> {
     let came_alone = tester.ledger.ids_where(|entry| entry.is_open() && entry.came_alone);
-    let mut open = leaders.to_vec();
-    open.retain(|id| tester.ledger[*id].failure.kind == Kind::Panic && !reproduce::is_among(tester, *id, &came_alone));
+    let mut panics = leaders.to_vec();
+    panics.retain(|id| tester.ledger[*id].failure.is_a_panic());
+    let (lone, of_copies): (Vec<_>, Vec<_>) =
+        panics.into_iter().partition(|id| reproduce::is_among(tester, *id, &came_alone));
+    let of_leftovers = caused_by_an_earlier_run(tester, lone)?;
+    let mut open = [&of_copies[..], &of_leftovers].concat();
 
     // The survey may not have taken the path on which the test uses its resources.
     let mut traces = Vec::new();
@@ -91,59 +96,59 @@ pub fn find(tester: &mut Tester, leaders: &[EntryId], survey: &Usages) -> Result
     if open.is_empty() || own.is_empty() {
         return Ok(conflicts);
     }
-    let sites = switching_sites(own.iter().flat_map(|usage| &usage.direct_sites));
+    let switches = Switches::at(own.iter().flat_map(|usage| &usage.direct_sites));
     if tester.starts_threads() && !tester.is_pair() {
         // What one copy's threads can do to each other is a race.
-        let races = provoke_each(tester, &open, 1, &sites, 1, |_, _, _| Ok(true))?;
-        open.retain(|id| !races.contains(id));
-    }
-    provoke_each(tester, &open, 2, &sites, MOST_TRACES, |tester, id, setup| {
-        let setup = drop_switches(tester, id, setup)?;
-        let usages = trace(tester, &[id], &setup)?;
-        let objects = culprits(&usages);
-        if objects.is_empty() || blames_the_library(&usages, survey) {
-            return Ok(false);
+        for (ids, trial) in [(&of_copies, ONE_COPY), (&of_leftovers, ONE_RUN)] {
+            let races = switches.search(tester, ids, trial, |_, _, _| Ok(true))?;
+            open.retain(|id| !races.contains(id));
         }
-        let (similar_files, advice) = (similar_files(survey, &objects), Some(advice(objects[0].kind)));
-        conflicts.insert(id, Cause { is_conflict: true, objects, similar_files, advice });
-        Ok(true)
+    }
+    for id in open.clone() {
+        let Some(failing) = failing_round_of_copies(tester, id) else { continue };
+        let Some(setup) = switches.moved_from(tester, id, failing)? else { continue };
+        conflicts.extend(conflict_in(tester, id, setup, survey)?.map(|cause| (id, cause)));
+    }
+    open.retain(|id| !conflicts.contains_key(id));
+    let trial = if conflicts.is_empty() { COPIES } else { BEHIND_A_CONFLICT };
+    switches.search(tester, &open, trial, |tester, id, setup| {
+        let setup = drop_switches(tester, id, setup)?;
+        conflicts.extend(conflict_in(tester, id, setup, survey)?.map(|cause| (id, cause)));
+        Ok(conflicts.contains_key(&id))
     })?;
     Ok(conflicts)
 }
 
-/// Searches for the failures while switching threads only at `sites` and at outside resources. Each round that
-/// begins with one goes to `settles`, at most `most_tries` times for a failure. Returns those that it settled.
-fn provoke_each(
-    tester: &mut Tester,
-    ids: &[EntryId],
-    copies: u32,
-    sites: &[u64],
-    most_tries: usize,
-    mut settles: impl FnMut(&mut Tester, EntryId, Setup) -> Result<bool, Stop>,
-) -> Result<Vec<EntryId>, Stop> {
-    let (most_copies, most_runs) = (tester.settings.threads, tester.settings.runs);
-    // Some failures need a second run, or a third copy.
-    let shapes = [(copies, 1), (copies, most_runs.min(2)), (if copies > 1 { most_copies.min(3) } else { 1 }, 1)];
-    let mut searches =
-        shapes.map(|(copies, runs)| Search::of_shape(tester.fit(Shape { copies, runs })).only_at(sites.to_vec()));
-    let (mut tries, mut settled) = (BTreeMap::from_iter(ids.iter().map(|id| (*id, most_tries))), Vec::new());
-    let deadline = Instant::now() + 5 * tester.allowance();
-    for round in 0..EXPERIMENT_ROUNDS {
-        if tries.values().all(|left| *left == 0) || Instant::now() > deadline {
-            break;
-        }
-        let (setup, observation) = searches[round % searches.len()].run_next(tester, Purpose::Examine(ids))?;
-        let first = observation.failures.first().filter(|_| observation.scheduled.left_control.is_none());
-        let shown = tries.iter_mut().find(|(id, _)| first.is_some_and(|failure| tester.is_the_same(**id, failure)));
-        if let Some((id, left @ 1..)) = shown {
-            *left -= 1;
-            if settles(tester, *id, setup)? {
-                *left = 0;
-                settled.push(*id);
-            }
-        }
+fn failing_round_of_copies(tester: &Tester, id: EntryId) -> Option<Setup> {
+    let same = tester.ledger.entries().filter(|(_, entry)| entry.is_open() && tester.is_the_same(id, &entry.failure));
+    let replays = same.filter_map(|(_, entry)| entry.replay.as_ref());
+    replays.map(|replay| replay.setup.clone()).find(|setup| setup.shape.copies > 1)
+}
+
+/// `setup` has the failure, and switches only at the test's own resources.
+fn conflict_in(tester: &mut Tester, id: EntryId, setup: Setup, survey: &Usages) -> Result<Option<Cause>, Stop> {
+    let usages = trace(tester, &[id], &setup)?;
+    let objects = culprits(&usages);
+    if objects.is_empty() || blames_the_library(&usages, survey) {
+        let why = if objects.is_empty() { "the test's own resources were left alone" } else { "other state changed" };
+        tracing::debug!("that round shows no conflict, since {why}");
+        return Ok(None);
     }
-    Ok(settled)
+    let (similar_files, advice) = (similar_files(survey, &objects), Some(advice(objects[0].kind)));
+    Ok(Some(Cause { is_conflict: true, objects, similar_files, advice, is_a_guess: false }))
+}
+
+/// Of failures that came with one copy: those that no first run has had, and that a second run has with no switch.
+/// Such a test would be unrepeatable, if its threads did not sometimes let that run pass.
+fn caused_by_an_earlier_run(tester: &mut Tester, mut ids: Vec<EntryId>) -> Result<Vec<EntryId>, Stop> {
+    let of_first_runs = tester.ledger.ids_where(|entry| entry.is_open() && entry.came_in_a_lone_run);
+    ids.retain(|id| tester.starts_threads() && !reproduce::is_among(tester, *id, &of_first_runs));
+    if !ids.is_empty() {
+        let twice = tester.scheduled(Shape::new(1, 2), 0).within(tester.steps_to_look_for(&ids));
+        let observation = tester.run(&twice, Purpose::Examine(&ids))?;
+        ids.retain(|id| tester.sighting_of(*id, &observation).is_some_and(|failure| failure.run == Some(1)));
+    }
+    Ok(ids)
 }
 
 /// True if state of the code under test can account for the traced failure.
@@ -191,11 +196,11 @@ fn similar_files(survey: &Usages, culprits: &[Shared]) -> Vec<Shared> {
 /// Looks for a round in which the conflict's assertion fails although its resources were left alone.
 pub fn look_for_a_hidden_race(tester: &mut Tester, id: EntryId, survey: &Usages) -> Result<(), Stop> {
     let library = survey.iter().filter(|usage| usage.library_state.is_some() && !usage.is_own && usage.by_copies);
-    let sites = switching_sites(library.flat_map(|usage| &usage.sites));
-    if sites.is_empty() {
+    let switches = Switches::at(library.flat_map(|usage| &usage.sites));
+    if switches.is_empty() {
         return Ok(());
     }
-    provoke_each(tester, &[id], 2, &sites, MOST_TRACES_FOR_A_HIDDEN_RACE, |tester, id, setup| {
+    switches.search(tester, &[id], FOR_A_HIDDEN_RACE, |tester, id, setup| {
         let traced = tester.run(&setup.recording(Record::Trace), Purpose::Examine(&[id]))?;
         let (Some(failure), Some(trace)) = (tester.sighting_of(id, &traced), &traced.trace) else { return Ok(false) };
         let own_is_disturbed = trace.usages.iter().any(|usage| usage.is_own && usage.last_disturbed.is_some());
