@@ -66,7 +66,7 @@ pub struct Cause {
     /// Other files that the copies write from the same lines. Another schedule would fail over one of those.
     pub similar_files: Vec<Shared>,
     pub advice: Option<&'static str>,
-    /// It was named before any schedule led to the failure. One that does may yet show a conflict.
+    /// It was named before any schedule led to the failure. One that does will show what it comes of.
     pub is_a_guess: bool,
 }
 

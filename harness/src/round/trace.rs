@@ -68,7 +68,7 @@ impl Reader<'_> {
         for (position, event) in self.round.log.events().enumerate() {
             remarks.extend(self.remark(event, position, steps.len()));
             if let Event::Failed { who, .. } = event {
-                failed = failed.or(Some(who));
+                failed = failed.or(Some((who, steps.len())));
             }
             let Event::Step { step } = event else { continue };
             let (object, item) = self.object_at(step.place).unzip();
@@ -105,7 +105,10 @@ impl Reader<'_> {
             steps.iter_mut().for_each(|step| step.is_cleanup = false);
         }
         // A failed `assert` in C ends the process, so the last thread to move is the one that failed.
-        let died = steps.last().map(|step| step.who).filter(|_| !observation.failures.iter().all(|end| end.is_hang()));
+        let died = steps
+            .last()
+            .map(|step| (step.who, steps.len()))
+            .filter(|_| !observation.failures.iter().all(|end| end.is_hang()));
         let parties = Parties::new(self.test_code(), self.setup.shape.copies == 1, failed.or(died), &steps);
         let usages = Usages::of(&steps, &parties);
         if let Some(first) = observation.failures.first_mut() {
@@ -121,7 +124,7 @@ impl Reader<'_> {
             let count = |about| remarks.iter().filter(|remark| remark.about == about).count();
             let (steps, ending) = match remarks.last().filter(|_| end.is_some()) {
                 Some(race) => (&steps[..race.steps_before], None),
-                None => (&steps[..], failed.zip(observation.failures.first())),
+                None => (&steps[..], failed.map(|(who, _)| who).zip(observation.failures.first())),
             };
             let journal = || Journal::of(&self.round.log, end.unwrap_or(usize::MAX));
             ScheduleTable {

@@ -31,6 +31,8 @@ pub struct Usage {
     pub is_own: bool,
     pub library_state: Option<LibraryState>,
     pub was_clobbered: bool,
+    /// Another party wrote it before the failure, and not just before the victim first did.
+    pub was_overwritten: bool,
     /// The number of the victim's last step that was disturbed here, with the address and value that it met.
     pub last_disturbed: Option<(usize, Option<(u64, u64)>)>,
     pub victims_last_step: Option<usize>,
@@ -57,13 +59,16 @@ pub struct Parties {
     /// With one copy, its runs are the parties.
     one_copy: bool,
     failed: Option<Who>,
+    /// How many steps came before the failure.
+    failed_after: usize,
     /// Threads that make steps with no test code on their stack. A pool's work for whichever copy asks.
     workers: BTreeSet<u32>,
 }
 
 impl Parties {
-    pub fn new(test_code: TestCode, one_copy: bool, failed: Option<Who>, steps: &[Step]) -> Self {
-        let mut parties = Self { test_code, one_copy, failed, workers: BTreeSet::new() };
+    pub fn new(test_code: TestCode, one_copy: bool, failure: Option<(Who, usize)>, steps: &[Step]) -> Self {
+        let (failed, failed_after) = (failure.map(|(who, _)| who), failure.map_or(0, |(_, steps)| steps));
+        let mut parties = Self { test_code, one_copy, failed, failed_after, workers: BTreeSet::new() };
         let of_threads = steps.iter().filter(|step| step.who.thread != 0 && !step.is_thread_machinery());
         parties.workers = of_threads.filter(|step| !parties.is_for_a_test(step)).map(|step| step.who.thread).collect();
         parties
@@ -161,6 +166,8 @@ fn usage(object: &Object, steps: &[&Step], parties: &Parties) -> Option<Usage> {
         made.iter().filter(|step| step.operation.writes() == writes).filter_map(|step| step.calls.location()).collect()
     };
     let disturbed: Vec<_> = (0..made.len()).filter_map(|index| disturbance(object, &made[..=index], parties)).collect();
+    let victims_first_write = writes().find(|step| parties.leads_to_the_failure(step)).map_or(0, |step| step.number);
+    let mut foreign_writes = writes().filter(|step| !parties.is_the_victims(step));
     Some(Usage {
         shared: Shared {
             kind: object.kind,
@@ -178,6 +185,7 @@ fn usage(object: &Object, steps: &[&Step], parties: &Parties) -> Option<Usage> {
             LibraryState::OfTheProject
         }),
         was_clobbered: disturbed.iter().any(|seen| seen.is_clobbered),
+        was_overwritten: foreign_writes.any(|step| (victims_first_write..parties.failed_after).contains(&step.number)),
         last_disturbed: disturbed.iter().rfind(|seen| seen.reads).map(|seen| (seen.step.number, seen.step.memory)),
         victims_last_step: made.iter().rfind(|step| parties.leads_to_the_failure(step)).map(|step| step.number),
         values: made.iter().filter_map(|step| step.memory).collect(),

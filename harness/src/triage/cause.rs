@@ -50,10 +50,14 @@ pub fn name_all(tester: &mut Tester, ids: &[EntryId]) -> Result<(), Stop> {
         let replayed = with_replay.into_iter().find(|other| reproduce::is_among(tester, *id, &[*other]));
         let suspects = replayed.and_then(|other| Some(tester.ledger[other].replay.as_ref()?.suspects.clone()));
         // What has only ever followed a conflict in its round comes of that conflict.
-        let inherited = || tester.ledger[tester.ledger[*id].follows?].cause.clone().filter(|cause| cause.is_conflict);
+        let is_a_guess = !scheduled.contains(id);
+        let inherited = || {
+            let cause = tester.ledger[tester.ledger[*id].follows?].cause.clone()?;
+            (cause.is_conflict && is_a_guess && !tester.ledger[*id].came_alone).then_some(Cause { is_a_guess, ..cause })
+        };
         let cause = conflicts.get(id).cloned().or_else(inherited).unwrap_or_else(|| Cause {
             objects: suspects.filter(|objects| !objects.is_empty()).unwrap_or_else(|| survey.suspects()),
-            is_a_guess: !scheduled.contains(id),
+            is_a_guess,
             ..Cause::default()
         });
         for same in ids.iter().filter(|other| reproduce::is_among(tester, **other, &[*id])).collect::<Vec<_>>() {
@@ -63,11 +67,16 @@ pub fn name_all(tester: &mut Tester, ids: &[EntryId]) -> Result<(), Stop> {
     conflicts.keys().try_for_each(|id| conflict::look_for_a_hidden_race(tester, *id, &survey))
 }
 
-/// Forgets each cause that was a guess, if a schedule has since led to its failure. Returns those entries.
+/// Forgets the causes that later rounds have put in doubt, and returns their entries: a guess, once a schedule has
+/// led to its failure, and a conflict, once one run has had its failure alone.
 pub fn reopen(tester: &mut Tester) -> Vec<EntryId> {
     let guessed =
         tester.ledger.ids_where(|entry| entry.is_open() && entry.cause.as_ref().is_some_and(|cause| cause.is_a_guess));
-    let reopened = having_a_schedule(tester, guessed);
+    let lone = tester.ledger.ids_where(|entry| entry.is_open() && entry.came_in_a_lone_run);
+    let mut reopened =
+        tester.ledger.ids_where(|entry| entry.is_open() && entry.cause.as_ref().is_some_and(|cause| cause.is_conflict));
+    reopened.retain(|id| reproduce::is_among(tester, *id, &lone));
+    reopened.extend(having_a_schedule(tester, guessed));
     reopened.iter().for_each(|id| tester.ledger.forget_cause(*id));
     reopened
 }

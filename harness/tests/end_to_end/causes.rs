@@ -123,6 +123,21 @@ fn each_finding_names_its_cause_and_only_the_tests_own_are_conflicts() {
 }
 
 #[test]
+fn a_race_whose_window_holds_a_read_of_the_tests_variable_is_no_conflict() {
+    let project = Project::with_lib(
+        r#"use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+        pub fn capacity() -> usize {
+            static STARTED: AtomicBool = AtomicBool::new(false);
+            static CAPACITY: AtomicUsize = AtomicUsize::new(0);
+            if !STARTED.swap(true, SeqCst) { CAPACITY.store(64 + std::env::var("LEVEL").map_or(0, |it| it.len()), SeqCst) }
+            CAPACITY.load(SeqCst)
+        }
+        #[test] fn has_room() { std::env::set_var("LEVEL", "info"); assert!(capacity() > 0) }"#,
+    );
+    project.run("--engine explore --rounds 60").judges("has_room", "race");
+}
+
+#[test]
 fn a_double_panic_can_be_a_conflict_but_no_other_crash_can() {
     let project = Project::with_lib(
         r#"use std::sync::atomic::{AtomicBool, Ordering::SeqCst};

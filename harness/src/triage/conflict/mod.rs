@@ -175,7 +175,8 @@ fn culprits(usages: &Usages) -> Vec<Shared> {
     // A child process or libc can read a variable or a file where we do not see it, but not a static.
     let may_be_at_fault = |usage: &&Usage| match usage.shared.kind {
         Resource::Static | Resource::Memory => usage.last_disturbed.is_some() || usage.was_clobbered,
-        _ => usage.by_copies || usages.files_disturbed,
+        Resource::Variable | Resource::WorkingDirectory => usage.last_disturbed.is_some() || usage.was_overwritten,
+        Resource::File | Resource::Port => usage.by_copies || usages.files_disturbed,
     };
     let mut own: Vec<_> = usages.iter().filter(|usage| usage.is_own).filter(may_be_at_fault).collect();
     let last = own.iter().filter_map(|usage| usage.victims_last_step).max();
