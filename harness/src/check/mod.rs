@@ -15,7 +15,7 @@ pub mod unexercised;
 
 use crate::engine::loom;
 use crate::ledger::{Entry, Ledger, Tester};
-use crate::model::{Engine, Footprint, Gap, Kind, NotChecked, Rule, Stop, Stopped, Verdict};
+use crate::model::{Engine, Footprint, FoundBy, Gap, Kind, NotChecked, Rule, Stop, Stopped, Verdict};
 use crate::plan::{Job, Plan};
 use crate::rng::mix;
 use crate::round::{ProcessRunner, Runner, Worker};
@@ -91,10 +91,13 @@ pub fn check(plan: &Plan, job: &Job, worker: &mut Worker, share: Option<Share>, 
     Progress::Done(Box::new(Checked::new(job, plan.seed, ledgers)))
 }
 
-/// The end of `--max-time` is an error only for a test that has had no round of an engine's.
+/// The end of `--max-time` is an error for a test that has had no round of an engine's, and for one that has just
+/// failed alone. That one could be unrepeatable as well as racy.
 fn forgive_running_out_of_time(ledger: &mut Ledger, name: &str, ended: Result<(), Stop>) -> Result<(), Stop> {
     let is_out_of_time = ended == Err(Stop::Error(crate::interrupt::OUT_OF_TIME.to_owned()));
-    if !is_out_of_time || !ledger.has_a_round() {
+    ledger.was_cut_off |= is_out_of_time;
+    let awaits_controls = |entry: &Entry| entry.found_by == FoundBy::Control && entry.is_open() && !entry.is_examined;
+    if !is_out_of_time || !ledger.has_a_round() || !ledger.ids_where(awaits_controls).is_empty() {
         return ended;
     }
     ledger.not_checked.push(NotChecked::new(

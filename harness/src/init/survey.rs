@@ -3,15 +3,20 @@
 use super::entries;
 use crate::check::Checked;
 use crate::error::{Error, Result};
+use crate::interrupt::OUT_OF_TIME;
 use crate::model::{Kind, Verdict};
 use crate::plan::Plan;
+use crate::suite::values::Span;
 use crate::text::count;
 use crate::{run, status};
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 /// A test has settled once so many reruns in a row bring nothing new.
 const QUIET_RERUNS: u32 = 2;
 const MOST_RERUNS: u64 = 8;
+/// Of `--max-time`. The reruns have the rest.
+const SHARE_OF_THE_FIRST_RUN: f64 = 0.75;
 
 /// By the index of each test's job. A test's `findings` are those of all its runs, and its `result` that of the first.
 pub type Survey = BTreeMap<usize, Checked>;
@@ -23,13 +28,18 @@ pub fn run(plan: &mut Plan, selected: &[usize]) -> Result<Survey> {
         job.settings.searches_on = true;
         job.settings.budget *= 2;
     }
+    let limit = plan.effort.max_time;
+    let end = limit.map(|limit| Instant::now() + limit.0);
+    plan.effort.max_time = limit.map(|limit| Span(limit.0.mul_f64(SHARE_OF_THE_FIRST_RUN)));
     let mut survey: Survey = run::check_showing_progress(plan, selected).into_iter().collect();
     for job in &mut plan.jobs {
         job.settings.budget /= 4;
+        // `--max-time` would take its place.
+        job.settings.budget_is_named |= limit.is_some();
     }
     let seed = plan.seed;
-    settle(plan, &mut survey);
-    plan.seed = seed;
+    settle(plan, &mut survey, end);
+    (plan.seed, plan.effort.max_time) = (seed, limit);
     match crate::interrupt::reason() {
         Some(reason) => Err(Error::Setup(format!("no suite was written: {reason}"))),
         None => Ok(survey),
@@ -41,7 +51,7 @@ pub fn was_checked(test: &Checked) -> bool {
 }
 
 /// Reruns the tests that failed, and those that a list expects to.
-fn settle(plan: &mut Plan, survey: &mut Survey) {
+fn settle(plan: &mut Plan, survey: &mut Survey, end: Option<Instant>) {
     let mut quiet_reruns = BTreeMap::new();
     for (index, test) in survey.iter().filter(|(_, test)| was_checked(test)) {
         let is_flagged = entries::failures(test).next().is_some() || !plan.jobs[*index].xfails.is_empty();
@@ -54,14 +64,22 @@ fn settle(plan: &mut Plan, survey: &mut Survey) {
         if quiet_reruns.is_empty() || crate::interrupt::reason().is_some() {
             return;
         }
+        plan.effort.max_time = end.map(|end| Span(end.saturating_duration_since(Instant::now())));
+        if plan.effort.max_time.is_some_and(|left| left.0.is_zero()) {
+            let tests = count(quiet_reruns.len(), "flagged test");
+            let advice = "if the gate meets another failure there, run `init --update`";
+            return status::say("warning", &format!("{OUT_OF_TIME} before the findings of {tests} settled; {advice}"));
+        }
         let unsettled: Vec<usize> = quiet_reruns.keys().copied().collect();
         status::say("Rerunning", &format!("{}, until the findings settle", count(unsettled.len(), "flagged test")));
         plan.seed = plan.seed.wrapping_add(1);
         for (index, again) in run::check_all(plan, &unsettled, |_, _| ()) {
             let test = survey.get_mut(&index).expect("only surveyed tests are rerun");
             let before = entries::xfails("", entries::failures(test));
-            test.findings.extend(again.findings);
-            let is_quiet = entries::xfails("", entries::failures(test)) == before;
+            // A conflict whose experiments were cut short would be listed as a race. The test stays unsettled.
+            let is_judged = !again.was_cut_off;
+            test.findings.extend(again.findings.into_iter().filter(|_| is_judged));
+            let is_quiet = is_judged && entries::xfails("", entries::failures(test)) == before;
             quiet_reruns.entry(index).and_modify(|quiet| *quiet = if is_quiet { *quiet + 1 } else { 0 });
         }
         quiet_reruns.retain(|_, quiet| *quiet < QUIET_RERUNS);

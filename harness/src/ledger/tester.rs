@@ -118,10 +118,11 @@ impl<'a> Tester<'a> {
         let first_new = self.ledger.next_id();
         let mut tries = 0;
         while tries < MOST_TRIES {
-            self.baseline.cut_off = self.slice_ends.filter(|_| self.can_make_way());
-            if self.baseline.cut_off.is_some_and(|end| Instant::now() >= end) {
+            let slice_ends = self.slice_ends.filter(|_| self.can_make_way());
+            if slice_ends.is_some_and(|end| Instant::now() + self.least_time_of(setup) >= end) {
                 return Err(Stop::Error(crate::interrupt::MADE_WAY.to_owned()));
             }
+            self.baseline.cut_off = slice_ends.filter(|_| !self.may_leave_a_file());
             let observation = self.runner.run(setup, &self.baseline)?;
             log_round(setup, purpose, &observation);
             self.enter(setup, purpose, &observation);
@@ -145,9 +146,19 @@ impl<'a> Tester<'a> {
         Err(Stop::Error(format!("a signal from outside killed a round {MOST_TRIES} times in a row")))
     }
 
-    /// A failure is never left half examined, and a round that is cut off must leave no file behind.
+    /// A failure is never left half examined.
     fn can_make_way(&self) -> bool {
-        self.ledger.entries.is_empty() && self.footprint.as_ref().is_some_and(|footprint| !footprint.writes_outside())
+        self.ledger.entries.is_empty() && self.footprint.is_some()
+    }
+
+    /// If a round were cut off. A footprint that was cut short may lack a file that comes late in the test.
+    fn may_leave_a_file(&self) -> bool {
+        self.footprint.as_ref().is_some_and(Footprint::writes_outside) || self.baseline.footprint_cut_after.is_some()
+    }
+
+    /// Under the scheduler a test may skip its waits, or meet a step limit.
+    fn least_time_of(&self, setup: &Setup) -> Duration {
+        self.baseline.run_time.filter(|_| !setup.is_scheduled()).unwrap_or_default() * setup.shape.runs
     }
 
     /// A round that is about no failure in particular.

@@ -115,6 +115,14 @@ fn a_conflict_over_many_files_is_listed_by_what_their_names_share() {
 }
 
 #[test]
+fn the_reruns_keep_to_max_time_too() {
+    let project = Project::with_lib(&format!("{TURNSTILE}#[test] fn races() {{ enter() }}"));
+    let run = project.run("init --engine explore --threads 2 --runs 1 --rounds 10000000 --max-time 4s");
+    run.exits(0).says("ran out before the findings of 1 flagged test settled");
+    assert!(project.read(SUITE).contains("two callers are inside"));
+}
+
+#[test]
 fn a_suggested_entry_also_lists_the_files_that_the_same_line_writes() {
     let project = Project::with_lib(
         r#"#[test] fn claims() {

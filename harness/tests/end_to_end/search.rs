@@ -195,6 +195,24 @@ fn a_footprint_that_max_time_cut_short_is_taken_again_when_there_is_time() {
 }
 
 #[test]
+fn a_test_that_may_write_a_file_makes_way_only_between_rounds() {
+    // Its footprint is cut short before the file, and its control takes longer than its first run suggests.
+    let late = r#"#[test] fn a_late() {
+        static RUNS: std::sync::Mutex<u64> = std::sync::Mutex::new(0);
+        let mut sum = Box::new(0u64);
+        for n in 0..300_000 { *sum += std::hint::black_box(n) }
+        let mut runs = RUNS.lock().unwrap();
+        *runs += 1;
+        std::fs::File::create_new("marker").unwrap();
+        std::thread::sleep(std::time::Duration::from_millis(if *runs == 2 { 700 } else { 0 }));
+        std::fs::remove_file("marker").unwrap();
+    }"#;
+    let project = with_a_crowd_waiting(late);
+    project.run("--engine threads --threads 2 --runs 1 --rounds 1 --max-time 30s --jobs 1").judges("a_late", "pass");
+    assert!(!project.path("marker").exists());
+}
+
+#[test]
 fn a_test_for_which_max_time_leaves_no_round_is_an_error() {
     let project = Project::with_lib(
         "#[test] fn a_sleeps() { std::thread::sleep(std::time::Duration::from_secs(600)) } #[test] fn b_waits() {}",
