@@ -18,10 +18,11 @@ from run import ENV, RACEHORSE, WORK, fetch, main, racehorse, shell, timed
 
 REPORTS = WORK / "trial"
 # A crate's `--max-time` is the sum of the first three, up to the last.
-LEAST_SECONDS = 10
-SECONDS_FOR_A_TEST = 0.1
+LEAST_SECONDS = 6
+SECONDS_FOR_A_TEST = 0.04
 NEXTEST_RUNS = 8
 MOST_SECONDS = 120
+UNUSED_TABLES = r"\[\[(bench|example)\]\]|\[.*dev-dependencies\.criterion\]|\[target.*freebsd.*dev-dependencies"
 
 
 @dataclass
@@ -45,6 +46,8 @@ CONCURRENT = [
     Crate("crossbeam-queue", "0.3.14"),
     Crate("crossbeam-deque", "0.8.8"),
     Crate("crossbeam-epoch", "0.9.21"),
+    Crate("crossbeam-utils", "0.8.23"),
+    Crate("futures-intrusive", "0.5.0"),
     Crate("concurrent-queue", "2.5.0"),
     Crate("async-channel", "2.5.0"),
     Crate("dashmap", "6.2.1"),
@@ -65,7 +68,7 @@ ORDINARY = [
     Crate("tempfile", "3.27.0"),
     Crate("dotenvy", "0.15.7"),
     Crate("indexmap", "2.15.0"),
-    Crate("base64", "0.23.1"),
+    Crate("base64", "0.23.1", "--release"),
     Crate("arrayvec", "0.7.9"),
     Crate("slab", "0.4.12"),
     Crate("env_logger", "0.11.13"),
@@ -78,6 +81,8 @@ ORDINARY = [
     Crate("fastrand", "2.5.0"),
     Crate("serial_test", "4.0.1"),
     Crate("similar", "3.3.0"),
+    Crate("textwrap", "0.16.2"),
+    Crate("http", "1.6.0"),
 ]
 
 
@@ -90,7 +95,7 @@ def prepare(crate: Crate) -> Path:
     """Benchmarks and examples would take longer to build than the tests. One target folder serves all crates."""
     folder = fetch(crate.name, crate.version)
     tables = re.split(r"(?m)^(?=\[)", (folder / "Cargo.toml").read_text())
-    kept = "".join(table for table in tables if not re.match(r"\[\[(bench|example)\]\]|\[.*dev-dependencies\.criterion\]", table))
+    kept = "".join(table for table in tables if not re.match(UNUSED_TABLES, table))
     if kept != "".join(tables):
         (folder / "Cargo.toml").write_text(kept)
     for name in ("benches", "examples", "suites"):
