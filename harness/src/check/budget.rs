@@ -1,6 +1,6 @@
 //! How much time a search has used, and how much it may have.
 
-use crate::ledger::{Ledger, Search, Tester};
+use crate::ledger::{Ledger, SearchRecord, Tester};
 use crate::model::Engine;
 use crate::protocol::ClockMode;
 use crate::round::Observation;
@@ -59,7 +59,7 @@ pub enum Share {
 
 impl Share {
     /// `search` is one of the ledger's.
-    pub fn is_used(self, search: &Search, ledger: &Ledger) -> bool {
+    pub fn is_used(self, search: &SearchRecord, ledger: &Ledger) -> bool {
         match self {
             Self::FirstRounds { unless_after, .. } => {
                 let first = if search.engine == Engine::Explore { FIRST_ROUNDS } else { 1 };

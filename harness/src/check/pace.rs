@@ -2,7 +2,7 @@
 
 use super::budget::{self, Share};
 use crate::engine::{self, Sampler};
-use crate::ledger::{Entry, Purpose, Search, Tester};
+use crate::ledger::{Entry, Purpose, SearchRecord, Tester};
 use crate::model::{Engine, FoundBy, Gap, Stop, Stopped};
 use crate::round::Observation;
 use crate::suite::values::Day;
@@ -39,7 +39,7 @@ pub fn search(
     let searches = &mut tester.ledger.searches;
     let index = searches.iter().position(|search| search.engine == engine && search.stopped == Stopped::OutOfTime);
     let index = index.unwrap_or_else(|| {
-        searches.push(Search::new(engine));
+        searches.push(SearchRecord::new(engine));
         searches.len() - 1
     });
     let mut pace = Pace {
@@ -150,7 +150,7 @@ impl Pace {
         enough.or(is_out_of_time.then_some(Stopped::OutOfTime))
     }
 
-    fn has_spent_its_budget(&mut self, tester: &Tester, sampler: &dyn Sampler, search: &Search) -> bool {
+    fn has_spent_its_budget(&mut self, tester: &Tester, sampler: &dyn Sampler, search: &SearchRecord) -> bool {
         if search.effort >= self.budget && !tester.settings.budget_is_named && sampler.still_finds_new_behaviour() {
             self.budget += budget::borrow(tester.settings.budget, self.budget);
         }
@@ -158,7 +158,7 @@ impl Pace {
     }
 
     /// While only narrow xfail entries excuse the test, a different failure would still change its verdict.
-    fn has_found_enough(&self, tester: &Tester, search: &Search, is_out_of_time: bool) -> bool {
+    fn has_found_enough(&self, tester: &Tester, search: &SearchRecord, is_out_of_time: bool) -> bool {
         // What a control met by luck is still worth finding under the scheduler, for its replay.
         let counts =
             |entry: &&Entry| self.engine != Engine::Explore || entry.found_by == FoundBy::Engine(Engine::Explore);

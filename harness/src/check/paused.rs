@@ -3,7 +3,7 @@
 use super::{Checked, Ledgers, Progress};
 use crate::engine::COPIES_OF_A_SLOW_TEST;
 use crate::interrupt::OUT_OF_TIME;
-use crate::ledger::{Conditions, Ledger, Search, Tester};
+use crate::ledger::{Conditions, Ledger, SearchRecord, Tester};
 use crate::model::{Engine, Footprint, Gap, NotChecked, Stopped};
 use crate::plan::Job;
 use crate::rng::mix;
@@ -29,7 +29,7 @@ pub(super) fn make_way(mut tester: Tester, engines: Vec<Engine>, began: Instant)
     let searches = &mut tester.ledger.searches;
     for engine in engines {
         if searches.iter().all(|search| search.engine != engine) {
-            searches.push(Search::new(engine));
+            searches.push(SearchRecord::new(engine));
         }
     }
     let unfinished = searches.iter_mut().filter(|search| search.stopped == Stopped::EndedEarly);

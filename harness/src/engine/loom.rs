@@ -1,6 +1,6 @@
 //! Runs a crate's own loom models, each once and in its own process.
 
-use crate::ledger::{Purpose, Search, Tester};
+use crate::ledger::{Purpose, SearchRecord, Tester};
 use crate::model::{Engine, Flavor, Shape, Stop, Stopped};
 use crate::round::{Observation, Setup};
 
@@ -21,6 +21,6 @@ pub fn run(tester: &mut Tester) -> Result<Observation, Stop> {
         Stopped::ModelSearched { preemption_bound: models.bounds.iter().flatten().min().copied() }
     };
     tester.ledger.runs += models.executions.max(1);
-    tester.ledger.searches.push(Search { rounds: 1, stopped, ..Search::new(Engine::Loom) });
+    tester.ledger.searches.push(SearchRecord { rounds: 1, stopped, ..SearchRecord::new(Engine::Loom) });
     Ok(observation)
 }

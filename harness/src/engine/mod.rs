@@ -5,7 +5,7 @@ pub mod loom;
 mod threads;
 mod tsan;
 
-use crate::ledger::{Purpose, Search, Tester};
+use crate::ledger::{Purpose, SearchRecord, Tester};
 use crate::model::{Engine, Footprint, Shape, Stop, Stopped};
 use crate::round::Observation;
 
@@ -20,7 +20,7 @@ pub trait Sampler {
     fn run_round(&mut self, tester: &mut Tester, purpose: Purpose) -> Result<Observation, Stop>;
 
     /// Its own reason to stop, if it has one.
-    fn has_had_enough(&self, tester: &Tester, so_far: &Search) -> Option<Stopped>;
+    fn has_had_enough(&self, tester: &Tester, so_far: &SearchRecord) -> Option<Stopped>;
 
     /// More time would probably not be wasted.
     fn still_finds_new_behaviour(&self) -> bool {

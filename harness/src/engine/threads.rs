@@ -1,7 +1,7 @@
 //! Real threads, released together by a barrier. It reaches what the scheduler cannot see.
 
 use super::{Sampler, seems_to_share_nothing, shape_on_real_threads};
-use crate::ledger::{Purpose, Search, Tester};
+use crate::ledger::{Purpose, SearchRecord, Tester};
 use crate::model::{Engine, Flavor, Footprint, Shape, Stop, Stopped};
 use crate::rng::mix;
 use crate::round::{Observation, Setup};
@@ -35,7 +35,7 @@ impl Sampler for Threads {
         tester.run(&setup, purpose)
     }
 
-    fn has_had_enough(&self, tester: &Tester, so_far: &Search) -> Option<Stopped> {
+    fn has_had_enough(&self, tester: &Tester, so_far: &SearchRecord) -> Option<Stopped> {
         if seems_to_share_nothing(tester) {
             return Some(Stopped::SharesNothing);
         }

@@ -1,7 +1,7 @@
 //! The barrier pool under ThreadSanitizer, which sees data races that fail no assertion.
 
 use super::Sampler;
-use crate::ledger::{Purpose, Search, Tester};
+use crate::ledger::{Purpose, SearchRecord, Tester};
 use crate::model::{Engine, Flavor, Shape, Stop, Stopped};
 use crate::rng::mix;
 use crate::round::{Observation, Setup};
@@ -21,7 +21,7 @@ impl Sampler for Tsan {
         tester.run(&Setup::new(Flavor::Tsan, tester.fit(self.0), seed), purpose)
     }
 
-    fn has_had_enough(&self, _: &Tester, so_far: &Search) -> Option<Stopped> {
+    fn has_had_enough(&self, _: &Tester, so_far: &SearchRecord) -> Option<Stopped> {
         (so_far.rounds >= USUAL_ROUNDS).then_some(Stopped::RanUsualRounds)
     }
 }

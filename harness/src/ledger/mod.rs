@@ -32,7 +32,7 @@ pub struct Ledger {
     pub partner: Option<Partner>,
     entries: Vec<Entry>,
     pub alone: Alone,
-    pub searches: Vec<Search>,
+    pub searches: Vec<SearchRecord>,
     /// Over all engines. Controls and experiments do not count.
     pub runs: u64,
     /// None unless `explore` has looked.
@@ -66,7 +66,8 @@ pub struct RepeatLimit {
     pub witnesses: Vec<Failure>,
 }
 
-pub struct Search {
+/// How far one engine has got with the test.
+pub struct SearchRecord {
     pub engine: Engine,
     pub rounds: u64,
     pub stopped: Stopped,
@@ -77,7 +78,7 @@ pub struct Search {
     pub has_fewer_copies: bool,
 }
 
-impl Search {
+impl SearchRecord {
     pub fn new(engine: Engine) -> Self {
         let (effort, gaps) = Default::default();
         Self { engine, rounds: 0, stopped: Stopped::EndedEarly, effort, gaps, has_fewer_copies: false }

@@ -7,7 +7,7 @@ mod search;
 pub mod shrink;
 
 use super::{Sampler, seems_to_share_nothing};
-use crate::ledger::{self, Purpose, Tester};
+use crate::ledger::{Purpose, SearchRecord, Tester};
 use crate::model::{Footprint, Shape, Stop, Stopped};
 use crate::protocol::Record;
 use crate::round::{Observation, STEP_LIMIT, Setup};
@@ -132,7 +132,7 @@ impl Sampler for Explore {
         Ok(observation)
     }
 
-    fn has_had_enough(&self, tester: &Tester, _: &ledger::Search) -> Option<Stopped> {
+    fn has_had_enough(&self, tester: &Tester, _: &SearchRecord) -> Option<Stopped> {
         if seems_to_share_nothing(tester) {
             return Some(Stopped::SharesNothing);
         }
