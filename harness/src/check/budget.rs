@@ -65,7 +65,8 @@ impl Share {
                 let first = if search.engine == Engine::Explore { FIRST_ROUNDS } else { 1 };
                 search.rounds >= first || ledger.has_a_round() && Instant::now() >= unless_after
             }
-            Self::Until(end) => Instant::now() >= end,
+            // Its controls may take the whole share, and would again in the next.
+            Self::Until(end) => search.rounds > 0 && Instant::now() >= end,
         }
     }
 

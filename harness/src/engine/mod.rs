@@ -49,8 +49,9 @@ fn shape_on_real_threads(tester: &mut Tester) -> Shape {
     let is_very_slow = fitting == 0 && !tester.settings.threads_are_named;
     let copies = if is_very_slow { asked.copies.min(COPIES_OF_A_SLOW_TEST) } else { asked.copies };
     let shape = Shape::new(copies, (fitting / copies).clamp(1, asked.runs));
-    if shape != asked && tester.ledger.alone.limit.is_none() {
-        tester.ledger.note(format!("it is slow, so a round was {shape} (copies x runs) rather than {asked}"));
+    let start = "it is slow, so a round was";
+    if shape != asked && tester.ledger.alone.limit.is_none() && !tester.ledger.has_a_note_that_starts(start) {
+        tester.ledger.note(format!("{start} {shape} (copies x runs) rather than {asked}"));
     }
     shape
 }

@@ -186,6 +186,10 @@ impl Ledger {
         }
     }
 
+    pub fn has_a_note_that_starts(&self, start: &str) -> bool {
+        self.notes.iter().any(|note| note.starts_with(start))
+    }
+
     pub fn rounds_of(&self, engine: Engine) -> u64 {
         self.searches.iter().filter(|search| search.engine == engine).map(|search| search.rounds).sum()
     }

@@ -253,7 +253,7 @@ impl<'a> Tester<'a> {
             }
             let at = panic.location.as_ref().map(|location| format!(" at {location}")).unwrap_or_default();
             let start = format!("a thread panicked{at}, and the test did not notice");
-            if !self.ledger.notes.iter().any(|note| note.starts_with(&start)) {
+            if !self.ledger.has_a_note_that_starts(&start) {
                 self.ledger.note(format!("{start}: {}", panic.headline()));
             }
         }
