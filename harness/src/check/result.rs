@@ -169,10 +169,9 @@ fn public_finding(job: &Job, run_seed: u64, finding: &Finding, today: Day) -> re
         conflict: finding.cause.is_conflict,
         on_repeat: is_on_repeat,
         shared: finding.cause.objects.clone(),
-        advice: finding
-            .cause
-            .advice
-            .or(failure.advice.as_deref())
+        advice: (failure.advice.as_deref())
+            .filter(|_| !finding.cause.is_conflict)
+            .or(finding.cause.advice)
             .or(is_of_a_model.then_some(LOOM_ADVICE))
             .map(str::to_owned),
         suite_entry: (!is_on_repeat).then(|| verdict::entry_for(&job.name, &[finding], None).to_string()),

@@ -29,6 +29,8 @@ pub struct Usage {
     pub by_copies: bool,
     /// It is outside memory, or a static of the test that test code itself writes.
     pub is_own: bool,
+    /// Test code declares it, whoever writes it.
+    pub is_the_tests: bool,
     pub library_state: Option<LibraryState>,
     pub was_clobbered: bool,
     /// Another party wrote it before the failure, and not just before the victim first did.
@@ -179,6 +181,7 @@ fn usage(object: &Object, steps: &[&Step], parties: &Parties) -> Option<Usage> {
         is_contested: users.len() > 1,
         by_copies: users.iter().any(|(party, _)| *party != first_party),
         is_own: !is_memory || is_the_tests && writes().any(|step| is_direct(step)),
+        is_the_tests,
         library_state: is_library_state.then_some(if is_machinery {
             LibraryState::Machinery
         } else {

@@ -4,6 +4,7 @@ use super::conflict::{self, trace};
 use super::{distinct, reproduce};
 use crate::ledger::{Cause, EntryId, Tester};
 use crate::model::{Engine, FoundBy, Resource, Shape, Shared, Stop};
+use crate::round::Usages;
 use std::collections::BTreeMap;
 
 /// For the entries of a test that fails once it has made `good_for` runs.
@@ -55,16 +56,24 @@ pub fn name_all(tester: &mut Tester, ids: &[EntryId]) -> Result<(), Stop> {
             let cause = tester.ledger[tester.ledger[*id].follows?].cause.clone()?;
             (cause.is_conflict && is_a_guess && !tester.ledger[*id].came_alone).then_some(Cause { is_a_guess, ..cause })
         };
-        let cause = conflicts.get(id).cloned().or_else(inherited).unwrap_or_else(|| Cause {
-            objects: suspects.filter(|objects| !objects.is_empty()).unwrap_or_else(|| survey.suspects()),
-            is_a_guess,
-            ..Cause::default()
+        let cause = conflicts.get(id).cloned().or_else(inherited).unwrap_or_else(|| {
+            let objects = suspects.filter(|objects| !objects.is_empty()).unwrap_or_else(|| survey.suspects());
+            Cause { advice: advice_on_a_race(tester, *id, &objects, &survey), objects, is_a_guess, ..Cause::default() }
         });
         for same in ids.iter().filter(|other| reproduce::is_among(tester, **other, &[*id])).collect::<Vec<_>>() {
             tester.ledger.set_cause(*same, cause.clone());
         }
     }
     conflicts.keys().try_for_each(|id| conflict::look_for_a_hidden_race(tester, *id, &survey))
+}
+
+/// Copies share a static of a library's type whether or not the test meant them to. Only its author can tell.
+fn advice_on_a_race(tester: &Tester, id: EntryId, suspects: &[Shared], survey: &Usages) -> Option<&'static str> {
+    let usage = survey.iter().find(|usage| suspects.first().is_some_and(|first| first.name == usage.shared.name))?;
+    let lone = tester.ledger.ids_where(|entry| entry.came_alone);
+    let is_of_copies = !tester.is_pair() && !reproduce::is_among(tester, id, &lone);
+    let advice = "the test declares this static, so its copies share it; if they need not, make it a local variable";
+    (is_of_copies && usage.is_the_tests && usage.library_state.is_some()).then_some(advice)
 }
 
 /// Forgets the causes that later rounds have put in doubt, and returns their entries: a guess, once a schedule has

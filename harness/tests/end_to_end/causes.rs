@@ -1,6 +1,6 @@
 //! Naming what tests fight over, telling a conflict from a race, pairs, and stopping early.
 
-use crate::support::Project;
+use crate::support::{Project, assert_holds};
 use serde_json::Value;
 
 fn first_shared(finding: &Value) -> (&str, &str) {
@@ -115,6 +115,8 @@ fn each_finding_names_its_cause_and_only_the_tests_own_are_conflicts() {
         assert_eq!(first_shared(run.judges(&name, verdict).finding(&name, "panic")), cause, "{}", run.printed());
     }
     run.judges("tests::flaky_with_no_thread", "broken");
+    assert_holds(&run.finding("tests::library_type_in_own_static", "panic")["advice"], "make it a local variable");
+    assert!(run.finding("tests::library_state_beside_own_static", "panic")["advice"].is_null());
     let shared = &run.finding("tests::library_state_beside_own_static", "panic")["shared"][0];
     assert_eq!(
         [&shared["declared"]["line"], &shared["written_at"][0]["line"], &shared["read_at"][0]["line"]],
