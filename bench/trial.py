@@ -31,6 +31,8 @@ class Crate:
     version: str
     # Flags that cargo, nextest and racehorse all take.
     targets: str = ""
+    # In place of the usual limit.
+    seconds: int | None = None
 
 
 TOKIO_SYNC = "barrier broadcast broadcast_weak errors mpsc mpsc_weak mutex mutex_owned notify notify_owned once_cell oneshot"
@@ -55,7 +57,8 @@ CONCURRENT = [
     Crate("boxcar", "0.2.14"),
     Crate("quick_cache", "0.8.0"),
     Crate("threadpool", "1.8.1"),
-    Crate("r2d2", "0.8.10"),
+    # Some of its tests sleep for seconds before they fail, and do so again in each experiment.
+    Crate("r2d2", "0.8.10", seconds=160),
     Crate("async-executor", "1.14.1"),
     Crate("rayon", "1.12.0", "--lib"),
     Crate("tokio", "1.55.0", "--features full,test-util " + " ".join(f"--test {name}" for name in TOKIO)),
@@ -108,7 +111,7 @@ def prepare(crate: Crate) -> Path:
 
 def flags(crate: Crate, tests: int, nextest: float) -> str:
     seconds = LEAST_SECONDS + SECONDS_FOR_A_TEST * tests + NEXTEST_RUNS * nextest
-    return f"{crate.targets} --max-time {round(min(seconds, MOST_SECONDS))}s"
+    return f"{crate.targets} --max-time {crate.seconds or round(min(seconds, MOST_SECONDS))}s"
 
 
 def kept_report(crate: Crate) -> dict[str, Any]:
@@ -134,8 +137,7 @@ def gate() -> None:
         folder = prepare(crate)
         earlier = kept_report(crate)
         limited = flags(crate, len(earlier["tests"]), earlier["nextest"])
-        # With `--max-time`, it would write no suite if a test got no round.
-        shell(f"{shlex.quote(RACEHORSE)} init {crate.targets}", folder)
+        shell(f"{shlex.quote(RACEHORSE)} init {limited}", folder)
         for seed in (1, 2):
             report = racehorse(f"{limited} --seed {seed}", folder).report
             (REPORTS / f"{crate.name}.seed{seed}").write_text(json.dumps(report))
