@@ -44,9 +44,10 @@ impl Paused {
         Self { ledger, baseline, footprint, conditions, elapsed: began.elapsed(), is_put_off: false }
     }
 
-    /// What the controls that come before its first round are likely to take.
+    /// What the controls that come before its first round are likely to take. A test with threads needs none.
     pub fn time_for_controls(&self) -> Duration {
-        self.baseline.run_time.unwrap_or_default() * (COPIES_OF_A_SLOW_TEST + 1)
+        self.baseline.run_time.filter(|_| !self.baseline.starts_threads).unwrap_or_default()
+            * (COPIES_OF_A_SLOW_TEST + 1)
     }
 
     /// As if it had never been paused.

@@ -69,7 +69,7 @@ pub fn check_all(
         while let Some((task, waiting)) = take() {
             let (place, job) = (task.place, &plan.jobs[selected[task.place]]);
             let is_over = end.is_some_and(|end| Instant::now() >= end) || interrupt::reason().is_some();
-            let share = end.map(|end| share(end, &task, waiting / workers));
+            let share = end.map(|end| share(end, &task, waiting.div_ceil(workers)));
             let checked = match task.earlier {
                 Some(paused) if is_over && !paused.is_put_off => paused.finish(job, plan.seed),
                 earlier => match check(plan, job, &mut worker, share, earlier.map(|paused| *paused)) {
@@ -94,7 +94,7 @@ pub fn check_all(
     results
 }
 
-/// `waiting` others of its kind will come to the same worker.
+/// `waiting` others of its kind may come to the same worker.
 fn share(end: Instant, task: &Task, waiting: usize) -> Share {
     let now = Instant::now();
     let fair = end.saturating_duration_since(now) / (waiting + 1) as u32;
