@@ -19,7 +19,7 @@ const SHORTEST_SHARE: Duration = Duration::from_millis(200);
 const SHORTEST_SLICE: Duration = Duration::from_millis(400);
 
 struct Queue {
-    /// Tests that have had no round go first.
+    /// Tests that have had no round go first, and of those the quickest.
     fresh: VecDeque<Task>,
     paused: VecDeque<Task>,
 }
@@ -35,6 +35,12 @@ impl Task {
     fn has_had_a_round(&self) -> bool {
         self.earlier.as_ref().is_some_and(|paused| !paused.is_put_off)
     }
+
+    /// In which it can get its first rounds.
+    fn least_slice(&self) -> Duration {
+        let needed = self.earlier.as_ref().map_or(Duration::ZERO, |paused| paused.time_for_controls());
+        needed + SHORTEST_SLICE * 4u32.saturating_pow(self.turns)
+    }
 }
 
 impl Queue {
@@ -45,7 +51,11 @@ impl Queue {
     }
 
     fn put_back(&mut self, task: Task) {
-        if task.has_had_a_round() { &mut self.paused } else { &mut self.fresh }.push_back(task);
+        if task.has_had_a_round() {
+            return self.paused.push_back(task);
+        }
+        let quicker = self.fresh.partition_point(|other| other.least_slice() <= task.least_slice());
+        self.fresh.insert(quicker, task);
     }
 }
 
@@ -101,7 +111,5 @@ fn share(end: Instant, task: &Task, waiting: usize) -> Share {
     if task.has_had_a_round() {
         return Share::Until(end.min(now + fair.max(SHORTEST_SHARE)));
     }
-    let needed = task.earlier.as_ref().map_or(Duration::ZERO, |paused| paused.time_for_controls());
-    let slice = fair.max(needed + SHORTEST_SLICE * 4u32.saturating_pow(task.turns));
-    Share::FirstRounds { unless_after: now + fair / 2, slice_ends: now + slice }
+    Share::FirstRounds { unless_after: now + fair / 2, slice_ends: now + fair.max(task.least_slice()) }
 }

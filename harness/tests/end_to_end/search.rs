@@ -185,6 +185,17 @@ fn a_test_that_made_way_keeps_its_first_runs_and_still_meets_its_copies() {
 }
 
 #[test]
+fn of_the_tests_that_made_way_the_quickest_goes_first() {
+    let sleeper = |name: &str, millis: u32| {
+        format!("#[test] fn {name}() {{ std::thread::sleep(std::time::Duration::from_millis({millis})); enter() }}")
+    };
+    let project = with_a_crowd_waiting(&(sleeper("a_slowest", 2000) + &sleeper("b_slow", 500)));
+    let log = project.run("--engine explore --threads 2 --runs 1 --rounds 1 --max-time 30s --jobs 1 -v").stderr;
+    let first_round = |test: &str| log.find(&format!("/{test}}}: explore round 1 ")).unwrap_or(usize::MAX);
+    assert!(first_round("b_slow") < first_round("a_slowest"), "{log}");
+}
+
+#[test]
 fn a_footprint_that_max_time_cut_short_is_taken_again_when_there_is_time() {
     let long =
         "#[test] fn a_long() { let mut sum = Box::new(0u64); for n in 0..300_000 { *sum += std::hint::black_box(n) } }";
