@@ -12,7 +12,9 @@ pub fn add(module: Module) {
         }
         // Set before the optimiser runs, this keeps it from adding loads, which would look like data races.
         module.add_attribute(function, "sanitize_thread");
-        for instruction in function.instructions() {
+        let instructions = function.instructions();
+        hide_unused_halves(module, &instructions);
+        for instruction in instructions {
             let before = || Builder::before(module, instruction);
             match instruction.kind() {
                 Kind::WeakExchange => weak_exchange(&before(), function, instruction),
@@ -26,6 +28,20 @@ pub fn add(module: Module) {
                 Kind::MemoryFence => announce(&before(), assembly::LONE_FENCE),
                 Kind::Comparison => comparison(&before(), instruction),
                 Kind::Other => {}
+            }
+        }
+    }
+}
+
+/// To read the tag of an enum of two words, such as an `Option<UnsafeCell<u32>>`, unoptimised code loads both. The program
+/// never asked for the other, which a thread may well be writing.
+fn hide_unused_halves(module: Module, instructions: &[Value]) {
+    let mut loads = instructions.to_vec();
+    loads.retain(|load| matches!(load.kind(), Kind::Load) && !load.is_atomic());
+    for pair in loads.windows(2).filter(|pair| pair[0].has_the_line_of(pair[1])) {
+        for (half, other) in [(pair[0], pair[1]), (pair[1], pair[0])] {
+            if half.is_unused() && !other.is_unused() {
+                Builder::before(module, half).hide_from_pass(half);
             }
         }
     }

@@ -137,6 +137,7 @@ mod opcode {
     pub const INVOKE: u32 = 5;
     pub const LOAD: u32 = 27;
     pub const STORE: u32 = 28;
+    pub const TRUNCATE: u32 = 30;
     pub const CALL: u32 = 45;
     pub const COMPARE_EXCHANGE: u32 = 56;
     pub const READ_MODIFY_WRITE: u32 = 57;
@@ -209,6 +210,23 @@ impl Value {
     /// It neither unwinds to a handler nor jumps to a label.
     pub fn is_plain_call(self) -> bool {
         self.opcode() == opcode::CALL
+    }
+
+    /// Of a load or a store.
+    pub fn is_atomic(self) -> bool {
+        llvm!(LLVMGetOrdering(self) -> u32) != 0
+    }
+
+    /// A `bool` is loaded as a byte, and cut down to a bit whether or not anything uses that.
+    pub fn is_unused(self) -> bool {
+        list(llvm!(LLVMGetFirstUse(self) -> Pointer), |usage| llvm!(LLVMGetNextUse(usage) -> Pointer))
+            .map(|usage| llvm!(LLVMGetUser(usage) -> Value))
+            .all(|user| user.opcode() == opcode::TRUNCATE && user.is_unused())
+    }
+
+    /// And its column too.
+    pub fn has_the_line_of(self, other: Value) -> bool {
+        llvm!(LLVMInstructionGetDebugLoc(self) -> Pointer) == llvm!(LLVMInstructionGetDebugLoc(other) -> Pointer)
     }
 
     pub fn kind(self) -> Kind {

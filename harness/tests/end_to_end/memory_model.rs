@@ -45,7 +45,7 @@ fn each_allowed_outcome_comes_and_shrinks_to_one_stale_load() {
 #[test]
 fn no_forbidden_outcome_comes_and_sound_code_draws_no_report() {
     let run = fixture(&format!("{ONE_COPY} --rounds 80 ::forbidden:: sound:: --skip more_memory"));
-    assert_eq!(run.exits(0).names().len(), 25);
+    assert_eq!(run.exits(0).names().len(), 26);
     let gaps = run.report["not_checked"].as_array().unwrap();
     let codes: Vec<_> = gaps.iter().map(|gap| gap["code"].as_str().unwrap()).collect();
     assert_eq!(codes, ["unseen-ordering", "unseen-ordering", "volatile"], "{}", run.printed());
