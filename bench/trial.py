@@ -22,6 +22,8 @@ LEAST_SECONDS = 6
 SECONDS_FOR_A_TEST = 0.04
 NEXTEST_RUNS = 8
 MOST_SECONDS = 120
+# `init` has to meet every failure that the gate will.
+LIMITS_FOR_INIT = 5
 UNUSED_TABLES = r"\[\[(bench|example)\]\]|\[.*dev-dependencies\.criterion\]|\[target.*freebsd.*dev-dependencies"
 
 
@@ -109,9 +111,9 @@ def prepare(crate: Crate) -> Path:
     return folder
 
 
-def flags(crate: Crate, tests: int, nextest: float) -> str:
+def flags(crate: Crate, tests: int, nextest: float, limits: int = 1) -> str:
     seconds = LEAST_SECONDS + SECONDS_FOR_A_TEST * tests + NEXTEST_RUNS * nextest
-    return f"{crate.targets} --max-time {crate.seconds or round(min(seconds, MOST_SECONDS))}s"
+    return f"{crate.targets} --max-time {limits * (crate.seconds or round(min(seconds, MOST_SECONDS)))}s"
 
 
 def kept_report(crate: Crate) -> dict[str, Any]:
@@ -136,8 +138,8 @@ def gate() -> None:
     for crate in chosen():
         folder = prepare(crate)
         earlier = kept_report(crate)
-        limited = flags(crate, len(earlier["tests"]), earlier["nextest"])
-        shell(f"{shlex.quote(RACEHORSE)} init {limited}", folder)
+        limited, generous = (flags(crate, len(earlier["tests"]), earlier["nextest"], limits) for limits in (1, LIMITS_FOR_INIT))
+        shell(f"{shlex.quote(RACEHORSE)} init {generous}", folder)
         for seed in (1, 2):
             report = racehorse(f"{limited} --seed {seed}", folder).report
             (REPORTS / f"{crate.name}.seed{seed}").write_text(json.dumps(report))
