@@ -1,15 +1,21 @@
 //! Stopping a run early, on a signal, a `fatal` code or `--max-time`, so that it still reports what was done.
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use std::cell::Cell;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock, Mutex, Once, OnceLock, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 static SIGNALLED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 static FATAL: OnceLock<String> = OnceLock::new();
 
 static DEADLINE: Mutex<Option<Instant>> = Mutex::new(None);
+
+thread_local! {
+    /// How far this worker may go beyond the deadline.
+    static OVERTIME: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+}
 
 pub const OUT_OF_TIME: &str = "`--max-time` ran out";
 /// A slow test has used its slice of `--max-time`, and will be taken up again.
@@ -34,6 +40,13 @@ pub fn set_deadline(deadline: Option<Instant>) {
     *DEADLINE.lock().unwrap_or_else(PoisonError::into_inner) = deadline;
 }
 
+pub fn with_overtime<T>(overtime: Duration, work: impl FnOnce() -> T) -> T {
+    let before = OVERTIME.replace(overtime);
+    let result = work();
+    OVERTIME.set(before);
+    result
+}
+
 pub fn reason() -> Option<&'static str> {
     if let Some(reason) = FATAL.get() {
         return Some(reason);
@@ -41,5 +54,5 @@ pub fn reason() -> Option<&'static str> {
         return Some("the run was interrupted");
     }
     let deadline = *DEADLINE.lock().unwrap_or_else(PoisonError::into_inner);
-    deadline.is_some_and(|deadline| Instant::now() >= deadline).then_some(OUT_OF_TIME)
+    deadline.is_some_and(|deadline| Instant::now() >= deadline + OVERTIME.get()).then_some(OUT_OF_TIME)
 }

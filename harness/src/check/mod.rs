@@ -2,6 +2,7 @@
 
 mod budget;
 mod neighbours;
+mod overtime;
 mod pace;
 mod pairs;
 mod paused;
@@ -15,7 +16,7 @@ pub mod unexercised;
 
 use crate::engine::loom;
 use crate::ledger::{Entry, Ledger, Tester};
-use crate::model::{Engine, Footprint, FoundBy, Gap, Kind, NotChecked, Rule, Stop, Stopped, Verdict};
+use crate::model::{Engine, Footprint, Gap, Kind, Rule, Stop, Stopped, Verdict};
 use crate::plan::{Job, Plan};
 use crate::rng::mix;
 use crate::round::{ProcessRunner, Runner, Worker};
@@ -75,7 +76,7 @@ pub fn check(plan: &Plan, job: &Job, worker: &mut Worker, share: Option<Share>, 
         tracing::debug!("it is slow, and makes way for the tests that have had no round");
         return paused::make_way(tester, samplers_of(job), began);
     }
-    let ended = forgive_running_out_of_time(&mut tester.ledger, &job.id, ended);
+    let ended = overtime::forgive(&mut tester.ledger, &job.id, ended);
     let has_pairs_to_come = job.settings.pairs && matches!(share, Some(Share::FirstRounds { .. }));
     if ended.is_ok() && (paused::wants_more_time(&tester.ledger) || has_pairs_to_come) {
         return Progress::Paused(Box::new(Paused::of(tester, began)));
@@ -86,26 +87,9 @@ pub fn check(plan: &Plan, job: &Job, worker: &mut Worker, share: Option<Share>, 
     drop((runner, alone));
     if job.settings.pairs && ledgers.stop.is_none() {
         let ended = pairs::run(plan, job, worker, &known, &mut ledgers);
-        ledgers.stop = forgive_running_out_of_time(&mut ledgers.own, &format!("the pairs of {}", job.id), ended).err();
+        ledgers.stop = overtime::forgive(&mut ledgers.own, &format!("the pairs of {}", job.id), ended).err();
     }
     Progress::Done(Box::new(Checked::new(job, plan.seed, ledgers)))
-}
-
-/// The end of `--max-time` is an error for a test that has had no round of an engine's, and for one that has just
-/// failed alone. That one could be unrepeatable as well as racy.
-fn forgive_running_out_of_time(ledger: &mut Ledger, name: &str, ended: Result<(), Stop>) -> Result<(), Stop> {
-    let is_out_of_time = ended == Err(Stop::Error(crate::interrupt::OUT_OF_TIME.to_owned()));
-    ledger.was_cut_off |= is_out_of_time;
-    let awaits_controls = |entry: &Entry| entry.found_by == FoundBy::Control && entry.is_open() && !entry.is_examined;
-    if !is_out_of_time || !ledger.has_a_round() || !ledger.ids_where(awaits_controls).is_empty() {
-        return ended;
-    }
-    ledger.not_checked.push(NotChecked::new(
-        Gap::MaxTime,
-        format!("the rest of {name}"),
-        crate::interrupt::OUT_OF_TIME,
-    ));
-    Ok(())
 }
 
 impl Ledgers {
@@ -166,6 +150,12 @@ fn go_on(tester: &mut Tester, job: &Job, share: Option<Share>) -> Result<(), Sto
 }
 
 fn search(tester: &mut Tester, engines: &[Engine], share: Option<Share>) -> Result<(), Stop> {
+    let ended = run_engines(tester, engines, share);
+    overtime::finish_judging(tester, &ended);
+    ended
+}
+
+fn run_engines(tester: &mut Tester, engines: &[Engine], share: Option<Share>) -> Result<(), Stop> {
     for (done, engine) in engines.iter().enumerate() {
         let share = share.map(|share| share.split(engines.len() - done));
         let Some((gap, reason)) = obstacle(tester, *engine) else {

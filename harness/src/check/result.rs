@@ -29,8 +29,8 @@ pub struct Checked {
     pub callers: Vec<Callers>,
     /// `--max-time` ended a search of its, or came before any.
     pub ran_out_of_time: bool,
-    /// It ended in the middle of its work, and so a finding may lack its experiments.
-    pub was_cut_off: bool,
+    /// It ended the check before its failures were judged.
+    pub lacks_experiments: bool,
     stop: Option<Stop>,
     run_seed: u64,
 }
@@ -68,7 +68,7 @@ impl Checked {
                 && stop.is_none();
         let mut checked = Self {
             ran_out_of_time,
-            was_cut_off: own.was_cut_off,
+            lacks_experiments: own.lacks_experiments,
             result,
             findings,
             not_checked: all().flat_map(|ledger| not_checked(job, ledger)).collect(),

@@ -77,7 +77,7 @@ fn settle(plan: &mut Plan, survey: &mut Survey, end: Option<Instant>) {
             let test = survey.get_mut(&index).expect("only surveyed tests are rerun");
             let before = entries::xfails("", entries::failures(test));
             // A conflict whose experiments were cut short would be listed as a race. The test stays unsettled.
-            let is_judged = !again.was_cut_off;
+            let is_judged = !again.lacks_experiments;
             test.findings.extend(again.findings.into_iter().filter(|_| is_judged));
             let is_quiet = is_judged && entries::xfails("", entries::failures(test)) == before;
             quiet_reruns.entry(index).and_modify(|quiet| *quiet = if is_quiet { *quiet + 1 } else { 0 });

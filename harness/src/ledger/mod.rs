@@ -37,8 +37,8 @@ pub struct Ledger {
     pub runs: u64,
     /// None unless `explore` has looked.
     pub callers: Option<Callers>,
-    /// `--max-time` ended the check in the middle of its work.
-    pub was_cut_off: bool,
+    /// `--max-time` ended the check before its failures were judged.
+    pub lacks_experiments: bool,
     pub notes: Vec<String>,
     pub not_checked: Vec<NotChecked>,
 }

@@ -39,6 +39,8 @@ const EXPERIMENTAL: [Excuse; 7] = [
 
 /// Experiments can meet new failures, which get experiments of their own. After so many passes the rest stand.
 const MOST_PASSES: usize = 3;
+/// The same holds for finding replays and causes. The rest are then races.
+const MOST_PASSES_TO_EXPLAIN: usize = 8;
 
 /// Tries the excuses on each failure that has not had them yet.
 pub fn examine(tester: &mut Tester) -> Result<(), Stop> {
@@ -76,7 +78,7 @@ fn is_known_to_stand(tester: &Tester, id: EntryId) -> bool {
 /// Once the engines are done: finds a replay and a cause for each failure that stands.
 pub fn explain(tester: &mut Tester) -> Result<(), Stop> {
     let mut first_new = None;
-    for _ in 0..MOST_PASSES {
+    for _ in 0..MOST_PASSES_TO_EXPLAIN {
         let next = tester.ledger.next_id();
         let (mut ids, reopened) = (tester.ledger.ids_where(Entry::is_open), cause::reopen(tester));
         ids.retain(|id| first_new.is_none_or(|first| *id >= first) || reopened.contains(id));

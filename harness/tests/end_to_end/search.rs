@@ -237,6 +237,22 @@ fn a_test_for_which_max_time_leaves_no_round_is_an_error() {
 }
 
 #[test]
+fn a_conflict_is_told_from_a_race_though_max_time_ends_a_later_round() {
+    // `explore` finds the conflict. On real threads, the copies then wait until the time is up.
+    let project = Project::with_lib(
+        r#"use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+        #[test] fn stays() {
+            static INSIDE: AtomicU32 = AtomicU32::new(0);
+            let is_alone = INSIDE.fetch_add(1, SeqCst) == 0;
+            std::thread::sleep(std::time::Duration::from_millis(if is_alone { 50 } else { 20_000 }));
+            INSIDE.fetch_sub(1, SeqCst);
+            assert!(is_alone);
+        }"#,
+    );
+    project.run("--threads 2 --runs 1 --rounds 2 --max-time 6s").judges("stays", "conflict");
+}
+
+#[test]
 fn a_failure_counts_though_max_time_ends_its_round() {
     // The second round with two copies prints the forbidden word, and then never ends.
     let project = Project::with_lib(
