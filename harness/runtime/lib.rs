@@ -5,11 +5,11 @@
 
 mod barrier;
 mod board;
-#[cfg(flavor = "explore")]
-mod explore;
 mod jitter;
 mod kit;
 mod libtest;
+#[cfg(flavor = "explore")]
+mod model;
 pub mod models;
 mod native;
 mod os;
@@ -22,7 +22,7 @@ mod rng;
 mod round;
 
 #[cfg(flavor = "explore")]
-use explore as engine;
+use model as engine;
 #[cfg(not(flavor = "explore"))]
 use real_threads as engine;
 

@@ -1,7 +1,7 @@
 //! Which addresses are the heap, and which are statics or constants of the loaded files.
 
 use super::{described, imports, stack};
-use crate::explore::arena::List;
+use crate::model::arena::List;
 
 /// The heap is followed this far. What lies beyond counts as any other mapping.
 const HEAP_BYTES: usize = 1 << 30;

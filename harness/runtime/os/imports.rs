@@ -3,7 +3,7 @@
 use super::image::Image;
 use super::stack::{self, Module};
 use super::{harmless, raw};
-use crate::explore::arena::{self, List};
+use crate::model::arena::{self, List};
 use std::ffi::CStr;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;

@@ -1,7 +1,7 @@
 //! All that is particular to Linux, glibc or x86-64.
 
 #[cfg(flavor = "explore")]
-use crate::explore::hooks;
+use crate::model::hooks;
 
 #[cfg(all(
     target_env = "gnu",

@@ -1,8 +1,8 @@
 //! What libstdc++ does in its own compiled code: it works on strings, and synchronises without a hook.
 
 use super::{Call, Description};
-use crate::explore::event::{Event, Object};
-use crate::explore::turn;
+use crate::model::event::{Event, Object};
+use crate::model::turn;
 use crate::os::atomics::{Atomic, Change, Ordering};
 use crate::os::hooks;
 use std::ffi::c_int;

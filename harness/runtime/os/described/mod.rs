@@ -17,8 +17,8 @@ use super::imports::{self, Import};
 use super::interpose::kernel_order::{self, Channel};
 use super::stack::{self, Module};
 use super::{hooks, raw};
-use crate::explore::arena::{self, List};
-use crate::explore::turn::Turn;
+use crate::model::arena::{self, List};
+use crate::model::turn::Turn;
 use std::ops::Range;
 
 const THUNK_BYTES: usize = 48;

@@ -2,10 +2,10 @@
 
 use super::interpose;
 use super::locks::{self, Deadline, pthread_mutex_lock, pthread_mutex_unlock, release};
-use crate::explore::clock;
-use crate::explore::event::{Event, Object};
-use crate::explore::threads::Wait;
-use crate::explore::turn::{self, Turn};
+use crate::model::clock;
+use crate::model::event::{Event, Object};
+use crate::model::threads::Wait;
+use crate::model::turn::{self, Turn};
 use crate::os::raw;
 use crate::protocol::Operation;
 use libc::{CLOCK_REALTIME, EBUSY, ETIMEDOUT, clockid_t, timespec};

@@ -9,10 +9,10 @@
 
 use super::kernel_order::{self, Channel};
 use super::{Word, errno, fail, interpose};
-use crate::explore::event::Event;
-use crate::explore::step::Point;
-use crate::explore::turn::{self, Turn};
-use crate::explore::{hooks, sites};
+use crate::model::event::Event;
+use crate::model::step::Point;
+use crate::model::turn::{self, Turn};
+use crate::model::{hooks, sites};
 use crate::os::atomics::Access;
 use crate::os::raw;
 use crate::protocol::{Operation, STANDARD_STREAM};

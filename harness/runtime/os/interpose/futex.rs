@@ -1,10 +1,10 @@
 //! The futex, on which the locks of std, parking_lot and libstdc++ sleep.
 
-use crate::explore::chooser::Interest;
-use crate::explore::clock;
-use crate::explore::event::{Event, Object};
-use crate::explore::threads::Wait;
-use crate::explore::turn::{self, Turn};
+use crate::model::chooser::Interest;
+use crate::model::clock;
+use crate::model::event::{Event, Object};
+use crate::model::threads::Wait;
+use crate::model::turn::{self, Turn};
 use crate::os::raw;
 use crate::protocol::Operation;
 use libc::{FUTEX_WAIT, FUTEX_WAIT_BITSET, FUTEX_WAKE, FUTEX_WAKE_BITSET, timespec};

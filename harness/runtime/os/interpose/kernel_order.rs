@@ -3,8 +3,8 @@
 //! Too little order would be a false report, and too much only hides a race in one schedule. So things that cannot
 //! be told apart cheaply, such as the two ends of a connection from all other sockets, share one channel.
 
-use crate::explore::event::{Event, Object};
-use crate::explore::turn::Turn;
+use crate::model::event::{Event, Object};
+use crate::model::turn::Turn;
 use crate::os::raw;
 use std::ffi::c_int;
 

@@ -2,11 +2,11 @@
 //! The real object always holds the real state, which is what lets a round leave control at any time.
 
 use super::{Word, fail, interpose};
-use crate::explore::chooser::Interest;
-use crate::explore::clock;
-use crate::explore::event::{Event, Object};
-use crate::explore::threads::Wait;
-use crate::explore::turn::{self, Turn};
+use crate::model::chooser::Interest;
+use crate::model::clock;
+use crate::model::event::{Event, Object};
+use crate::model::threads::Wait;
+use crate::model::turn::{self, Turn};
 use crate::os::raw;
 use crate::protocol::Operation;
 use libc::{CLOCK_MONOTONIC, CLOCK_REALTIME, EBUSY, EOWNERDEAD, ETIMEDOUT, clockid_t, timespec};

@@ -1,7 +1,7 @@
 //! What a program could learn about the machine, fixed so that a round repeats on another.
 
 use super::{as_errno, interpose};
-use crate::explore::turn::Turn;
+use crate::model::turn::Turn;
 use crate::os::raw;
 use crate::sys::Cores;
 use std::ffi::{c_int, c_long};

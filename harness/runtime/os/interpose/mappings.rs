@@ -3,8 +3,8 @@
 //! These go straight to the kernel, since an allocator may call them from inside `dlsym`.
 
 use super::{Word, as_errno, interpose};
-use crate::explore::event::Event;
-use crate::explore::turn;
+use crate::model::event::Event;
+use crate::model::turn;
 use crate::os::image::Span;
 use crate::os::raw;
 use std::ffi::{c_int, c_long};

@@ -1,8 +1,8 @@
 //! The allocator. Freed blocks are poisoned, and the memory model may hold them back, so that a use after free shows.
 
 use super::interpose;
-use crate::explore::event::Event;
-use crate::explore::turn::Turn;
+use crate::model::event::Event;
+use crate::model::turn::Turn;
 use crate::os::image::Span;
 use std::ffi::{c_int, c_void};
 

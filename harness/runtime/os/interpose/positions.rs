@@ -3,8 +3,8 @@
 use super::descriptors::wake_peers;
 use super::kernel_order::{self, Channel};
 use super::{Word, errno, interpose};
-use crate::explore::event::Event;
-use crate::explore::turn::Turn;
+use crate::model::event::Event;
+use crate::model::turn::Turn;
 use crate::protocol::Operation;
 use std::ffi::c_int;
 

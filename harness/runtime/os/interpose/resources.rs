@@ -2,7 +2,7 @@
 
 use super::kernel_order::{self, Channel};
 use super::{Word, bytes, interpose, machine};
-use crate::explore::turn::Turn;
+use crate::model::turn::Turn;
 use crate::os::raw;
 use crate::protocol::Place;
 use libc::{AT_FDCWD, sockaddr, sockaddr_in, sockaddr_un};

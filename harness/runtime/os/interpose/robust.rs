@@ -3,8 +3,8 @@
 //! The kernel marks them when their holder is quite gone, which is after its last turn and at a moment of its own.
 //! So the thread does the kernel's work itself, in that turn. The list is described in set_robust_list(2).
 
-use crate::explore::event::{Event, Object};
-use crate::explore::turn::Turn;
+use crate::model::event::{Event, Object};
+use crate::model::turn::Turn;
 use crate::os::raw;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;

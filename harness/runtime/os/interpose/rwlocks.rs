@@ -5,8 +5,8 @@
 
 use super::interpose;
 use super::locks::{self, Attempt};
-use crate::explore::event::{Event, Object};
-use crate::explore::turn::Turn;
+use crate::model::event::{Event, Object};
+use crate::model::turn::Turn;
 use crate::os::raw;
 use crate::protocol::Operation;
 use libc::{CLOCK_REALTIME, EBUSY, EDEADLK, clockid_t, timespec};

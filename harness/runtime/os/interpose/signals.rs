@@ -3,7 +3,7 @@
 //! The kernel would run the handler on a parked thread, at a moment of its own. POSIX lets any thread take the signal
 //! that does not block it, so here the sender does, and its handler is scheduled like the rest of its code.
 
-use crate::explore::turn::{self, Turn};
+use crate::model::turn::{self, Turn};
 use crate::os::raw;
 use libc::pid_t;
 use std::ffi::c_int;

@@ -8,8 +8,8 @@ use super::{
     as_errno, descriptors, errno, futex, interpose, machine, mappings, polling, positions, resources, signals,
 };
 use super::{threads, time};
-use crate::explore::event::Event;
-use crate::explore::turn;
+use crate::model::event::Event;
+use crate::model::turn;
 use crate::os::raw;
 use libc::*;
 use std::io::Write;
@@ -119,7 +119,7 @@ pub unsafe fn system_call(number: c_long, arguments: [usize; 6]) -> isize {
                 return 0;
             }
         }
-        SYS_tgkill if b as u32 != raw::thread_id() && c as c_int != 0 => crate::explore::signals_another_thread(),
+        SYS_tgkill if b as u32 != raw::thread_id() && c as c_int != 0 => crate::model::signals_another_thread(),
         _ if HARMLESS.contains(&number) || resources::note_system_call(number, arguments) => {}
         _ if UNORDERED.contains(&number) => turn::emit(Event::Unseen { name: b"syscall" }),
         _ => note_unknown(number),

@@ -1,10 +1,10 @@
 //! Starting, joining and ending threads.
 
 use super::{interpose, locks, robust};
-use crate::explore::arena;
-use crate::explore::chooser::Interest;
-use crate::explore::threads::Status;
-use crate::explore::turn::{self, Seat, Turn};
+use crate::model::arena;
+use crate::model::chooser::Interest;
+use crate::model::threads::Status;
+use crate::model::turn::{self, Seat, Turn};
 use crate::os::image::Span;
 use crate::os::processes::note_refusal;
 use crate::os::raw;

@@ -1,10 +1,10 @@
 //! Clocks and sleeps.
 
 use super::{fail, interpose};
-use crate::explore::clock;
-use crate::explore::event::Event;
-use crate::explore::threads::Wait;
-use crate::explore::turn::{self, Turn};
+use crate::model::clock;
+use crate::model::event::Event;
+use crate::model::threads::Wait;
+use crate::model::turn::{self, Turn};
 use crate::os::raw;
 use crate::protocol::Operation;
 use libc::{CLOCK_MONOTONIC, CLOCK_REALTIME, TIMER_ABSTIME, clockid_t, itimerspec, timespec, timeval};

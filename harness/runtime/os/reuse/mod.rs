@@ -14,7 +14,7 @@ mod snapshot;
 
 use super::{raw, sys};
 use crate::board;
-use crate::explore::turn;
+use crate::model::turn;
 use crate::protocol::Order;
 use snapshot::Snapshot;
 use std::sync::atomic::Ordering::Relaxed;

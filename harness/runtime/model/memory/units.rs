@@ -4,7 +4,7 @@
 
 use super::history::History;
 use super::vector_clock::VectorClock;
-use crate::explore::arena::List;
+use crate::model::arena::List;
 use crate::os::image::Span;
 
 pub const UNIT: usize = 16;

@@ -7,7 +7,7 @@
 use super::stacks::StackId;
 use super::units::UNIT;
 use super::vector_clock::{Epoch, VectorClock};
-use crate::explore::arena::{List, Map};
+use crate::model::arena::{List, Map};
 use crate::os::image::Span;
 use crate::protocol::Action;
 

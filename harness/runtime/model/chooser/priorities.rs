@@ -1,8 +1,8 @@
 //! Each thread has a priority, and the highest one that can move, does.
 
 use super::View;
-use crate::explore::arena::List;
-use crate::explore::threads::ThreadId;
+use crate::model::arena::List;
+use crate::model::threads::ThreadId;
 use crate::rng::Rng;
 
 /// Demoted threads count down from here.

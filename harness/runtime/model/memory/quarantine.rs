@@ -1,7 +1,7 @@
 //! Holds freed blocks back from the allocator for a while, so that a use of one is known for what it is.
 
 use super::shadow::Slot;
-use crate::explore::arena::List;
+use crate::model::arena::List;
 use crate::os::image::Span;
 
 /// The largest block of each queue, and how many it holds. Together that is at most 24 MB.

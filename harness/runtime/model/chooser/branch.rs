@@ -6,8 +6,8 @@
 use super::replay::Replay;
 use super::search::Search;
 use super::{Chooser, Interest, Offer, Opening, View};
-use crate::explore::arena::List;
-use crate::explore::threads::ThreadId;
+use crate::model::arena::List;
+use crate::model::threads::ThreadId;
 use crate::protocol::Hold;
 
 pub struct Branch {

@@ -4,10 +4,10 @@
 //! first few passes and then ever fewer, so a long test's outline stays short.
 
 use crate::board;
-use crate::explore::arena::Map;
-use crate::explore::event::{Context, Event, Observer};
-use crate::explore::sites;
-use crate::explore::step::Point;
+use crate::model::arena::Map;
+use crate::model::event::{Context, Event, Observer};
+use crate::model::sites;
+use crate::model::step::Point;
 use crate::os::atomics::{Atomic, Change, Ordering, Performed};
 use crate::os::image::Region;
 use crate::protocol::{MOST_MARKS, Mark, Role};

@@ -1,6 +1,6 @@
 //! Vector clocks: for each thread, how much of its past another thread knows.
 
-use crate::explore::arena::List;
+use crate::model::arena::List;
 
 /// A stretch of one thread's execution. Its time moves on after each release or store, and time zero is before the round.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

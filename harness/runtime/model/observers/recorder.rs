@@ -3,10 +3,10 @@
 use super::heap::Roots;
 use super::statics::Snapshot;
 use crate::board;
-use crate::explore::arena::Map;
-use crate::explore::event::{Context, Event, Observer};
-use crate::explore::sites;
-use crate::explore::step::Point;
+use crate::model::arena::Map;
+use crate::model::event::{Context, Event, Observer};
+use crate::model::sites;
+use crate::model::step::Point;
 use crate::os::image::{Image, Region};
 use crate::os::imports::Imports;
 use crate::os::stack::{self, Stack};

@@ -7,9 +7,9 @@
 use super::deviations::Deviations;
 use super::priorities::Priorities;
 use super::{Chooser, Interest, Offer, Opening, UNHURRIED_QUANTA, View, lockstep, pct, pos, walk};
-use crate::explore::arena;
-use crate::explore::scheduler::QUANTUM;
-use crate::explore::threads::ThreadId;
+use crate::model::arena;
+use crate::model::scheduler::QUANTUM;
+use crate::model::threads::ThreadId;
 use crate::protocol::{self, Scheduling};
 use crate::rng::Rng;
 

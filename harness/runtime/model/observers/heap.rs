@@ -1,6 +1,6 @@
 //! Follows pointers from statics into the heap, so that a block can be named by the static that leads to it.
 
-use crate::explore::arena::{self, Map, Zeroable};
+use crate::model::arena::{self, Map, Zeroable};
 use crate::os::image::Span;
 
 /// malloc's alignment: no two blocks share a unit.

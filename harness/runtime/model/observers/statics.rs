@@ -4,7 +4,7 @@
 //! again is not found.
 
 use crate::board;
-use crate::explore::arena::{self, List};
+use crate::model::arena::{self, List};
 use crate::os::image::{Image, Span};
 use crate::os::stack;
 use crate::protocol::Event;

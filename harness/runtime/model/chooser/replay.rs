@@ -4,7 +4,7 @@
 
 use super::priorities::Priorities;
 use super::{Chooser, Offer, Opening, UNHURRIED_QUANTA, View};
-use crate::explore::threads::ThreadId;
+use crate::model::threads::ThreadId;
 use crate::protocol::{Deviation, Segment};
 
 pub struct Replay {

@@ -6,7 +6,7 @@ use super::stacks::{DEEP, SHALLOW};
 use super::units::UNIT;
 use super::vector_clock::Epoch;
 use super::{Memory, benign, number, unit};
-use crate::explore::event::Context;
+use crate::model::event::Context;
 use crate::os::atomics::Access;
 use crate::os::image::Span;
 use crate::protocol::{Action, Blind, MOST_MODEL_BYTES};

@@ -4,7 +4,7 @@
 
 use super::Interest;
 use super::search::{Choice, Strategy};
-use crate::explore::sites;
+use crate::model::sites;
 
 pub struct Lockstep {
     /// It is not known yet where threads meet, so any atomic will do.

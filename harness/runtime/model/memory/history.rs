@@ -10,7 +10,7 @@
 
 use super::stacks::StackId;
 use super::vector_clock::{Epoch, VectorClock};
-use crate::explore::arena::List;
+use crate::model::arena::List;
 use crate::os::image::Span;
 
 const MOST_STORES: usize = 8;

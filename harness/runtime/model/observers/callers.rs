@@ -12,10 +12,10 @@
 //! It only feeds the list of unshared functions, and no verdict.
 
 use crate::board;
-use crate::explore::arena::{List, Map};
-use crate::explore::event::{Context, Event, Observer};
-use crate::explore::step::Point;
-use crate::explore::threads::ThreadId;
+use crate::model::arena::{List, Map};
+use crate::model::event::{Context, Event, Observer};
+use crate::model::step::Point;
+use crate::model::threads::ThreadId;
 use crate::os::image::{Region, Span};
 use crate::os::stack::{self, Stack};
 use crate::protocol::{self, Operation};

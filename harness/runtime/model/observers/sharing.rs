@@ -5,11 +5,11 @@
 //!
 //! The table is lossy. What it gets wrong only steers the search, and never changes what a script does.
 
-use crate::explore::arena::{self, Zeroable};
-use crate::explore::event::{Context, Event, Observer};
-use crate::explore::sites;
-use crate::explore::step::Point;
-use crate::explore::threads::{Status, ThreadId};
+use crate::model::arena::{self, Zeroable};
+use crate::model::event::{Context, Event, Observer};
+use crate::model::sites;
+use crate::model::step::Point;
+use crate::model::threads::{Status, ThreadId};
 use crate::os::image::{Region, Span};
 use crate::protocol::Operation;
 

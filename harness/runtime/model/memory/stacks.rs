@@ -1,6 +1,6 @@
 //! Keeps each different stack once, so that an access can be remembered with its callers in four bytes.
 
-use crate::explore::arena::{List, Map};
+use crate::model::arena::{List, Map};
 use crate::os::image::Span;
 use crate::os::stack;
 

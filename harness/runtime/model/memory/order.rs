@@ -1,7 +1,7 @@
 //! Happens-before: each thread's vector clocks, and what fences, locks and thread starts do to them.
 
 use super::vector_clock::{Epoch, VectorClock};
-use crate::explore::arena::List;
+use crate::model::arena::List;
 use crate::os::atomics::Ordering;
 
 #[derive(Default)]
