@@ -110,6 +110,7 @@ impl Checked {
         );
         let result = &mut self.result;
         (result.verdict, result.fails_gate, result.reason) = (decision.verdict, decision.fails_gate, decision.reason);
+        result.deny(&job.deny, &mut self.not_checked);
         result.findings =
             self.findings.iter().map(|finding| public_finding(job, self.run_seed, finding, today)).collect();
     }

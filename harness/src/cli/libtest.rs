@@ -19,7 +19,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::mpsc::{self, Receiver};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 /// libtest's code for any failure.
@@ -148,7 +148,11 @@ fn run(flags: &Flags, variables: Variables, build_is_stated: bool) -> Result<boo
     changes.iter().for_each(|changes| plan.skip_unaffected(changes));
     let targets: Vec<_> = plan.jobs.iter().filter_map(|job| job.group.origin.cargo_target()).collect();
     let gaps = inherit::not_inherited(&targets);
-    plan.not_checked.extend(gaps);
+    if !gaps.is_empty() {
+        let mut groups: Vec<_> = plan.jobs.iter().map(|job| Arc::clone(&job.group)).collect();
+        groups.dedup_by_key(|group| group.number);
+        groups.iter().for_each(|group| plan.leave_unchecked(&group.suite, &group.source, gaps.clone()));
+    }
     let filter = Filter {
         filters: flags.filters.clone(),
         exact: flags.exact,
@@ -280,7 +284,12 @@ fn add_to_outer_report(folder: &Path, plan: &Plan, own: Report, outputs: &Output
         Report { tests: Vec::new(), suppressions: Vec::new(), ..own.clone() }
     };
     // A retry replaces the earlier attempt.
-    report.tests.retain(|known| own.tests.iter().all(|test| test.id != known.id));
+    let is_retried = |known: &mut TestResult| own.tests.iter().any(|test| test.id == known.id);
+    for attempt in report.tests.extract_if(.., is_retried) {
+        report.not_checked.retain(|gap| !attempt.denied.contains(gap));
+    }
+    let denied_by_others = report.tests.iter().flat_map(|test| test.denied.clone());
+    report.not_checked.extend(denied_by_others);
     report.absorb(own);
     report.remove_repeats();
     let order: HashMap<_, _> = plan.jobs.iter().enumerate().map(|(index, job)| (&job.id, index)).collect();

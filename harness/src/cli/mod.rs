@@ -8,7 +8,7 @@ mod replay;
 
 use crate::error::{Context, Result};
 use crate::model::Verdict;
-use crate::plan::options::{Effort, Filter, Selection};
+use crate::plan::options::{Deny, Effort, Filter, Selection};
 use crate::plan::{Plan, changes_since};
 use crate::report::files::{self, Outputs};
 use crate::report::{Gate, Report, TestResult, merge, terminal};
@@ -72,6 +72,8 @@ struct Run {
 struct Merge {
     #[arg(value_name = "REPORT.json", required = true)]
     reports: Vec<PathBuf>,
+    #[command(flatten)]
+    deny: Deny,
     #[command(flatten)]
     ending: Ending,
 }
@@ -155,10 +157,11 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Replay(options) => replay::run(&options),
         Command::Keep(options) => keep::run(&options).map(|()| 0),
         Command::Doctor(options) => doctor::run(&options),
-        Command::Merge(Merge { reports, ending }) => {
+        Command::Merge(Merge { reports, deny, ending }) => {
             let reports =
                 reports.into_iter().map(|path| Ok((path.clone(), merge::read(&path)?))).collect::<Result<_>>()?;
-            let report = merge::merge(reports)?;
+            let mut report = merge::merge(reports)?;
+            report.deny(&deny.codes)?;
             let shown = report.tests.iter().filter(|test| terminal::is_worth_a_line(test, report.tests.len()));
             status::to_stdout(&shown.map(terminal::line).collect::<String>());
             ending.finish(&report)

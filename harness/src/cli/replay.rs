@@ -60,6 +60,7 @@ pub fn run(options: &Options) -> Result<u8> {
         effort.rounds.map(|rounds| rounds.0).or(job.settings.rounds.map(|rounds| rounds.saturating_mul(5).max(1000)));
     job.settings.least_rounds = least_rounds;
     plan.build_for(&[index])?;
+    plan.deny_nothing();
 
     let partner = partner.map(|partner| &plan.jobs[partner]);
     let checked = replay(&plan.jobs[index], partner, plan.seed, &token, debugger.as_deref());

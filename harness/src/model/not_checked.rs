@@ -11,16 +11,25 @@ pub struct NotChecked {
     /// A stable word for the reason. Later releases may add words.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub code: String,
+    /// `deny` names its code, so it fails the gate.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub denied: bool,
 }
 
 impl NotChecked {
     pub fn new(gap: Gap, what: impl Into<String>, reason: impl Into<String>) -> Self {
-        Self { what: what.into(), reason: reason.into(), code: gap.to_string() }
+        Self { what: what.into(), reason: reason.into(), code: gap.to_string(), denied: false }
+    }
+
+    /// Has it fail the gate, if its code is one of these.
+    pub fn deny(&mut self, codes: &[Gap]) {
+        self.denied |= codes.iter().any(|code| code.to_string() == self.code);
     }
 }
 
 words! {
     /// Why something was not checked. Scripts match these words, so they never change.
+    #[derive(clap::ValueEnum)]
     pub enum Gap {
         // Of a build.
         Doctests = "doctests",
@@ -51,5 +60,18 @@ words! {
         Volatile = "volatile",
         ShadowMemory = "shadow-memory",
         TooManyRaces = "too-many-races",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use clap::ValueEnum;
+
+    #[test]
+    fn the_flag_spells_each_code_as_suites_and_reports_do() {
+        for code in Gap::value_variants() {
+            assert_eq!(Gap::from_str(&code.to_string(), false), Ok(*code));
+        }
     }
 }

@@ -61,7 +61,7 @@ impl Plan {
                 let explored = target.binaries.get(&Flavor::Explore).filter(|_| !target.has_unseen_ordering);
                 if let Some(gap) = explored.and_then(|binary| source::gap_in_shared_libraries(binary, &target.source)) {
                     known.has_unseen_ordering = true;
-                    self.not_checked.push(gap);
+                    self.leave_unchecked(&group.suite, &group.source, [gap]);
                 }
             }
         }
@@ -78,7 +78,8 @@ impl Plan {
                 (job.settings.threads, job.settings.runs) = (1, 1);
                 let what = format!("copies of the tests in {}", job.group.target.name);
                 let reason = "telling which of them can have copies needs the `explore` build";
-                self.not_checked.push(NotChecked::new(Gap::OneCopy, what, reason));
+                let group = Arc::clone(&job.group);
+                self.leave_unchecked(&group.suite, &group.source, [NotChecked::new(Gap::OneCopy, what, reason)]);
             }
         }
     }
@@ -117,7 +118,7 @@ impl Plan {
             Some(Err(error)) => (of_origin, error.to_string()),
             None => (of_origin, origin.obstacle(engine).unwrap_or_default()),
             Some(Ok(built)) => {
-                self.not_checked.extend(built.not_checked.clone());
+                self.leave_unchecked(&group.suite, &group.source, built.not_checked.clone());
                 let is_own = |source: &String, name: &String| (source, name) == (&own.source, &own.name);
                 if let Some(target) = built.targets.iter().find(|target| target.is(own)) {
                     return Ok(Some(target));
@@ -132,7 +133,7 @@ impl Plan {
                 (format!("{target} under {engine}"), reason.to_owned())
             }
         };
-        self.not_checked.push(NotChecked::new(Gap::EngineUnavailable, what, reason));
+        self.leave_unchecked(&group.suite, &group.source, [NotChecked::new(Gap::EngineUnavailable, what, reason)]);
         Ok(None)
     }
 

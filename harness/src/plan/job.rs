@@ -1,7 +1,7 @@
 //! One test to stress, with everything that its suite and the flags say about it.
 
 use crate::launcher::Binary;
-use crate::model::{Engine, Flavor, Footprint, Location, MemoryModel};
+use crate::model::{Engine, Flavor, Footprint, Gap, Location, MemoryModel};
 use crate::source::{Origin, Program, Target};
 use crate::suite::values::Pattern;
 use crate::suite::{Hooks, Lists, LoomBounds, Source, Suite, Tuning, Xfail};
@@ -160,6 +160,8 @@ pub struct Job {
     pub is_unaffected: bool,
     pub skipped_partners: Vec<Pattern>,
     pub xfails: Vec<Xfail>,
+    /// What fails the gate if this test's check leaves it out.
+    pub deny: Vec<Gap>,
     /// Indexes into its suite's.
     pub regressions: Vec<usize>,
 }

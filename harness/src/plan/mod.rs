@@ -2,6 +2,7 @@
 
 mod builds;
 mod changed;
+mod deny;
 mod job;
 mod members;
 pub mod options;
@@ -97,11 +98,12 @@ impl Plan {
                 }
             }
         }
-        self.not_checked.append(&mut built.not_checked);
+        self.leave_unchecked(&entry.suite, &entry.source, built.not_checked);
         let targets: Vec<_> = built.targets.into_iter().map(Arc::new).collect();
         if self.wants_pairs(&entry.suite) && targets.iter().any(|target| target.program.is_some()) {
             let what = format!("pairs among the programs of {}", entry.origin.name());
-            self.not_checked.push(NotChecked::new(Gap::OneCopy, what, "each of their tests has a process of its own"));
+            let gap = NotChecked::new(Gap::OneCopy, what, "each of their tests has a process of its own");
+            self.leave_unchecked(&entry.suite, &entry.source, [gap]);
         }
         let taken: HashSet<String> = self.jobs.iter().map(|job| job.id.clone()).collect();
         let mut listed = Vec::new();
@@ -198,6 +200,7 @@ impl Plan {
             skip: listed.map(|entry| entry.reason.as_deref().unwrap_or("on the suite's skip list").to_owned()).or(skip),
             skipped_partners: skips.iter().filter_map(|entry| entry.with.clone()).collect(),
             xfails: keys.xfail.iter().filter(|entry| matches(&entry.test)).map(|entry| entry.0.clone()).collect(),
+            deny: self.effort.deny.with(&tuning),
             regressions: (0..keys.regressions.len()).filter(|index| matches(&keys.regressions[*index].test)).collect(),
             passing_codes: codes.filter(|(_, meaning)| *meaning == Code::Pass).map(|(code, _)| code as u64).collect(),
             symbol: test.symbol.unwrap_or_else(|| test.name.clone()),
@@ -219,7 +222,9 @@ impl Plan {
         let shard = filter.partition.map(|partition| {
             let jobs = || selected.iter().map(|index| &self.jobs[*index]);
             let asked: BTreeSet<_> = jobs()
-                .map(|job| format!("{} {:?} {:?} {:?}", job.id, job.settings, job.xfails, job.group.origin.describe()))
+                .map(|job| {
+                    format!("{:?}", (&job.id, &job.settings, &job.xfails, &job.deny, job.group.origin.describe()))
+                })
                 .collect();
             let suites: Vec<_> = self.suites.iter().flat_map(|suite| suite.text.lines()).collect();
             let folders: BTreeSet<_> = jobs().map(|job| &job.group.target.root).collect();

@@ -1,10 +1,11 @@
 //! What the user asked for, by flag or by variable. Both ways in use these.
 
-use crate::model::{Engine, MemoryModel};
+use crate::model::{Engine, Gap, MemoryModel};
 use crate::suite::values::{Count, List, Span};
 use crate::suite::{MOST_ROUNDS, MOST_RUNS, MOST_THREADS, Tuning};
 use clap::Args;
 use clap::builder::BoolishValueParser;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -135,12 +136,30 @@ pub struct Effort {
     #[arg(long, env = "RACEHORSE_TASKS", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_name = "BOOL", value_parser = BoolishValueParser::new())]
     pub tasks: Option<bool>,
+    #[command(flatten)]
+    pub deny: Deny,
     /// Tests to stress at once [default: the number of cores]
     #[arg(short, long, value_name = "N", env = "RACEHORSE_JOBS")]
     pub jobs: Option<Count<MOST_THREADS>>,
     /// Say which rounds run, and why each decision falls
     #[arg(short, long, env = "RACEHORSE_VERBOSE", value_parser = BoolishValueParser::new())]
     pub verbose: bool,
+}
+
+#[derive(Args, Clone, Debug, Default)]
+pub struct Deny {
+    /// Fail the gate if something is not checked for one of these reasons, as well as for the suite's
+    #[arg(long = "deny", value_name = "CODE", env = "RACEHORSE_DENY", value_delimiter = ',')]
+    #[arg(hide_possible_values = true)]
+    pub codes: Vec<Gap>,
+}
+
+impl Deny {
+    /// The flag adds to the suite's codes. If it replaced them, asking for a stricter gate could turn one green.
+    pub fn with(&self, tuning: &Tuning) -> Vec<Gap> {
+        let codes: BTreeSet<_> = self.codes.iter().chain(tuning.deny.iter().flatten()).copied().collect();
+        codes.into_iter().collect()
+    }
 }
 
 fn positive_span(text: &str) -> Result<Span, String> {
@@ -152,7 +171,7 @@ impl Effort {
     pub fn tuning(&self) -> Tuning {
         let Self { threads, runs, rounds, budget, timeout, memory_model, tasks, .. } = *self;
         let engines = (!self.engines.is_empty()).then(|| List(self.engines.clone()));
-        Tuning { engines, threads, runs, rounds, budget, timeout, short_timeout: None, memory_model, tasks }
+        Tuning { engines, threads, runs, rounds, budget, timeout, memory_model, tasks, ..Tuning::default() }
     }
 }
 

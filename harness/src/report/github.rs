@@ -1,6 +1,6 @@
 //! GitHub Actions: annotations on the failing line, and a step summary.
 
-use super::{Gate, Report, TestResult, terminal};
+use super::{Gate, Report, TestResult, deny, terminal};
 use crate::text::{inert, one_line};
 use std::path::{Path, PathBuf};
 
@@ -18,7 +18,11 @@ fn escape_property(text: &str) -> String {
 }
 
 pub fn annotations(report: &Report) -> String {
-    report.tests.iter().filter(|test| test.fails_gate).take(MOST_ANNOTATIONS).map(annotation).collect()
+    let denied = report.denied_of_no_test().map(|gap| {
+        let title = escape_property(&format!("denied: {}", gap.code));
+        format!("::error title={title}::{}\n", escape_data(&deny::why(gap)))
+    });
+    report.tests.iter().filter(|test| test.fails_gate).map(annotation).chain(denied).take(MOST_ANNOTATIONS).collect()
 }
 
 fn annotation(test: &TestResult) -> String {
@@ -63,6 +67,9 @@ pub fn step_summary(report: &Report) -> String {
             terminal::plain(&terminal::details(test)).lines().map(|line| format!("    {line}\n")).collect();
         format!("\n### {}: {}\n\n{block}\n", test.verdict, literal(&test.id))
     });
+    let denied = report
+        .denied_of_no_test()
+        .map(|gap| format!("\n### denied: {}\n\n{}\n", literal(&gap.code), literal(&deny::why(gap))));
     let not_checked = report.not_checked.iter().map(|item| format!("Not checked: {}: {}", item.what, item.reason));
     let set_aside = report.tests.iter().filter(|test| !test.fails_gate).flat_map(|test| {
         test.set_aside.iter().map(|item| format!("Set aside in {}: {}", test.id, terminal::set_aside(item)))
@@ -77,7 +84,7 @@ pub fn step_summary(report: &Report) -> String {
         .chain(not_checked)
         .map(|line| format!("- {}\n", literal(&line)));
     let mut summary = format!("## racehorse: {gate}\n\n{}\n\n", report.tally());
-    for part in failures.chain(["\n---\n\n".to_owned()]).chain(remarks) {
+    for part in failures.chain(denied).chain(["\n---\n\n".to_owned()]).chain(remarks) {
         if summary.len() + part.len() > MOST_SUMMARY_BYTES {
             return summary + "\nThe rest is in the log and the reports.\n";
         }

@@ -1,6 +1,6 @@
 //! One self-contained page. maud escapes every value, and the script never writes markup.
 
-use super::{Finding, Gate, Report, TestResult, terminal};
+use super::{Finding, Gate, Report, TestResult, deny, terminal};
 use crate::model::{ScheduleTable, Unshared, Verdict};
 use crate::text::{count, inert, one_line};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
@@ -29,6 +29,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
                     p { (report.tally()) "; seed " (report.seed) }
                     ul { @for line in report.coverage() { li { (one_line(&line)) } } }
                 }
+                (remarks("Denied", report.denied().map(deny::why).collect()))
                 (remarks("Warnings", report.all_warnings()))
                 (remarks("Not checked", report.not_checked.iter().map(|item| format!("{}: {}", item.what, item.reason)).collect()))
                 (unshared(report))
@@ -107,6 +108,7 @@ fn test_entry(test: &TestResult, is_among_few: bool) -> Markup {
             @if let Some(reason) = &test.reason { pre { (inert(reason)) } }
             ul {
                 @for engine in &test.engines { li { (engine.name) " stopped because " (one_line(&engine.stopped)) } }
+                @for gap in &test.denied { li { b.bad { "denied: " } (one_line(&deny::why(gap))) } }
                 @for note in &test.notes { li { (one_line(note)) } }
                 @for item in &test.set_aside { li { b { "set aside: " } (one_line(&terminal::set_aside(item))) } }
             }

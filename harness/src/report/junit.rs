@@ -1,6 +1,6 @@
 //! JUnit XML. What fails the gate is a `<failure>`, except that "could not check" is an `<error>`.
 
-use super::{Report, TestResult, terminal};
+use super::{Report, TestResult, deny, terminal};
 use crate::model::Verdict;
 use crate::text::one_line;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
@@ -8,12 +8,22 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::time::Duration;
 
+const NOT_CHECKED: &str = "not checked";
+
 pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let mut suites = BTreeMap::new();
     for test in &report.tests {
         let name = one_line(&format!("{}/{}/{}", test.suite, test.source, test.target));
         let case = case(test, &name);
         suites.entry(name.clone()).or_insert_with(|| TestSuite::new(name)).add_test_case(case);
+    }
+    // A reader of JUnit sees only cases, so what fails the gate for a whole build has to be one.
+    for gap in report.denied_of_no_test() {
+        let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);
+        status.set_type("denied").set_message(one_line(&deny::why(gap))).set_description(&*gap.reason);
+        let mut case = TestCase::new(one_line(&format!("{}: {}", gap.code, gap.what)), status);
+        case.set_classname(NOT_CHECKED).set_time(Duration::ZERO);
+        suites.entry(NOT_CHECKED.to_owned()).or_insert_with(|| TestSuite::new(NOT_CHECKED)).add_test_case(case);
     }
     let mut junit = quick_junit::Report::new("racehorse");
     junit.add_test_suites(suites.into_values());

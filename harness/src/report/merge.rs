@@ -21,6 +21,7 @@ pub fn read(path: &Path) -> Result<Report> {
     // The stored flag can only add a failure. It alone tells a strict `xpass` from a harmless one.
     for test in &mut report.tests {
         test.fails_gate |= matches!(test.verdict, Verdict::Error | Verdict::Broken | Verdict::Race | Verdict::Conflict);
+        test.fails_gate |= !test.denied.is_empty();
     }
     Ok(report)
 }
@@ -103,7 +104,12 @@ impl Report {
         // Gaps of a whole build come first, and the order does not depend on the shards.
         let gap = |item: &NotChecked| serde_json::from_value::<Gap>(item.code.clone().into()).ok();
         self.not_checked.sort_by_cached_key(|item| (gap(item), item.clone()));
-        self.not_checked.dedup();
+        // Two suites may list one gap. It fails the gate if either denies it.
+        self.not_checked.dedup_by(|repeat, kept| {
+            let is_repeat = (&repeat.what, &repeat.reason, &repeat.code) == (&kept.what, &kept.reason, &kept.code);
+            kept.denied |= is_repeat && repeat.denied;
+            is_repeat
+        });
         let mut warnings = std::collections::BTreeSet::new();
         self.warnings.retain(|warning| warnings.insert(warning.clone()));
     }

@@ -1,5 +1,6 @@
 //! The one typed result of a run. Every report format is a view of it.
 
+mod deny;
 pub mod files;
 mod github;
 mod html;
@@ -25,7 +26,7 @@ pub struct Report {
     pub version: u32,
     /// Each selected test, once.
     pub tests: Vec<TestResult>,
-    /// What this run says nothing about. It does not fail the gate.
+    /// What this run says nothing about. It fails the gate only where it is `denied`.
     pub not_checked: Vec<NotChecked>,
     /// The project's functions that lock or use atomics, and that `explore` never saw do so on an object that another
     /// thread was using.
@@ -68,6 +69,9 @@ pub struct TestResult {
     pub location: Option<Location>,
     pub verdict: Verdict,
     pub fails_gate: bool,
+    /// The entries of `not_checked` for which it fails the gate, whatever its verdict.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub denied: Vec<NotChecked>,
     /// Why it was skipped, excused or could not be checked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -199,7 +203,7 @@ impl Report {
     pub fn gate(&self) -> Gate {
         // An empty shard is no fault if others have work, but shards that all skip check nothing.
         let others_have_work = self.shard.as_ref().is_some_and(|shard| shard.has_work);
-        if self.tests.iter().any(|test| test.fails_gate) {
+        if self.tests.iter().any(|test| test.fails_gate) || self.denied().next().is_some() {
             Gate::Failed
         } else if others_have_work || self.tests.iter().any(|test| test.verdict != Verdict::Skipped || test.unaffected)
         {
@@ -339,6 +343,10 @@ impl TestResult {
         let message = finding.map(|finding| crate::text::first_line(&finding.message));
         let reason = self.reason.as_deref().map(crate::text::first_line);
         let is_failure = matches!(self.verdict, Verdict::Broken | Verdict::Race | Verdict::Conflict);
+        let is_its_own_fault = is_failure || self.verdict == Verdict::Error;
+        if let Some(gap) = self.denied.first().filter(|_| !is_its_own_fault) {
+            return deny::why(gap);
+        }
         (if is_failure { message.or(reason) } else { reason.or(message) }).unwrap_or_default().to_owned()
     }
 }

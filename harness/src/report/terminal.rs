@@ -1,6 +1,6 @@
 //! Results as text for a terminal or a log. No line starts with text that a test chose.
 
-use super::{Coverage, Finding, Gate, Report, SetAside, TestResult, schedule};
+use super::{Coverage, Finding, Gate, Report, SetAside, TestResult, deny, schedule};
 use crate::model::{Kind, Location, Unshared, Verdict};
 use crate::text::{count, inert, one_line};
 use anstyle::{AnsiColor, Style};
@@ -40,7 +40,7 @@ pub fn effort(test: &TestResult) -> String {
 
 /// For a run of so many tests.
 pub fn is_worth_a_line(test: &TestResult, tests: usize) -> bool {
-    tests <= MOST_PASSES_LISTED || test.verdict != Verdict::Pass || !remarks(test).is_empty()
+    tests <= MOST_PASSES_LISTED || test.fails_gate || test.verdict != Verdict::Pass || !remarks(test).is_empty()
 }
 
 pub fn line(test: &TestResult) -> String {
@@ -95,6 +95,7 @@ pub fn details(test: &TestResult) -> String {
     let mut text =
         format!("{style}{}{style:#}: {BOLD}{}{BOLD:#} ({})\n", test.verdict, one_line(&test.id), effort(test));
     text.extend(test.reason.as_deref().map(quoted));
+    text.extend(test.denied.iter().map(|gap| labelled("denied", &deny::why(gap))));
     text.extend(remarks(test).iter().map(|(label, remark)| labelled(label, remark)));
     let failures = test.failures();
     for findings in failures.iter().take(MOST_FINDINGS) {
@@ -193,7 +194,7 @@ fn list(label: &str, style: Style, lines: &[String]) -> String {
 /// A reason that holds for many things gets one line.
 fn not_checked(report: &Report) -> Vec<String> {
     let mut reasons: Vec<(&str, Vec<&str>)> = Vec::new();
-    for item in &report.not_checked {
+    for item in report.not_checked.iter().filter(|item| !item.denied) {
         let reason = crate::text::first_line(&item.reason);
         match reasons.iter_mut().find(|(known, _)| *known == reason) {
             Some((_, things)) => things.push(&item.what),
@@ -228,13 +229,17 @@ pub fn summary(report: &Report) -> String {
         Gate::Failed => (red, "gate failed"),
         Gate::NothingChecked => (yellow, "nothing was checked"),
     };
-    let closing = format!("{}; {} not checked; seed {}", report.tally(), report.not_checked.len(), report.seed);
+    let denied: Vec<_> = report.denied().map(deny::why).collect();
+    let of_those = if denied.is_empty() { String::new() } else { format!(", {} denied", denied.len()) };
+    let closing =
+        format!("{}; {} not checked{of_those}; seed {}", report.tally(), report.not_checked.len(), report.seed);
     let lists = [
         list("warning", yellow, &report.all_warnings()),
         list("not checked", yellow, &not_checked(report)),
         list("coverage", BOLD, &report.coverage()),
         unshared(report, yellow),
         list("to test more", BOLD, &report.suggestions()),
+        list("denied", red, &denied),
     ];
     format!("\n{}{style}{:>12}{style:#} {closing}: {style}{word}{style:#}\n", lists.concat(), "Summary")
 }

@@ -3,7 +3,7 @@
 use super::lists::{self, Regression, Skip, Suppression, Xfail};
 use super::values::{Count, List, Pattern, Span, Text, Variable};
 use super::{MOST_ROUNDS, MOST_RUNS, MOST_THREADS, Requires};
-use crate::model::{Engine, MemoryModel};
+use crate::model::{Engine, Gap, MemoryModel};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -35,12 +35,14 @@ macro_rules! tunable {
             pub memory_model: Option<MemoryModel>,
             /// Under `explore`, also vary the order of tokio's tasks, and make them yield. By default, false.
             pub tasks: Option<bool>,
+            /// The codes of `not_checked` that fail the gate. By default, none.
+            pub deny: Option<List<Gap>>,
         }
 
         impl $name {
             pub fn tuning(&self) -> Tuning {
-                let Self { engines, threads, runs, rounds, budget, timeout, short_timeout, memory_model, tasks, .. } = self.clone();
-                Tuning { engines, threads, runs, rounds, budget, timeout, short_timeout, memory_model, tasks }
+                let Self { engines, threads, runs, rounds, budget, timeout, short_timeout, memory_model, tasks, deny, .. } = self.clone();
+                Tuning { engines, threads, runs, rounds, budget, timeout, short_timeout, memory_model, tasks, deny }
             }
         }
     };
@@ -63,6 +65,7 @@ impl Tuning {
             short_timeout: own.short_timeout.or(weaker.short_timeout),
             memory_model: own.memory_model.or(weaker.memory_model),
             tasks: own.tasks.or(weaker.tasks),
+            deny: own.deny.or(weaker.deny),
         }
     }
 }

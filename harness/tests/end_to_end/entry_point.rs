@@ -55,6 +55,22 @@ fn check_json_output(project: &Project) {
     );
 }
 
+/// A gap of one test fails that test. A gap of the build has no line of its own, and fails the whole program.
+fn check_deny(project: &Project, has_nextest: bool) {
+    let once = "#[test] fn once() { assert_eq!(LAST.fetch_add(1, SeqCst), 0) }";
+    project.append("src/lib.rs", &format!("/// ```\n/// subject::bump();\n/// ```\npub struct Documented;\n{once}\n"));
+    project.write("suites/gate.yaml", "rounds: 2\nskip: [racy]\ndeny: [fewer-copies]\n");
+    cargo(project, "test --test stress").exits(101).says("1 passed; 1 failed").says("`deny` has `fewer-copies`");
+    let sound = |runner: &str| Run::of(cargo_command(project, runner).arg("sound").env("RACEHORSE_DENY", "doctests"));
+    sound("test --test stress").exits(101).says("`deny` has `doctests`");
+    if has_nextest {
+        let red = cargo(project, "nextest run --test stress --no-fail-fast");
+        red.exits(100).says("1 passed, 1 failed").says("`deny` has `fewer-copies`");
+        assert_eq!(red.test("once")["denied"][0]["code"], "fewer-copies");
+        sound("nextest run --test stress").exits(100).says("`deny` has `doctests`");
+    }
+}
+
 /// Starts copies of the test's executable from the places where cargos of other ages would put it.
 fn check_other_layouts(project: &Project) {
     let built = cargo(project, "test --test stress --features extra --no-run --message-format=json");
@@ -155,6 +171,7 @@ fn the_gate_turns_red_and_green_as_its_lists_say() {
     if has_nextest {
         cargo(&project, "nextest run --test stress").exits(0).says("1 passed, 2 skipped");
     }
+    check_deny(&project, has_nextest);
     project.write("suites/gate.yaml", "thraeds: 2\n");
     cargo(&project, "test --test stress").exits(101).says("did you mean `threads`?");
 }

@@ -7,6 +7,7 @@ mod changes;
 mod ci_job;
 mod cmake;
 mod controls;
+mod deny;
 mod detectors;
 mod doctests;
 mod entry_point;

@@ -51,9 +51,9 @@ pub fn project_of_every_verdict() -> Project {
 /// A run in a GitHub Actions job that asks for every report.
 pub struct Views {
     pub run: Run,
-    junit: String,
-    html: String,
-    summary: String,
+    pub junit: String,
+    pub html: String,
+    pub summary: String,
 }
 
 impl Views {
