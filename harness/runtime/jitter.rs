@@ -1,8 +1,8 @@
 //! Varies, by seed, where and when the copies leave the barrier.
 
+use crate::os::sys::Cores;
 use crate::protocol::{Request, Who};
 use crate::rng::{Rng, mix};
-use crate::sys::Cores;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};

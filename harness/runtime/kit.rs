@@ -4,7 +4,7 @@
 //! of the binary, which we point at [`HOST`]. The layouts here belong to that section's name, and the kit's `host.rs`
 //! has the same. To change one, serve a second section beside this one.
 
-use crate::board;
+use crate::os::{board, engine};
 use crate::protocol::{Event, Scenario, Who};
 use crate::rng::mix;
 use std::cell::Cell;
@@ -104,12 +104,12 @@ extern "C" fn starts_own_copies() {
 
 /// Returns what it was.
 extern "C" fn set_in_kit(is_in_kit: bool) -> bool {
-    crate::engine::set_in_kit(is_in_kit)
+    engine::set_in_kit(is_in_kit)
 }
 
 unsafe extern "C" fn scenario(seed: u64, calls: u32, text: *const u8, length: usize) {
     if calls > 0 {
-        crate::engine::scenario_begins();
+        engine::scenario_begins();
     }
     if WHO.get().run < MOST_RUNS_LOGGED {
         // SAFETY: the kit passes the parts of a string.

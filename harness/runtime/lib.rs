@@ -2,9 +2,12 @@
 //!
 //! The user's own rustc compiles it, once per flavor (`plain`, `explore`, `tsan`), and test binaries
 //! link it under the name `test`. It talks to the supervisor through [`protocol`] alone.
+//!
+//! Imports run one way. The modules that run rounds use `os`, which is Linux. That uses `model`, which is one execution
+//! under the scheduler, and `arch`, which is the processor. Those two know nothing of each other, or of `os`.
 
+mod arch;
 mod barrier;
-mod board;
 mod jitter;
 mod kit;
 mod libtest;
@@ -16,17 +19,12 @@ mod os;
 mod panics;
 pub mod program;
 pub mod protocol;
-#[cfg(not(flavor = "explore"))]
-mod real_threads;
 mod rng;
 mod round;
 
+/// The platform on which the model runs.
 #[cfg(flavor = "explore")]
-use model as engine;
-#[cfg(not(flavor = "explore"))]
-use real_threads as engine;
-
-use os::{launcher, limits, signals, stack, sys};
+pub(crate) use os::linux::Linux as Os;
 
 pub use libtest::*;
-pub use native::host_main;
+pub use program::host::host_main;

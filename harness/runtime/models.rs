@@ -1,7 +1,7 @@
 //! Called from the copy of loom that the `loom` engine builds, since loom itself does not say whether
 //! a search ran to its end.
 
-use crate::board;
+use crate::os::board;
 use crate::protocol::Event;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;

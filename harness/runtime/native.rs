@@ -1,31 +1,14 @@
 //! Tests that are symbols of a C or C++ library.
 
-use crate::os::start;
+use crate::arch;
+use crate::os::board;
 use crate::panics::Failure;
-use crate::protocol::LIBRARY_VARIABLE;
 use crate::round::{Function, Tests};
-use crate::{board, launcher, sys};
-use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
+use libloading::os::unix::Library;
 use std::error::Error;
-use std::ffi::{OsStr, c_int};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::c_int;
 
 pub type Entry = unsafe extern "C" fn() -> c_int;
-
-pub fn host_main() -> ! {
-    let Some(path) = sys::variable(LIBRARY_VARIABLE).filter(|_| board::attach()) else {
-        eprintln!("racehorse starts this program itself, to load a library under test");
-        sys::exit_now(2)
-    };
-    start::buffer_output_by_line();
-    crate::program::watch_for_exit();
-    // SAFETY: running the library's code is this process's purpose. It is never unloaded, as thread-local
-    // destructors may point into it: `serve` does not return.
-    match unsafe { Library::open(Some(OsStr::from_bytes(path.to_bytes())), RTLD_NOW | RTLD_GLOBAL) } {
-        Ok(library) => launcher::serve(&library),
-        Err(error) => board::fault(&describe(&error)),
-    }
-}
 
 pub fn describe(error: &libloading::Error) -> String {
     error.source().map_or_else(|| error.to_string(), |source| format!("{error}: {source}"))
@@ -53,7 +36,7 @@ struct Symbol {
 impl Function for Symbol {
     fn call(&self) -> Result<(), Failure> {
         // SAFETY: the entry takes no arguments, and no exception can unwind out of the call.
-        let code = unsafe { crate::os::outermost::call_as_outermost_frame(self.entry) };
+        let code = unsafe { arch::call_as_outermost_frame(self.entry) };
         if self.is_void || code == 0 || board::request().passing_codes.contains(&(code as u64)) {
             return Ok(());
         }

@@ -1,14 +1,14 @@
 //! Remembers where each panic happened, since its payload does not say.
 
-use crate::board;
+use crate::os::stack::{self, Stack};
+use crate::os::{board, engine};
 use crate::protocol::{Event, Panic, Position};
-use crate::stack::{self, Stack};
 use std::any::Any;
 use std::cell::Cell;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::io::Write;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 
 const LONGEST_MESSAGE: usize = 16 << 10;
 /// Tests may panic on purpose, many times, on threads of their own. So each place in the code has its own allowance.
@@ -52,13 +52,6 @@ thread_local! {
     static IS_RUN_THREAD: Cell<bool> = const { Cell::new(false) };
 }
 
-static HAS_PANICKED: AtomicBool = AtomicBool::new(false);
-
-#[cfg(flavor = "explore")]
-pub fn any_so_far() -> bool {
-    HAS_PANICKED.load(Relaxed)
-}
-
 pub fn text_of(payload: &(dyn Any + Send)) -> Option<&str> {
     payload.downcast_ref::<&str>().copied().or_else(|| payload.downcast_ref::<String>().map(String::as_str))
 }
@@ -97,11 +90,11 @@ pub fn is_worth_logging(place: &str, message: &str) -> bool {
 pub fn install() {
     std::panic::set_hook(Box::new(|info| {
         let text = text_of(info.payload()).unwrap_or("a panic whose payload is not text");
-        if crate::engine::is_at_own_work() {
+        if engine::is_at_own_work() {
             let (file, line) = info.location().map_or(("", 0), |at| (at.file(), at.line()));
             board::fault(&format!("the scheduler panicked at {file}:{line}: {text}"));
         }
-        HAS_PANICKED.store(true, Relaxed);
+        engine::note_panic();
         let failure = Failure {
             position: info.location().map(|at| (at.file().to_owned(), at.line())),
             stack: Stack::here().to_vec(),

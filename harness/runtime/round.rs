@@ -2,9 +2,10 @@
 
 use crate::barrier::Barrier;
 use crate::jitter::Jitter;
+use crate::os::{board, engine, launcher, limits, stack, sys};
 use crate::panics::{self, Failure};
 use crate::protocol::{Event, Request, Stage, Who};
-use crate::{board, engine, kit, limits, models, stack, sys};
+use crate::{kit, models};
 use std::io::Write;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
@@ -118,7 +119,7 @@ impl<'a> Round<'a> {
 
     fn run_hook(&self, hook: &dyn Function, stage: Stage) -> bool {
         on_its_thread(hook, || {
-            engine::enter_test_code(Who::default());
+            enter_test_code(Who::default());
             self.call(hook, Who::default(), stage)
         })
     }
@@ -141,7 +142,7 @@ impl<'a> Round<'a> {
 
     fn run_once(&self, test: &dyn Function, who: Who) -> bool {
         if let Some(hook) = &self.before_each {
-            engine::enter_test_code(who);
+            enter_test_code(who);
             if !self.call(&**hook, who, Stage::BeforeEach) {
                 return false;
             }
@@ -151,7 +152,7 @@ impl<'a> Round<'a> {
         let lines_up = who.run == 0 || self.request.scheduling.is_none();
         let released =
             self.jitter.around(who, || if lines_up { self.barrier.wait() } else { !self.failed.load(Relaxed) });
-        engine::enter_test_code(who);
+        enter_test_code(who);
         let passed = released && self.call(test, who, Stage::Test);
         if released {
             engine::run_ended();
@@ -204,4 +205,15 @@ fn cannot_start(what: &str, error: &std::io::Error) -> ! {
         Some(libc::EAGAIN | libc::ENOMEM) => board::shortage(&message),
         _ => board::fault(&message),
     }
+}
+
+/// Runs the rounds that the supervisor asks for.
+pub fn serve(tests: &dyn Tests) -> ! {
+    launcher::serve(&|has_other_threads| run(tests, has_other_threads))
+}
+
+/// A run or a hook begins on this thread.
+pub fn enter_test_code(who: Who) {
+    panics::mark_run_thread();
+    engine::enter_test_code(who);
 }

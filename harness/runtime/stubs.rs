@@ -6,12 +6,22 @@
 
 #[path = "os/annotations.rs"]
 mod annotations;
-#[path = "os/atomics.rs"]
+#[path = "model/atomics.rs"]
 mod atomics;
+#[path = "arch/x86_64/syscall.rs"]
+mod syscall;
 #[path = "os/task_abi.rs"]
 mod task_abi;
 #[path = "os/tsan_abi.rs"]
 mod tsan_abi;
+
+mod arch {
+    pub mod symbols;
+}
+
+use syscall::syscall as system_call;
+
+fn module_loaded() {}
 
 mod hooks {
     use crate::atomics::{Access, Atomic, Ordering, Performed};
@@ -28,20 +38,6 @@ mod hooks {
     pub fn compiler_fence(_: Ordering) {}
 
     pub fn assembly(_: bool) {}
-
-    pub unsafe fn system_call(number: i64, [a, b, c, d, e, f]: [usize; 6]) -> isize {
-        let result;
-        core::arch::asm!(
-            "syscall",
-            inlateout("rax") number => result,
-            in("rdi") a, in("rsi") b, in("rdx") c, in("r10") d, in("r8") e, in("r9") f,
-            lateout("rcx") _, lateout("r11") _,
-            options(nostack),
-        );
-        result
-    }
-
-    pub fn module_loaded() {}
 
     pub fn enter_task(_: u64) {}
 

@@ -2,10 +2,10 @@
 
 mod standalone;
 
+use crate::os::{board, launcher};
 use crate::panics::{self, Failure};
 use crate::protocol::{Event, Position};
-use crate::round::{Function, Tests};
-use crate::{board, launcher};
+use crate::round::{self, Function, Tests};
 pub use std::hint::black_box;
 pub use std::process::ExitCode;
 use std::process::Termination;
@@ -106,7 +106,7 @@ pub fn test_main_static(tests: &[&TestDescAndFn]) {
             }
         }
     }
-    launcher::serve(&SortedTests(tests))
+    round::serve(&SortedTests(tests))
 }
 
 /// The entry point that newer compilers call.

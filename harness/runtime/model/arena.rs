@@ -3,7 +3,7 @@
 //!
 //! Blocks come in powers of two. Small ones are cut from larger mappings and kept on free lists.
 
-use crate::os::raw;
+use super::platform::{Os, Platform};
 use std::cell::UnsafeCell;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
@@ -54,7 +54,7 @@ fn allocate(bytes: usize) -> usize {
     let size = block_size(bytes);
     BYTES_IN_USE.store(BYTES_IN_USE.load(Relaxed).wrapping_add(size), Relaxed);
     if size >= LARGE {
-        return raw::map(size);
+        return Os::map(size);
     }
     with_pool(|pool| {
         let first_free = &mut pool.free[size.ilog2() as usize];
@@ -63,7 +63,7 @@ fn allocate(bytes: usize) -> usize {
             return std::mem::replace(first_free, unsafe { *(*first_free as *const usize) });
         }
         if pool.uncut.len() < size {
-            let slab = raw::map(SLAB);
+            let slab = Os::map(SLAB);
             pool.uncut = slab..slab + SLAB;
         }
         pool.uncut.start += size;
@@ -77,7 +77,7 @@ unsafe fn release(block: usize, bytes: usize) {
     let size = block_size(bytes);
     BYTES_IN_USE.store(BYTES_IN_USE.load(Relaxed).wrapping_sub(size), Relaxed);
     if size >= LARGE {
-        return raw::unmap(block, size);
+        return Os::unmap(block, size);
     }
     with_pool(|pool| *(block as *mut usize) = std::mem::replace(&mut pool.free[size.ilog2() as usize], block));
 }
@@ -109,7 +109,7 @@ unsafe impl Zeroable for usize {}
 /// A table for the rest of the round, in pages that cost nothing until they are touched.
 pub fn zeroed<T: Zeroable>(length: usize) -> &'static mut [T] {
     // SAFETY: the mapping is new, large enough, page-aligned and zeroed, and is never unmapped.
-    unsafe { std::slice::from_raw_parts_mut(raw::map((length * size_of::<T>()).max(1)) as *mut T, length) }
+    unsafe { std::slice::from_raw_parts_mut(Os::map((length * size_of::<T>()).max(1)) as *mut T, length) }
 }
 
 /// A `Vec` in the arena.

@@ -6,14 +6,13 @@
 //! Invariants: it never goes back, and it depends only on the schedule, until `real_time` has to bring in the kernel's.
 //! Limit: CPU-time clocks, and time read by `rdtsc` or in another process, stay real.
 
+use super::board;
 use super::execution::Execution;
+use super::platform::{Os, Platform};
 use super::threads::{Status, Thread, ThreadId, Threads};
-use super::turn::{self, Turn};
-use crate::board;
-use crate::os::raw;
+use super::turn::Turn;
 use crate::protocol::{ClockMode, Operation, Record, Scheduling, Stall};
 use crate::rng::Rng;
-use libc::clockid_t;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -43,7 +42,7 @@ static DIAL: Dial = Dial {
 
 /// From now on the clocks move with real time.
 pub(super) fn run_freely(unaccounted: u64) {
-    if DIAL.free_since.compare_exchange(0, raw::now(libc::CLOCK_MONOTONIC), Relaxed, Relaxed).is_ok() {
+    if DIAL.free_since.compare_exchange(0, Os::now(ClockKind::Monotonic), Relaxed, Relaxed).is_ok() {
         DIAL.now.fetch_add(unaccounted, Relaxed);
     }
 }
@@ -52,37 +51,28 @@ pub fn now() -> u64 {
     DIAL.now.load(Relaxed)
 }
 
-fn is_wall(clock: clockid_t) -> bool {
-    matches!(clock, libc::CLOCK_REALTIME | libc::CLOCK_REALTIME_COARSE)
+/// The clocks that are virtual. Any other, such as CPU time, stays real.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ClockKind {
+    Monotonic,
+    Wall,
 }
 
-/// What a clock shows. None for one that stays real, such as CPU time.
-pub fn shown(clock: clockid_t) -> Option<u64> {
-    use libc::{CLOCK_BOOTTIME, CLOCK_MONOTONIC, CLOCK_MONOTONIC_COARSE, CLOCK_MONOTONIC_RAW};
-    let zero = match clock {
-        _ if !turn::has_begun() => return None,
-        _ if is_wall(clock) => &DIAL.wall_zero,
-        CLOCK_MONOTONIC | CLOCK_MONOTONIC_RAW | CLOCK_MONOTONIC_COARSE | CLOCK_BOOTTIME => &DIAL.monotonic_zero,
-        _ => return None,
-    };
+/// What a clock shows.
+pub fn shown(clock: ClockKind) -> u64 {
+    let zero = if clock == ClockKind::Wall { &DIAL.wall_zero } else { &DIAL.monotonic_zero };
     let time = zero.load(Relaxed) + now();
     let free_since = DIAL.free_since.load(Relaxed);
     if free_since == 0 {
-        return Some(time);
+        return time;
     }
-    let time = time + (raw::now(CLOCK_MONOTONIC) - free_since);
-    Some(if is_wall(clock) { time.max(raw::now(clock)) } else { time })
+    let time = time + (Os::now(ClockKind::Monotonic) - free_since);
+    if clock == ClockKind::Wall { time.max(Os::now(clock)) } else { time }
 }
 
 /// The clock that an absolute time is on, for calls that do not say.
-pub fn clock_of(time: u64) -> clockid_t {
-    if time < DIAL.wall_zero.load(Relaxed) / 2 { libc::CLOCK_MONOTONIC } else { libc::CLOCK_REALTIME }
-}
-
-/// Turns an absolute time that the program computed into one that the kernel's clock will reach.
-pub fn to_real(clock: clockid_t, time: &libc::timespec) -> libc::timespec {
-    let Some(shown) = shown(clock) else { return *time };
-    raw::timespec(raw::now(clock).saturating_add(raw::nanos(time).saturating_sub(shown)).min(i64::MAX as u64))
+pub fn clock_of(time: u64) -> ClockKind {
+    if time < DIAL.wall_zero.load(Relaxed) / 2 { ClockKind::Monotonic } else { ClockKind::Wall }
 }
 
 pub struct Clock {
@@ -109,7 +99,7 @@ impl Clock {
         // Programs seed generators from this clock, so it must repeat with the seed and differ without it.
         DIAL.monotonic_zero.store(MONOTONIC_START + seed % 1_000_000_000, Relaxed);
         // The wall clock has to agree with file times instead.
-        DIAL.wall_zero.store(raw::now(libc::CLOCK_REALTIME), Relaxed);
+        DIAL.wall_zero.store(Os::now(ClockKind::Wall), Relaxed);
         Self {
             mode: scheduling.clock,
             short_timeout: scheduling.short_timeout,
@@ -119,7 +109,7 @@ impl Clock {
             expired_early: 0,
             holding_takes_time: seed >> 63 == 1,
             quanta_while_asleep: 0,
-            pauses: (scheduling.record == Record::Footprint && board::request().copies == 1).then_some(Rng(seed)),
+            pauses: (scheduling.record == Record::Footprint && Os::request().copies == 1).then_some(Rng(seed)),
         }
     }
 
@@ -176,14 +166,9 @@ impl Execution {
         now().saturating_add(nanos)
     }
 
-    /// The deadline of a wait until the clock shows this time.
-    pub fn deadline_at(&self, clock: clockid_t, time: &libc::timespec) -> u64 {
-        let shown = self.shown_to_me(clock).unwrap_or_else(|| raw::now(clock));
-        self.deadline_after(raw::nanos(time).saturating_sub(shown))
-    }
-
-    fn shown_to_me(&self, clock: clockid_t) -> Option<u64> {
-        Some(shown(clock)? - self.me().held_for)
+    /// What a clock shows to the moving thread.
+    pub fn shown_to_me(&self, clock: ClockKind) -> u64 {
+        shown(clock) - self.me().held_for
     }
 
     pub(super) fn next_deadline(&self) -> Option<u64> {
@@ -266,7 +251,7 @@ impl Execution {
 
 impl Turn {
     /// What test code reads on a clock. None for a clock that stays real, or if the round has left control.
-    pub fn read_clock(mut self, clock: clockid_t) -> Option<u64> {
+    pub fn read_clock(mut self, clock: Option<ClockKind>) -> Option<u64> {
         board::progress().used_clock.store(1, Relaxed);
         self.me_mut().has_read_a_clock = true;
         // A loop that watches the clock is a spin loop.
@@ -279,9 +264,9 @@ impl Turn {
         self.keep_pace_with_children();
         let me = self.mover;
         self.advance_to(now() + NANOS_PER_READING, Some(me));
-        if is_wall(clock) {
+        if clock == Some(ClockKind::Wall) {
             self.before_reading_the_wall_clock();
         }
-        self.shown_to_me(clock)
+        Some(self.shown_to_me(clock?))
     }
 }

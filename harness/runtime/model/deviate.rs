@@ -3,15 +3,15 @@
 //! Each is named by its thread and that thread's step, so a script can hold the chooser's answers beside its turns.
 //! A thread is asked at most once in a step.
 
+use super::atomics::{Atomic, Change, Ordering, Performed};
+use super::board;
 use super::chooser::{Freedom, Opening};
 use super::event::{Context, Event};
 use super::execution::Execution;
+use super::image::Span;
 use super::memory::Memory;
 use super::step::Point;
 use super::turn::own_work;
-use crate::board;
-use crate::os::atomics::{Atomic, Change, Ordering, Performed};
-use crate::os::image::Span;
 use crate::protocol::{self, Deviation, Operation};
 
 impl Execution {

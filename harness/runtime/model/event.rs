@@ -1,9 +1,9 @@
 //! The one stream of what the moving thread does. Observers read it, and cannot change what happens.
 
+use super::atomics::{Access, Atomic, Ordering, Performed};
+use super::image::{Image, Span};
 use super::step::Point;
 use super::threads::{Thread, ThreadId, Threads};
-use crate::os::atomics::{Access, Atomic, Ordering, Performed};
-use crate::os::image::{Image, Span};
 use crate::protocol::Operation;
 
 #[derive(Clone, Copy)]

@@ -4,6 +4,7 @@ use super::chooser::{self, Chooser, View};
 use super::clock::Clock;
 use super::event::{Context, Event, Observer};
 use super::idle::Idle;
+use super::image::Image;
 use super::memory::Memory;
 use super::observers::Observers;
 use super::panic_hook::PanicHook;
@@ -13,14 +14,19 @@ use super::scheduler::Pacing;
 use super::tasks::Tasks;
 use super::threads::{Thread, ThreadId, Threads};
 use super::turn::own_work;
-use crate::os::image::Image;
 use crate::protocol::Scheduling;
 use crate::rng::{Rng, mix};
 
 /// What is the same in every round of a launcher.
 pub struct Prepared {
-    pub image: Image,
-    pub panic_hook: PanicHook,
+    image: Image,
+    panic_hook: PanicHook,
+}
+
+impl Prepared {
+    pub fn new(image: Image) -> Self {
+        Self { panic_hook: PanicHook::find(&image), image }
+    }
 }
 
 pub struct Execution {

@@ -1,15 +1,15 @@
-//! What instrumented code does, by way of `os::tsan_abi`, turned into steps and events.
+//! What instrumented code does, turned into steps and events.
 
+use super::atomics::{Access, Atomic, Change, Ordering, Performed};
 use super::chooser::Interest;
 use super::event::{Event, Object};
 use super::execution::Execution;
+use super::image::{Region, Span};
+use super::platform::{Os, Platform};
 use super::step::Point;
 pub use super::tasks::{enter_task, interrupts_tasks, pick_task, task_yields};
 use super::turn::{self, Turn};
 use super::{memory, sites};
-use crate::os::atomics::{Access, Atomic, Change, Ordering, Performed};
-use crate::os::image::{self, Region, Span};
-pub use crate::os::interpose::system_call;
 use crate::protocol::Operation;
 
 #[inline(always)]
@@ -50,7 +50,7 @@ impl Execution {
 /// Comes before a read or write that is not atomic. Most are of the thread's own stack, and are only counted.
 #[inline(always)]
 pub fn plain(access: Access) {
-    if image::is_in_std(access.instruction) {
+    if Os::is_in_std(access.instruction) {
         return plain_in_std(access);
     }
     let Some(mut turn) = turn() else { return };
@@ -102,7 +102,7 @@ fn shared_plain(mut turn: Turn, access: Access, due: bool) -> Option<()> {
 
 #[inline(never)]
 pub fn atomic(atomic: &Atomic) -> Performed {
-    if image::is_in_std(atomic.instruction) {
+    if Os::is_in_std(atomic.instruction) {
         return atomic_in_std(atomic);
     }
     let operation = match atomic.change {
@@ -169,10 +169,4 @@ pub fn benign_race(start: usize, length: usize) {
 
 pub fn new_memory(start: usize, length: usize) {
     turn::emit(Event::Allocated(Span { start, length }));
-}
-
-pub fn module_loaded() {
-    if let Some(mut turn) = Turn::take() {
-        turn.image.survey_modules();
-    }
 }

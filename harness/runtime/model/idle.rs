@@ -4,12 +4,12 @@
 //! that a stranger could make ready. In doubt the round leaves control, and the supervisor judges it by real time.
 
 use super::arena::List;
+use super::board;
+use super::clock::ClockKind;
 use super::execution::Execution;
+use super::platform::{Descriptor, Os, Platform};
 use super::threads::Status;
 use super::turn::{self, Turn};
-use crate::board;
-use crate::os::stack::{self, Stack};
-use crate::os::{outside, raw};
 use crate::protocol::Event;
 
 /// The longest real wait, after which the scheduler looks again whether anything has changed.
@@ -23,7 +23,7 @@ const SHARE_FOR_STRAGGLERS: u64 = 20;
 
 #[derive(Default)]
 pub struct Idle {
-    polled: List<libc::pollfd>,
+    polled: List<Descriptor>,
     waited: u64,
     is_influenced: bool,
     /// The round is over, and the turn goes round only for each thread to log its stack.
@@ -43,14 +43,14 @@ impl Execution {
         let polled = &mut self.idle.polled;
         polled.clear();
         polled.extend(self.threads.blocked().flat_map(|thread| thread.descriptors.iter().copied()));
-        if !raw::poll(polled, nanos) {
+        if !Os::poll(polled, nanos) {
             return false;
         }
         let mut rest = &polled[..];
         self.threads.change_each(Status::Blocked, |thread| {
             let own;
             (own, rest) = rest.split_at(thread.descriptors.len());
-            if own.iter().any(|result| result.revents != 0) {
+            if own.iter().any(Os::is_ready) {
                 thread.wake(false);
             }
         });
@@ -60,9 +60,9 @@ impl Execution {
     /// Children that were started together end almost together. If the first thread to wake ran on alone, a slow
     /// test's few rounds would never have two threads at the same place.
     fn wait_for_stragglers(&mut self) {
-        let end = raw::now(libc::CLOCK_MONOTONIC) + (self.idle.waited / SHARE_FOR_STRAGGLERS).min(PEER_WAIT);
-        while self.anyone_polls() && raw::has_children() {
-            let left = end.saturating_sub(raw::now(libc::CLOCK_MONOTONIC));
+        let end = Os::now(ClockKind::Monotonic) + (self.idle.waited / SHARE_FOR_STRAGGLERS).min(PEER_WAIT);
+        while self.anyone_polls() && Os::has_children() {
+            let left = end.saturating_sub(Os::now(ClockKind::Monotonic));
             if left == 0 || !self.wake_ready_descriptors(left) {
                 break;
             }
@@ -76,7 +76,7 @@ impl Execution {
     }
 
     fn hears_from_outside(&self) -> bool {
-        self.anyone_polls() && outside::could_make_a_descriptor_ready()
+        self.anyone_polls() && Os::could_make_a_descriptor_ready()
     }
 }
 
@@ -86,7 +86,7 @@ impl Turn {
         if self.wake_ready_descriptors(0) {
             return Some(self);
         }
-        let has_children = raw::has_children();
+        let has_children = Os::has_children();
         match self.next_deadline() {
             Some(deadline) if has_children => {
                 self.note_outside_influence();
@@ -103,7 +103,7 @@ impl Turn {
                 Some(self)
             }
             None if has_children && self.anyone_polls() => self.wait_for_real(u64::MAX),
-            None if has_children || outside::has_alarm() => {
+            None if has_children || Os::has_alarm() => {
                 self.leave_control("only another process or a signal could wake a thread")
             }
             None if !self.hears_from_outside() => self.end_hung(Event::Deadlocked),
@@ -113,12 +113,12 @@ impl Turn {
     }
 
     fn wait_for_real(mut self, deadline: u64) -> Option<Self> {
-        let (start, longest) = (raw::now(libc::CLOCK_MONOTONIC), (deadline - self.clock.now()).clamp(1, SLICE));
+        let (start, longest) = (Os::now(ClockKind::Monotonic), (deadline - self.clock.now()).clamp(1, SLICE));
         let mut passed = longest;
         if self.waiting_for_real(|execution| execution.wake_ready_descriptors(longest)) {
             self.note_outside_influence();
             self.waiting_for_real(Execution::wait_for_stragglers);
-            passed = passed.min(raw::now(libc::CLOCK_MONOTONIC) - start);
+            passed = passed.min(Os::now(ClockKind::Monotonic) - start);
         }
         if !turn::in_control() {
             return None;
@@ -132,7 +132,7 @@ impl Turn {
     /// Ends the round as a hang, with the stack of each thread of the test.
     fn end_hung(mut self, event: Event) -> ! {
         turn::freeze();
-        stack::log_modules();
+        Os::log_modules();
         board::log(event);
         self.idle.is_hung = true;
         self.hand_to_next_unlogged()
@@ -140,7 +140,7 @@ impl Turn {
 
     pub(super) fn log_where_threads_stand(mut self) -> ! {
         let (me, who, waits_on) = (self.mover, Some(self.me().who), self.me().wait.address as u64);
-        board::log(Event::Standing { who, name: b"", waits_on, stack: &Stack::here() });
+        board::log(Event::Standing { who, name: b"", waits_on, stack: &Os::backtrace() });
         self.threads.remove(me);
         self.hand_to_next_unlogged()
     }
@@ -149,12 +149,12 @@ impl Turn {
         let seat = self.me().seat;
         let Some(next) = self.threads.live().find(|thread| !thread.in_harness).map(|thread| thread.id) else {
             self.publish_steps();
-            board::finish()
+            Os::finish()
         };
         self.mover = next;
         // If the turn comes back, it is for this thread's own stack.
         drop(self.hand_over_and_wait(seat));
         // The supervisor had let go just before the hang was found, so the other stacks are lost.
-        board::finish()
+        Os::finish()
     }
 }

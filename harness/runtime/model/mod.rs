@@ -1,4 +1,4 @@
-//! The scheduler of the `explore` engine: one thread moves at a time, and a seed or a script says which.
+//! One execution under the `explore` engine: one thread moves at a time, and a seed or a script says which.
 //!
 //! ```text
 //! hooks, os::interpose  ->  step  ->  scheduler  ->  chooser     who moves next
@@ -9,9 +9,12 @@
 //! ```
 //!
 //! All state is in one [`Execution`], which only the thread with the [`Turn`] can reach, so it needs no lock.
-//! It never uses the global allocator, which may be the code under test.
+//! It never uses the global allocator, which may be the code under test. It reaches the operating system and the
+//! processor only through [`platform::Platform`].
 
 pub mod arena;
+pub mod atomics;
+mod board;
 pub mod chooser;
 pub mod clock;
 mod deviate;
@@ -19,9 +22,11 @@ pub mod event;
 mod execution;
 pub mod hooks;
 mod idle;
+pub mod image;
 mod memory;
 mod observers;
 mod panic_hook;
+pub mod platform;
 mod real_time;
 mod schedule;
 mod scheduler;
@@ -31,39 +36,33 @@ mod tasks;
 pub mod threads;
 pub mod turn;
 
-use crate::os::{image::Image, interpose};
-use crate::protocol::{Operation, Request, Who};
+use crate::protocol::{Operation, Scheduling, Who};
 use event::Event;
-use execution::{Execution, Prepared};
-use panic_hook::PanicHook;
-use std::sync::Mutex;
+use execution::Execution;
+pub use execution::Prepared;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use turn::Turn;
 pub use turn::is_at_own_work;
 
-static PREPARED: Mutex<Option<Prepared>> = Mutex::new(None);
+static HAS_PANICKED: AtomicBool = AtomicBool::new(false);
 
-/// Work that each round would otherwise repeat.
-pub fn prepare() {
-    interpose::prepare();
-    let image = Image::survey();
-    let panic_hook = PanicHook::find(&image);
-    *PREPARED.lock().expect("no other thread uses it") = Some(Prepared { image, panic_hook });
+/// Puts the round under the scheduler, with the turn at this thread.
+pub fn begin(prepared: Prepared, scheduling: &Scheduling<'static>, seed: u64) {
+    let mut execution = Execution::new(prepared, scheduling, seed);
+    execution.choose_whether_to_reuse_blocks();
+    turn::take_control(execution);
 }
 
-pub fn begin(request: &Request<'static>, has_other_threads: bool) {
-    let Some(scheduling) = request.scheduling else { crate::board::fault("this build runs only under the scheduler") };
-    let prepared = PREPARED.lock().expect("no other thread uses it").take().expect("a process runs one round");
-    let mut execution = Execution::new(prepared, &scheduling, request.seed);
-    execution.choose_whether_to_reuse_blocks();
-    interpose::begin(scheduling.real_cores);
-    turn::take_control(execution);
-    if has_other_threads {
-        turn::leave_control("a constructor started a thread before the round began");
-    }
+pub fn note_panic() {
+    HAS_PANICKED.store(true, Relaxed);
+}
+
+fn has_panicked() -> bool {
+    HAS_PANICKED.load(Relaxed)
 }
 
 pub fn enter_test_code(who: Who) {
-    crate::panics::mark_run_thread();
     if let Some(mut turn) = Turn::take().filter(|turn| turn.me().in_harness) {
         turn.me_mut().who = who;
         turn.me_mut().in_harness = false;
@@ -75,7 +74,7 @@ pub fn enter_test_code(who: Who) {
     }
 }
 
-/// Of no copy, once the round has left control.
+/// The run that this thread works for. Once the round has left control, that is not known.
 pub fn who() -> Who {
     Turn::take().map_or_else(Who::default, |turn| turn.me().who)
 }
@@ -95,7 +94,7 @@ pub fn leave_test_code() {
     }
 }
 
-/// Returns what it was.
+/// Says whether the kit is running its own code on this thread, and returns the earlier answer.
 pub fn set_in_kit(is_in_kit: bool) -> bool {
     Turn::take().is_some_and(|mut turn| std::mem::replace(&mut turn.me_mut().in_kit, is_in_kit))
 }
@@ -121,7 +120,6 @@ pub fn runs_ended() {
 }
 
 pub fn starts_process(call: &str) {
-    crate::os::outside::note_a_child();
     if let Some(mut turn) = Turn::take() {
         turn.emit(Event::Unseen { name: call.as_bytes() });
         turn.before_starting_a_child();
@@ -132,10 +130,6 @@ pub fn sends_signal(call: &str) {
     turn::emit(Event::Unseen { name: call.as_bytes() });
 }
 
-pub fn signals_another_thread() {
-    interpose::signals::leave_control_and_settle("the test sends a signal to another thread");
-}
-
 /// Threads that the test left running stay where they are.
 pub fn end() {
     if let Some(mut turn) = Turn::take() {
@@ -143,9 +137,4 @@ pub fn end() {
         turn.publish_steps();
     }
     turn::freeze();
-}
-
-/// A thread started from the harness is part of it, so there is nothing to mark.
-pub fn start_harness_thread<T>(start: impl FnOnce() -> T) -> T {
-    start()
 }

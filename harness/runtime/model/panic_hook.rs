@@ -5,8 +5,8 @@
 
 use super::event::Event;
 use super::execution::Execution;
+use super::image::Image;
 use super::turn::Turn;
-use crate::os::image::Image;
 use crate::protocol::Operation;
 
 const CHANGE: Event = Event::Unseen { name: b"the panic hook" };

@@ -8,9 +8,10 @@
 //!
 //! A test that does none of this sees a time that follows from the schedule alone.
 
+use super::clock::ClockKind;
 use super::execution::Execution;
+use super::platform::{Os, Platform};
 use super::turn::Turn;
-use crate::os::raw;
 
 /// Real time that a round spends on such waits. Past it, a failure is left to the supervisor's patient clock.
 const HURRIED_CATCHING_UP: u64 = 250_000_000;
@@ -38,18 +39,18 @@ impl Execution {
 
     pub(super) fn keep_the_wall_clock_up(&mut self) {
         if self.real_time.is_known {
-            let earliest = raw::now(libc::CLOCK_REALTIME) + self.me().held_for;
+            let earliest = Os::now(ClockKind::Wall) + self.me().held_for;
             self.clock.set_wall(self.clock.wall().max(earliest));
         }
     }
 
     pub(super) fn keep_pace_with_children(&mut self) {
         let Some((real, own)) = self.real_time.keeps_pace_since else { return };
-        if !raw::has_children() {
+        if !Os::has_children() {
             self.real_time.keeps_pace_since = None;
         }
         self.note_outside_influence();
-        let earliest = own + (raw::now(libc::CLOCK_MONOTONIC) - real);
+        let earliest = own + (Os::now(ClockKind::Monotonic) - real);
         self.pass_time_for_everyone(earliest.saturating_sub(self.clock.now()));
     }
 }
@@ -58,7 +59,7 @@ impl Turn {
     pub(super) fn before_starting_a_child(&mut self) {
         self.keep_pace_with_children();
         self.before_changing_a_file();
-        self.real_time.keeps_pace_since = Some((raw::now(libc::CLOCK_MONOTONIC), self.clock.now()));
+        self.real_time.keeps_pace_since = Some((Os::now(ClockKind::Monotonic), self.clock.now()));
     }
 
     pub fn before_writing_to_a_descriptor(&mut self) {
@@ -68,7 +69,7 @@ impl Turn {
     }
 
     pub fn before_changing_a_file(&mut self) {
-        let real = raw::now(libc::CLOCK_REALTIME);
+        let real = Os::now(ClockKind::Wall);
         let lead = self.clock.wall().saturating_sub(real);
         let allowed = if self.clock.is_patient() { PATIENT_CATCHING_UP } else { HURRIED_CATCHING_UP };
         if !self.real_time.is_known && !self.real_time.has_read_wall_clock {
@@ -76,7 +77,7 @@ impl Turn {
             self.clock.set_wall(real);
         } else if lead > 0 && self.real_time.caught_up_for + lead <= allowed {
             self.real_time.caught_up_for += lead;
-            self.waiting_for_real(|_| raw::poll(&mut [], lead));
+            self.waiting_for_real(|_| Os::poll(&mut [], lead));
         }
         self.real_time.is_known = true;
     }

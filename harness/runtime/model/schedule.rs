@@ -1,7 +1,7 @@
 //! Writes down the schedule that the round takes, in the form that a script has.
 
+use super::board;
 use super::threads::Thread;
-use crate::board;
 use crate::protocol::Segment;
 use std::sync::atomic::Ordering::Relaxed;
 

@@ -12,15 +12,15 @@
 //! Limit: a thread that waits in a way that makes no step keeps the turn. The supervisor then ends control.
 
 use super::arena::List;
+use super::board;
 use super::chooser::{Interest, Offer};
 use super::event::Event;
 use super::execution::Execution;
+use super::image::Span;
+use super::platform::{Descriptor, Os, Platform};
 use super::step::Point;
 use super::threads::{Status, ThreadId, Wait};
 use super::turn::{self, Seat, Turn};
-use crate::board;
-use crate::os::image::Span;
-use crate::os::thread_exit;
 use crate::protocol::{self, Operation, Place, STEP_LIMIT, Scheduling, Who};
 use crate::rng::Rng;
 use std::sync::atomic::Ordering::Relaxed;
@@ -91,7 +91,7 @@ impl Execution {
     }
 
     fn has_a_panic_to_report(&self) -> bool {
-        crate::panics::any_so_far() && board::progress().failures.load(Relaxed) == 0
+        super::has_panicked() && board::progress().failures.load(Relaxed) == 0
     }
 
     fn has_rival(&self) -> bool {
@@ -116,7 +116,7 @@ impl Execution {
     /// Makes the record of a thread that the mover is about to start. None once the ids have run out.
     pub fn add_thread(&mut self) -> Option<ThreadId> {
         while let Some(exited) = self.pacing.exited.pop() {
-            thread_exit::await_free_stack(self.threads[exited].seat.kernel_id());
+            Os::await_free_stack(&self.threads[exited].seat.parker);
         }
         let child = self.threads.add(Some(self.mover))?;
         self.chooser.note_new_thread(child);
@@ -141,7 +141,7 @@ impl Turn {
         board::log(protocol::Event::StepLimit);
         // A run that is unwinding may first have to wait for its threads, and its failure must not be lost.
         if !self.pacing.lets_go_at_limit && !self.has_a_panic_to_report() {
-            board::finish()
+            Os::finish()
         }
         self.leave_control("the test met the step limit")
     }
@@ -260,7 +260,7 @@ impl Turn {
     }
 
     /// Waits until one of the descriptors is ready, or the deadline comes.
-    pub fn block_on_descriptors(mut self, descriptors: &[libc::pollfd], deadline: Option<u64>) -> Option<Self> {
+    pub fn block_on_descriptors(mut self, descriptors: &[Descriptor], deadline: Option<u64>) -> Option<Self> {
         self.me_mut().descriptors.extend(descriptors.iter().copied());
         self.block(Wait::on(Operation::Io, 0, deadline))
     }
@@ -291,8 +291,8 @@ impl Turn {
         self.threads.remove(me);
         self.wake(join_address(seat), u32::MAX, usize::MAX);
         self.end_fruitless_yields();
-        // SAFETY: other threads learn of the lock only from `exiting`.
-        if unsafe { seat.exit_lock.hold_until_exit() } {
+        // SAFETY: the seat is this thread's, and others wait for its exit only once it is in `exiting`.
+        if unsafe { Os::announce_exit(&seat.parker) } {
             self.pacing.exiting = Some(seat);
         }
         self.pacing.exited.push(me);
@@ -315,7 +315,7 @@ impl Turn {
         }
         // After its last turn a thread still frees memory. Waiting for that makes addresses repeat.
         if let Some(seat) = self.pacing.exiting.take() {
-            seat.exit_lock.await_exit();
+            Os::await_exit(&seat.parker);
         }
         self
     }

@@ -2,8 +2,8 @@
 //!
 //! Two places may share a name. That only steers the search, and never changes what a script does.
 
+use super::board;
 use super::threads::Thread;
-use crate::board;
 use crate::protocol::{AFTERWARDS, Contention};
 use crate::rng::mix;
 use std::sync::atomic::AtomicU8;

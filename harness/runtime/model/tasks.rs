@@ -4,10 +4,10 @@
 //! shrinking drops them. tokio itself may do all of these: it promises no order among ready tasks, a task's budget may
 //! run out at any of its resources, and `event_interval` may be any number.
 
+use super::board;
 use super::chooser::Freedom;
 use super::event::Event;
 use super::turn::Turn;
-use crate::board;
 use crate::protocol::{self, Operation};
 
 /// What the round has done with tasks so far.

@@ -1,9 +1,10 @@
 //! The scheduler's record of each thread, from its start to its exit.
 
 use super::arena::List;
+use super::image::Span;
+use super::platform::Descriptor;
 use super::step::Polls;
 use super::turn::Seat;
-use crate::os::image::Span;
 use crate::protocol::{Operation, Who};
 use crate::rng::mix;
 use std::num::NonZeroU16;
@@ -52,7 +53,8 @@ pub struct Thread {
     /// See `Segment::thread`.
     pub name: u16,
     pub seat: &'static Seat,
-    pub handle: libc::pthread_t,
+    /// The platform's name for it, by which another thread joins it.
+    pub handle: u64,
     children: u32,
     pub who: Who,
     /// tokio's id of the task that it is polling, or zero.
@@ -65,7 +67,7 @@ pub struct Thread {
     pub status: Status,
     pub wait: Wait,
     /// The wait also ends when one of these is ready.
-    pub descriptors: List<libc::pollfd>,
+    pub descriptors: List<Descriptor>,
     pub wait_order: u64,
     pub waits_briefly: bool,
     /// How its last wait ended.
@@ -87,7 +89,7 @@ pub struct Thread {
     pub has_read_a_clock: bool,
 
     /// The stack, with the thread-locals above it.
-    pub stack: Span,
+    pub(super) stack: Span,
     /// Memory that no other thread is taken to know of: the stack, until the thread starts another.
     pub private: Span,
 }
@@ -99,7 +101,9 @@ impl Thread {
         self.descriptors.clear();
     }
 
-    pub fn set_stack(&mut self, stack: Span) {
+    /// # Safety
+    /// While a thread runs on this stack, all of it above the stack pointer must be readable.
+    pub unsafe fn set_stack(&mut self, stack: Span) {
         self.stack = stack;
         self.private = stack;
     }
@@ -117,7 +121,8 @@ impl Threads {
         let mut threads = Self { all: List::default(), live: List::default() };
         threads.add(None);
         let top = &raw const threads as usize;
-        threads[ThreadId::MAIN].set_stack(Span { start: top - (8 << 20), length: (8 << 20) + (16 << 10) });
+        // SAFETY: the span ends 16 KiB above this frame, among its callers' frames and the program's environment.
+        unsafe { threads[ThreadId::MAIN].set_stack(Span { start: top - (8 << 20), length: (8 << 20) + (16 << 10) }) };
         threads
     }
 

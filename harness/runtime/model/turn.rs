@@ -1,7 +1,7 @@
 //! The turn: the right to move, and the only way to the [`Execution`].
 //!
-//! Each thread has a [`Seat`] with a futex word. The thread with the turn writes to the next one's word, and then
-//! waits on its own. That store and the other's load are all the synchronisation that the execution needs.
+//! Each thread has a [`Seat`] on which it parks. The thread with the turn signals the next one's seat, and then
+//! parks on its own. That signal is all the synchronisation that the execution needs.
 //!
 //! Invariants:
 //! - At most one [`Turn`] exists. A thread can make one only while the round is under control, and from outside the
@@ -15,14 +15,14 @@
 
 use super::event::Event;
 use super::execution::Execution;
-use super::{arena, clock};
-use crate::os::{interpose, raw, thread_exit::ExitLock};
-use crate::{board, protocol};
+use super::platform::{Os, Parker, Platform, Signal};
+use super::{arena, board, clock};
+use crate::protocol;
 use std::cell::{Cell, UnsafeCell};
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, compiler_fence};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, compiler_fence};
 
 const NOT_BEGUN: u8 = 0;
 const IN_CONTROL: u8 = 1;
@@ -83,7 +83,7 @@ impl Turn {
     pub(super) fn hand_over(self) {
         let next = self.me().seat;
         std::mem::forget(self);
-        next.signal(HAS_TURN);
+        next.signal(Signal::HasTurn);
     }
 
     /// For the `None` that a caller then passes on.
@@ -169,20 +169,13 @@ pub fn is_at_own_work() -> bool {
 
 /// Puts the round under the scheduler, with the turn at this thread.
 pub(super) fn take_control(execution: Execution) {
-    extern "C" fn in_forked_child() {
-        clock::run_freely(0);
-        MODE.store(LEFT_CONTROL, SeqCst);
-    }
     static TAKEN: AtomicBool = AtomicBool::new(false);
     assert!(!TAKEN.swap(true, SeqCst), "a process runs one round");
     let seat = execution.me().seat;
-    seat.kernel_id.store(raw::thread_id(), Relaxed);
-    board::progress().turn_holder.store(seat.kernel_id().into(), Relaxed);
-    // SAFETY: no Turn can exist yet. The handler only stores to atomics and reads a clock.
-    unsafe {
-        (*EXECUTION.0.get()).write(execution);
-        libc::pthread_atfork(None, None, Some(in_forked_child));
-    }
+    Os::adopt(&seat.parker);
+    board::progress().turn_holder.store(Os::thread_id(&seat.parker).into(), Relaxed);
+    // SAFETY: no Turn can exist yet.
+    unsafe { (*EXECUTION.0.get()).write(execution) };
     POSITION.set(Position::Outside);
     MODE.store(IN_CONTROL, SeqCst);
 }
@@ -191,15 +184,21 @@ pub(super) fn take_control(execution: Execution) {
 pub fn leave_control(reason: &str) {
     static LEAVING: AtomicBool = AtomicBool::new(false);
     if !in_control() || LEAVING.swap(true, SeqCst) {
-        return raw::yield_core();
+        return Os::yield_core();
     }
     // The supervisor says for how long the turn was stuck, which is time that really passed.
     clock::run_freely(board::progress().let_go.load(Relaxed));
     MODE.store(LEFT_CONTROL, SeqCst);
     board::progress().turn_holder.store(0, Relaxed);
     board::log(protocol::Event::LeftControl { reason });
-    seats().for_each(|seat| seat.signal(RELEASED));
-    interpose::unpin();
+    seats().for_each(|seat| seat.signal(Signal::Released));
+    Os::unpin();
+}
+
+/// The child of a fork has no other thread to wake, and nothing to tell the supervisor.
+pub fn leave_control_in_forked_child() {
+    clock::run_freely(0);
+    MODE.store(LEFT_CONTROL, SeqCst);
 }
 
 pub(super) fn freeze() {
@@ -207,10 +206,13 @@ pub(super) fn freeze() {
 }
 
 /// Ends each thread that the round left parked. False if the round left control, since those run on.
-pub fn dismiss_parked_threads() -> bool {
+///
+/// # Safety
+/// Nothing that those threads own or hold may be used again.
+pub unsafe fn dismiss_parked_threads() -> bool {
     let are_parked = MODE.load(SeqCst) == FROZEN;
     if are_parked {
-        seats().for_each(|seat| seat.signal(DISMISSED));
+        seats().for_each(|seat| seat.signal(Signal::Dismissed));
     }
     are_parked
 }
@@ -220,18 +222,11 @@ fn seats() -> impl Iterator<Item = &'static Seat> {
     std::iter::successors(unsafe { NEWEST_SEAT.load(SeqCst).as_ref() }, |seat| seat.older)
 }
 
-const PARKED: u32 = 0;
-const HAS_TURN: u32 = 1;
-const RELEASED: u32 = 2;
-const DISMISSED: u32 = 3;
-
 static NEWEST_SEAT: AtomicPtr<Seat> = AtomicPtr::new(std::ptr::null_mut());
 
 /// Where a thread waits for its turn. It is the part of a thread's record that is used without the turn.
 pub struct Seat {
-    word: AtomicU32,
-    kernel_id: AtomicU32,
-    pub(super) exit_lock: ExitLock,
+    pub parker: Parker,
     older: Option<&'static Seat>,
 }
 
@@ -239,14 +234,9 @@ impl Seat {
     pub(super) fn new() -> &'static Self {
         // SAFETY: the pointer is null or a seat, and seats are never freed.
         let older = unsafe { NEWEST_SEAT.load(SeqCst).as_ref() };
-        let (word, kernel_id) = (AtomicU32::new(PARKED), AtomicU32::new(0));
-        let seat: &Self = arena::leak(Self { word, kernel_id, exit_lock: ExitLock::default(), older });
+        let seat: &Self = arena::leak(Self { parker: Parker::default(), older });
         NEWEST_SEAT.store(std::ptr::from_ref(seat).cast_mut(), SeqCst);
         seat
-    }
-
-    pub(super) fn kernel_id(&self) -> u32 {
-        self.kernel_id.load(Relaxed)
     }
 
     /// The first thing that a new thread does.
@@ -255,31 +245,31 @@ impl Seat {
     /// The seat must have been made for this thread, which must have no other.
     pub unsafe fn sit_down(&'static self) -> Option<Turn> {
         POSITION.set(Position::Inside);
-        self.kernel_id.store(raw::thread_id(), Relaxed);
+        Os::adopt(&self.parker);
         self.wait_for_turn()
     }
 
-    fn signal(&self, word: u32) {
-        self.word.store(word, Release);
-        raw::futex(&self.word, libc::FUTEX_WAKE, 1);
+    fn signal(&self, signal: Signal) {
+        Os::signal(&self.parker, signal);
     }
 
     fn wait_for_turn(&self) -> Option<Turn> {
         loop {
-            let word = self.word.swap(PARKED, Acquire);
+            let signal = Os::take_signal(&self.parker);
             if MODE.load(SeqCst) == LEFT_CONTROL {
-                interpose::unpin();
+                Os::unpin();
                 POSITION.set(Position::Outside);
                 return None;
-            } else if word == DISMISSED {
-                raw::end_this_thread();
-            } else if word == HAS_TURN {
-                board::progress().turn_holder.store(self.kernel_id().into(), Relaxed);
+            } else if signal == Some(Signal::Dismissed) {
+                // SAFETY: `dismiss_parked_threads` was promised that nothing of the round is used again.
+                unsafe { Os::end_this_thread() };
+            } else if signal == Some(Signal::HasTurn) {
+                board::progress().turn_holder.store(Os::thread_id(&self.parker).into(), Relaxed);
                 return Some(Turn(PhantomData).arrive());
             } else if board::progress().let_go.load(Relaxed) != 0 {
                 leave_control("a thread blocked or looped where the scheduler cannot see");
             } else {
-                raw::futex(&self.word, libc::FUTEX_WAIT, PARKED);
+                Os::park(&self.parker);
             }
         }
     }

@@ -1,93 +1,40 @@
-//! Which addresses are the heap, and which are statics or constants of the loaded files.
+//! Asks the loader and the allocator where the heap, the statics and the constants lie.
 
 use super::{described, imports, stack};
-use crate::model::arena::List;
+use crate::model::image::{Image, Region, Span};
+use crate::model::turn::Turn;
 
 /// The heap is followed this far. What lies beyond counts as any other mapping.
 const HEAP_BYTES: usize = 1 << 30;
 
-#[derive(Clone, Copy, Default)]
-pub struct Span {
-    pub start: usize,
-    pub length: usize,
+pub fn survey() -> Image {
+    let mut image = Image::with_heap(keep_heap_in_one_piece());
+    survey_modules(&mut image);
+    image
 }
 
-impl Span {
-    fn between(start: u64, end: u64) -> Self {
-        Self { start: start as usize, length: end.saturating_sub(start) as usize }
-    }
-
-    #[inline(always)]
-    pub fn holds(self, address: usize) -> bool {
-        address.wrapping_sub(self.start) < self.length
-    }
-
-    pub fn end(self) -> usize {
-        self.start.saturating_add(self.length)
+/// Comes when instrumented code has been loaded.
+pub fn module_loaded() {
+    if let Some(mut turn) = Turn::take() {
+        survey_modules(&mut turn.image);
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Region {
-    Constant,
-    Static,
-    /// The statics of a library without instrumentation.
-    Unseen,
-}
-
-#[derive(Default)]
-pub struct Image {
-    pub heap: Span,
-    pub executable: Span,
-    executable_constants: Span,
-    regions: List<(Span, Region)>,
-}
-
-impl Image {
-    pub fn survey() -> Self {
-        let mut image = Self { heap: keep_heap_in_one_piece(), ..Self::default() };
-        image.survey_modules();
-        image
-    }
-
-    pub fn survey_modules(&mut self) {
-        described::install();
-        self.regions.clear();
-        stack::for_each_module(|module| {
-            let loaded = || module.segments(libc::PT_LOAD);
-            let (Some((first, _)), Some((last, _))) = (loaded().next(), loaded().last()) else { return };
-            let writable = loaded().find(|(_, flags)| flags & libc::PF_W != 0).map_or(last.end, |(span, _)| span.start);
-            // Tables that are written once, at load time, come first among the writable data.
-            let statics =
-                module.segments(libc::PT_GNU_RELRO).next().map_or(writable, |(span, _)| span.end.min(last.end));
-            let is_executable = self.regions.is_empty();
-            if is_executable {
-                self.executable = Span::between(first.start, last.end);
-                self.executable_constants = Span::between(first.start, statics);
-            }
-            let kind = if is_executable || imports::is_instrumented(module) { Region::Static } else { Region::Unseen };
-            self.regions.push((Span::between(statics, last.end), kind));
-            self.regions.push((Span::between(first.start, statics), Region::Constant));
-        });
-    }
-
-    /// A quick answer for the executable, which holds nearly all constants.
-    #[inline(always)]
-    pub fn is_constant(&self, address: usize) -> bool {
-        self.executable_constants.holds(address)
-    }
-
-    pub fn region_of(&self, address: usize) -> Option<Region> {
-        if self.heap.holds(address) {
-            return None;
-        }
-        self.regions.iter().find(|(span, _)| span.holds(address)).map(|(_, region)| *region)
-    }
-
-    /// The writable data of the executable, and then of each instrumented library.
-    pub fn instrumented_statics(&self) -> impl Iterator<Item = Span> + '_ {
-        self.regions.iter().filter(|(_, region)| *region == Region::Static).map(|(span, _)| *span)
-    }
+fn survey_modules(image: &mut Image) {
+    described::install();
+    image.forget_modules();
+    let mut is_executable = true;
+    stack::for_each_module(|module| {
+        let loaded = || module.segments(libc::PT_LOAD);
+        let (Some((first, _)), Some((last, _))) = (loaded().next(), loaded().last()) else { return };
+        let writable = loaded().find(|(_, flags)| flags & libc::PF_W != 0).map_or(last.end, |(span, _)| span.start);
+        // Tables that are written once, at load time, come first among the writable data.
+        let statics = module.segments(libc::PT_GNU_RELRO).next().map_or(writable, |(span, _)| span.end.min(last.end));
+        let kind = if is_executable || imports::is_instrumented(module) { Region::Static } else { Region::Unseen };
+        // SAFETY: the statics are the writable segments that the loader has mapped.
+        unsafe { image.add_module(Span::between(first.start, statics), Span::between(statics, last.end), kind) };
+        is_executable = false;
+    });
 }
 
 /// With one thread moving, malloc's arenas would only cost time.
@@ -102,21 +49,10 @@ fn keep_heap_in_one_piece() -> Span {
     Span { start: start & !15, length: HEAP_BYTES }
 }
 
-/// True for an instruction of the prebuilt std, which its instrumented copy keeps in a section of its own.
-#[inline(always)]
-pub fn is_in_std(instruction: usize) -> bool {
-    let (start, stop): (usize, usize);
-    // SAFETY: this only reads two addresses that the linker filled in. Without the section, both are zero.
-    unsafe {
-        std::arch::asm!(
-            ".weak __start_racehorse_std",
-            ".weak __stop_racehorse_std",
-            "mov {}, [rip + __start_racehorse_std@GOTPCREL]",
-            "mov {}, [rip + __stop_racehorse_std@GOTPCREL]",
-            out(reg) start,
-            out(reg) stop,
-            options(pure, nomem, nostack, preserves_flags),
-        );
-    }
-    (start..stop).contains(&instruction)
+pub fn is_still_loaded(statics: Span) -> bool {
+    let mut found = false;
+    stack::for_each_module(|module| {
+        found |= module.segments(libc::PT_LOAD).any(|(span, _)| span.end == statics.end() as u64);
+    });
+    found
 }

@@ -1,19 +1,14 @@
 //! Notices calls from instrumented code into libraries, by pointing their import slots at small thunks.
 
-use super::image::Image;
 use super::stack::{self, Module};
 use super::{harmless, raw};
+use crate::arch::relocation::{ADDRESS, GLOB_DAT, JUMP_SLOT, RELATIVE};
+use crate::arch::{PAGE, thunks};
 use crate::model::arena::{self, List};
+use crate::model::image::Image;
 use std::ffi::CStr;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
-
-const THUNK_BYTES: usize = 32;
-
-// Kinds of relocation.
-const ADDRESS: u32 = 1;
-const GLOB_DAT: u32 = 6;
-const JUMP_SLOT: u32 = 7;
 
 #[repr(C)]
 struct Relocation {
@@ -72,7 +67,7 @@ fn for_each_slot(module: &Module, kinds: &[u32], mut visit: impl FnMut(Import)) 
             let relocations =
                 std::slice::from_raw_parts(table as *const Relocation, size as usize / size_of::<Relocation>());
             // Relative relocations come first, and a large test binary has very many.
-            let named = &relocations[relocations.partition_point(|relocation| relocation.kind == 8)..];
+            let named = &relocations[relocations.partition_point(|relocation| relocation.kind == RELATIVE)..];
             for relocation in named.iter().filter(|relocation| kinds.contains(&relocation.kind)) {
                 let symbol = &*(symbols as *const libc::Elf64_Sym).add(relocation.symbol as usize);
                 if symbol.st_shndx == 0 && (relocation.kind == JUMP_SLOT || symbol.st_info & 15 == STT_FUNC) {
@@ -106,15 +101,19 @@ impl Imports {
                 });
             }
         });
-        let bytes = (imports.len() * THUNK_BYTES).max(1);
-        let (thunks, mut watched) = (raw::map(bytes), List::default());
+        let bytes = (imports.len() * thunks::BYTES).max(1);
+        let (code, mut watched) = (raw::map(bytes), List::default());
         for (index, import) in imports.iter().enumerate() {
             let called: &AtomicU8 = arena::leak(AtomicU8::new(0));
+            let thunk = code + index * thunks::BYTES;
             // SAFETY: the thunk lies in the new mapping, which becomes executable before anything calls it.
-            unsafe { redirect(import, thunks + index * THUNK_BYTES, called) };
+            unsafe {
+                thunks::write_flagging(thunk, called, *import.slot);
+                import.point_at(thunk);
+            }
             watched.push(Watched { name: import.name, called });
         }
-        protect(thunks, bytes, libc::PROT_READ | libc::PROT_EXEC);
+        protect(code, bytes, libc::PROT_READ | libc::PROT_EXEC);
         Self(watched)
     }
 
@@ -129,7 +128,7 @@ impl Imports {
 
 pub fn protect(address: usize, length: usize, access: i32) {
     // SAFETY: callers only add to what the pages allow, or seal their own mapping.
-    unsafe { raw::syscall(libc::SYS_mprotect, [address & !4095, length, access as usize]) };
+    unsafe { raw::syscall(libc::SYS_mprotect, [address & !(PAGE - 1), length, access as usize]) };
 }
 
 /// None for an address in no loaded file.
@@ -146,14 +145,4 @@ pub fn is_in_system_library(address: usize) -> Option<bool> {
 fn is_harmless(name: &CStr, target: usize) -> bool {
     // What lies in no file is a thunk of `described`, and so leads to a function of the system's.
     is_in_system_library(target).unwrap_or(true) && harmless::contains(name.to_bytes())
-}
-
-unsafe fn redirect(import: &Import, thunk: usize, called: &'static AtomicU8) {
-    // mov r11, called; mov byte ptr [r11], 1; mov r11, target; jmp r11
-    let (called, target) = ((called.as_ptr() as usize).to_le_bytes(), (*import.slot).to_le_bytes());
-    let code: [&[u8]; 5] = [b"\x49\xbb", &called, b"\x41\xc6\x03\x01\x49\xbb", &target, b"\x41\xff\xe3"];
-    for (offset, byte) in code.into_iter().flatten().enumerate() {
-        *((thunk + offset) as *mut u8) = *byte;
-    }
-    import.point_at(thunk);
 }

@@ -3,9 +3,8 @@
 //! The supervisor sends one byte on standard input per round, and gets the wait status back.
 //! Nothing here allocates between rounds, so every round starts from the same heap.
 
+use super::{board, engine, signals, sys};
 use crate::protocol::{BOARD_VARIABLE, GOOGLETEST_VARIABLE, LIBRARY_VARIABLE, Order, SINGLE_ROUND_VARIABLE};
-use crate::round::{self, Tests};
-use crate::{board, engine, signals, sys};
 use std::ffi::OsStr;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
@@ -16,16 +15,17 @@ pub fn is_single_round() -> bool {
     sys::variable(SINGLE_ROUND_VARIABLE).is_some()
 }
 
+/// `round` runs one round, and is told whether its process has other threads already.
 #[inline(never)]
-pub fn serve(tests: &dyn Tests) -> ! {
+pub fn serve(round: &dyn Fn(bool)) -> ! {
     let has_other_threads = await_round_or_reuse(|| {
         #[cfg(flavor = "explore")]
         super::reuse::serve(|| {
             enter_round();
-            round::run(tests, false)
+            round(false)
         });
     });
-    round::run(tests, has_other_threads);
+    round(has_other_threads);
     board::finish()
 }
 

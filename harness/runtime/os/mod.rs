@@ -1,8 +1,16 @@
-//! All that is particular to Linux, glibc or x86-64.
+//! All that is particular to Linux or glibc.
 
 #[cfg(flavor = "explore")]
-use crate::model::hooks;
+use crate::model::{atomics, hooks};
+#[cfg(flavor = "explore")]
+use {image::module_loaded, interpose::system_call};
 
+#[cfg(not(flavor = "explore"))]
+pub use real_threads as engine;
+#[cfg(flavor = "explore")]
+pub use scheduled as engine;
+
+pub mod board;
 #[cfg(all(
     target_env = "gnu",
     any(target_arch = "x86_64", target_arch = "aarch64"),
@@ -11,9 +19,10 @@ use crate::model::hooks;
 mod c11;
 pub mod launcher;
 pub mod limits;
-pub mod outermost;
 #[cfg(all(target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64"), not(flavor = "tsan")))]
 pub mod processes;
+#[cfg(not(flavor = "explore"))]
+pub mod real_threads;
 #[cfg(flavor = "tsan")]
 mod sanitizer;
 pub mod signals;
@@ -26,7 +35,7 @@ pub mod sys;
 #[cfg(flavor = "explore")]
 mod annotations;
 #[cfg(flavor = "explore")]
-pub mod atomics;
+mod clock;
 #[cfg(flavor = "explore")]
 mod described;
 #[cfg(flavor = "explore")]
@@ -38,11 +47,17 @@ pub mod imports;
 #[cfg(flavor = "explore")]
 pub mod interpose;
 #[cfg(flavor = "explore")]
+pub mod linux;
+#[cfg(flavor = "explore")]
 pub mod outside;
+#[cfg(flavor = "explore")]
+mod parker;
 #[cfg(flavor = "explore")]
 pub mod raw;
 #[cfg(flavor = "explore")]
 pub mod reuse;
+#[cfg(flavor = "explore")]
+pub mod scheduled;
 #[cfg(flavor = "explore")]
 mod task_abi;
 #[cfg(flavor = "explore")]

@@ -1,6 +1,7 @@
 //! Asks the kernel whether anything outside the process could still wake one of its threads.
 
 use super::raw;
+use crate::arch::calls;
 use std::io::Write;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -17,7 +18,7 @@ pub fn has_alarm() -> bool {
     // SAFETY: the buffers are as large as the kernel expects, and the path is NUL-terminated.
     unsafe {
         raw::syscall(libc::SYS_getitimer, [libc::ITIMER_REAL as usize, raw::address(&mut timer)]);
-        let file = raw::syscall(libc::SYS_open, [c"/proc/self/timers".as_ptr() as usize]) as usize;
+        let file = raw::syscall(calls::OPEN, [c"/proc/self/timers".as_ptr() as usize]) as usize;
         let has_posix_timer = raw::syscall(libc::SYS_read, [file, raw::address(&mut listing), 1]) > 0;
         raw::syscall(libc::SYS_close, [file]);
         has_posix_timer || timer != [0; 4]
@@ -34,7 +35,7 @@ fn is_self_contained(descriptor: usize) -> bool {
     let _ = write!(&mut path[..], "/proc/self/fd/{descriptor}");
     // SAFETY: the path is NUL-terminated, and each buffer is as large as the kernel is told.
     unsafe {
-        let length = raw::syscall(libc::SYS_readlink, [raw::address(&mut path), raw::address(&mut target), 64]);
+        let length = raw::syscall(calls::READLINK, [raw::address(&mut path), raw::address(&mut target), 64]);
         let target = &target[..length.max(0) as usize];
         if target.starts_with(b"socket:") {
             let (level, option) = (libc::SOL_SOCKET as usize, libc::SO_PEERCRED as usize);

@@ -3,8 +3,8 @@
 //!
 //! Each function trusts its arguments as libc's own would.
 
+use super::{board, engine};
 use crate::os::symbols::interpose;
-use crate::{board, engine};
 use libc::{pid_t, pthread_t};
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;

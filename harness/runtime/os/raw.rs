@@ -1,26 +1,9 @@
 //! System calls that bypass libc, and so bypass our own definitions of its functions.
 
+use crate::arch::PAGE;
+pub use crate::arch::syscall;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
-
-/// Returns the negated error number on failure, and leaves `errno` alone.
-///
-/// # Safety
-/// The arguments must be valid for the call.
-pub unsafe fn syscall<const N: usize>(number: libc::c_long, given: [usize; N]) -> isize {
-    let mut arguments = [0; 6];
-    arguments[..N].copy_from_slice(&given);
-    let result;
-    std::arch::asm!(
-        "syscall",
-        inlateout("rax") number as isize => result,
-        in("rdi") arguments[0], in("rsi") arguments[1], in("rdx") arguments[2],
-        in("r10") arguments[3], in("r8") arguments[4], in("r9") arguments[5],
-        lateout("rcx") _, lateout("r11") _,
-        options(nostack),
-    );
-    result
-}
 
 /// The address of a value, for the kernel to read or fill in.
 pub fn address<T: ?Sized>(value: &mut T) -> usize {
@@ -33,13 +16,13 @@ pub const TABLES: usize = 0x2000_0000_0000;
 /// Zeroed memory that can be read and written.
 pub fn map(length: usize) -> usize {
     static NEXT: AtomicUsize = AtomicUsize::new(TABLES);
-    let hint = NEXT.fetch_add(length.next_multiple_of(4096), Relaxed);
+    let hint = NEXT.fetch_add(length.next_multiple_of(PAGE), Relaxed);
     let access = libc::PROT_READ | libc::PROT_WRITE;
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
     // SAFETY: the address is only a hint, so the new mapping overlaps nothing.
     let mapping = unsafe { syscall(libc::SYS_mmap, [hint, length, access as usize, flags as usize, usize::MAX, 0]) };
     if mapping < 0 {
-        crate::board::shortage("the scheduler cannot map memory for its tables");
+        crate::os::board::shortage("the scheduler cannot map memory for its tables");
     }
     mapping as usize
 }
@@ -61,10 +44,12 @@ pub fn thread_id() -> u32 {
     unsafe { syscall(libc::SYS_gettid, []) as u32 }
 }
 
-/// At once, with no destructor.
-pub fn end_this_thread() {
-    // SAFETY: the call takes a number. What the thread leaves behind is never freed or used again.
-    unsafe { syscall(libc::SYS_exit, [0]) };
+/// Ends the calling thread at once, with no destructor.
+///
+/// # Safety
+/// No other thread may use anything on its stack again, or wait for anything that it holds.
+pub unsafe fn end_this_thread() {
+    syscall(libc::SYS_exit, [0]);
 }
 
 pub fn yield_core() {

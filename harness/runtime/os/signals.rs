@@ -1,8 +1,9 @@
 //! Logs the stack of a thread that crashes, or that the supervisor asks about.
 
+use super::stack::{self, Stack};
+use super::{board, engine, sys};
+use crate::arch;
 use crate::protocol::{Event, LET_GO_SIGNAL, STACK_SIGNAL};
-use crate::stack::{self, Stack};
-use crate::{board, engine, sys};
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::OnceLock;
 
@@ -35,17 +36,14 @@ fn handle(signal: c_int, handler: Handler, flags: c_int) -> libc::sigaction {
 }
 
 /// True if the processor raised the signal, for another reason than the end of the stack.
-#[cfg(target_arch = "x86_64")]
+///
+/// # Safety
+/// The arguments must be those that the kernel passed to a handler.
 unsafe fn is_fault_of_the_code(info: *mut libc::siginfo_t, context: *mut c_void) -> bool {
     /// More than any frame of the runtime's.
     const NEAR: usize = 64 << 10;
-    let stack_pointer = (*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs[libc::REG_RSP as usize] as usize;
+    let Some(stack_pointer) = arch::stack_pointer(&*context.cast()) else { return false };
     (*info).si_code > 0 && ((*info).si_addr() as usize).abs_diff(stack_pointer) > NEAR
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-unsafe fn is_fault_of_the_code(_: *mut libc::siginfo_t, _: *mut c_void) -> bool {
-    false
 }
 
 extern "C" fn on_fatal(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {

@@ -1,6 +1,6 @@
 //! Raw stacks and the module map that the supervisor needs to read them. Nothing here allocates.
 
-use crate::board;
+use super::board;
 use crate::protocol::Event;
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::atomic::AtomicU64;
@@ -44,29 +44,6 @@ impl std::ops::Deref for Stack {
     fn deref(&self) -> &[u64] {
         &self.frames[..self.length]
     }
-}
-
-/// The return addresses of this thread's callers, far faster than [`Stack::here`]. Code that was compiled without
-/// frame pointers is passed over, or ends the walk. `stack` must be the thread's own.
-#[cfg(flavor = "explore")]
-#[inline(always)]
-pub fn by_frame_pointers(stack: std::ops::Range<usize>) -> impl Iterator<Item = u64> {
-    let (mut frame, mut lowest): (usize, usize);
-    // SAFETY: this only reads two registers.
-    unsafe {
-        std::arch::asm!("mov {}, rbp", "mov {}, rsp", out(reg) frame, out(reg) lowest, options(nomem, nostack));
-    }
-    // A fiber or a signal handler runs on a stack whose end we do not know.
-    let highest = if stack.contains(&lowest) { stack.end - 16 } else { 0 };
-    std::iter::from_fn(move || {
-        if frame < lowest || frame > highest || frame % 8 != 0 {
-            return None;
-        }
-        // SAFETY: these two words lie in the part of the stack that is in use.
-        let [caller, return_address] = unsafe { (frame as *const [usize; 2]).read_volatile() };
-        (lowest, frame) = (frame + 16, caller);
-        Some(return_address as u64)
-    })
 }
 
 /// A loaded file. The executable comes first, with an empty path.

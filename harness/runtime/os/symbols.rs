@@ -7,20 +7,6 @@ use std::ffi::{c_char, c_void};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-#[cfg(target_arch = "x86_64")]
-macro_rules! jump {
-    () => {
-        "jmp"
-    };
-}
-#[cfg(target_arch = "aarch64")]
-macro_rules! jump {
-    () => {
-        "b"
-    };
-}
-pub(crate) use jump;
-
 /// Defines each function as a weak symbol, and `name::real` as the definition that it hides.
 macro_rules! interpose {
     ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
@@ -38,15 +24,7 @@ macro_rules! interpose {
             }
         }
 
-        std::arch::global_asm!(
-            concat!(".pushsection .text.racehorse.", stringify!($name), ",\"ax\",@progbits"),
-            concat!(".weak ", stringify!($name)),
-            concat!(".type ", stringify!($name), ",@function"),
-            concat!(stringify!($name), ":"),
-            concat!($crate::os::symbols::jump!(), " {}"),
-            ".popsection",
-            sym $name,
-        );
+        $crate::arch::symbols::weak_symbol!(stringify!($name), $name);
     )*};
 }
 pub(crate) use interpose;

@@ -9,23 +9,11 @@ use core::sync::atomic::Ordering::SeqCst;
 
 macro_rules! export {
     ($target:path, $($name:expr),+) => {$(
-        export!(@symbol $target, concat!("__tsan_", $name), "mov r9, [rsp]");
+        $crate::arch::symbols::weak_symbol!(concat!("__tsan_", $name), $target, $crate::arch::symbols::pass_caller!());
     )+};
     (@plain $target:path, $($symbol:expr),+) => {$(
-        export!(@symbol $target, $symbol, "");
+        $crate::arch::symbols::weak_symbol!($symbol, $target);
     )+};
-    (@symbol $target:path, $symbol:expr, $first:expr) => {
-        core::arch::global_asm!(
-            concat!(".pushsection .text.", $symbol, ",\"ax\",@progbits"),
-            concat!(".weak ", $symbol),
-            concat!(".type ", $symbol, ",@function"),
-            concat!($symbol, ":"),
-            $first,
-            "jmp {}",
-            ".popsection",
-            sym $target,
-        );
-    };
 }
 pub(crate) use export;
 
@@ -102,13 +90,13 @@ unsafe extern "C" fn assembly_syscall(
     e: usize,
     f: usize,
 ) -> isize {
-    hooks::system_call(number as i64, [a, b, c, d, e, f])
+    super::system_call(number as i64, [a, b, c, d, e, f])
 }
 
 extern "C" fn nothing() {}
 
 extern "C" fn module_loaded() {
-    hooks::module_loaded()
+    super::module_loaded()
 }
 
 export!(range<false>, "read_range");

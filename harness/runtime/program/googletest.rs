@@ -4,11 +4,12 @@
 //! load it. It calls [`run_copies`] where GoogleTest would run the case, and tells us of each failed assertion.
 
 use super::Main;
+use crate::arch;
+use crate::os::stack::{self, Stack};
+use crate::os::{board, engine, sys};
 use crate::panics::{self, Failure};
 use crate::protocol::{BENIGN_VARIABLE, Event, GOOGLETEST_VARIABLE, Stage};
 use crate::round::{self, Function, Tests};
-use crate::stack::{self, Stack};
-use crate::{board, engine, sys};
 use libloading::os::unix::{Library, RTLD_NOW};
 use std::ffi::{CStr, OsStr, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
@@ -87,7 +88,7 @@ extern "C" fn run_copies(run: Run) {
     round::run_copies(&run);
     COPIES_USED_CLOCK.store(board::progress().used_clock.load(Relaxed), Relaxed);
     RUNS_ENDED.store(true, Relaxed);
-    engine::enter_test_code(Default::default());
+    round::enter_test_code(Default::default());
 }
 
 /// As the program exits. True if copies have run to their end.
@@ -127,7 +128,7 @@ impl Tests for Run {
 impl Function for Run {
     fn call(&self) -> Result<(), Failure> {
         // SAFETY: the adapter's function takes no arguments, and no exception can unwind out of the call.
-        unsafe { crate::os::outermost::call_as_outermost_frame(self.0) };
+        unsafe { arch::call_as_outermost_frame(self.0) };
         if HAS_FAILED.load(Relaxed) { Err(Failure { is_logged: true, ..Failure::default() }) } else { Ok(()) }
     }
 

@@ -5,11 +5,12 @@
 //! supervisor judges the exit code. Started by anything else, the program runs as if we were not there.
 
 mod googletest;
+pub(crate) mod host;
 
-use crate::os::start;
 pub use crate::os::start::{Main, Start};
+use crate::os::{board, engine, launcher, start};
 use crate::protocol::{Event, Who};
-use crate::{board, engine, launcher, panics, round};
+use crate::{panics, round};
 use std::ffi::{c_int, c_void};
 
 /// # Safety
@@ -24,7 +25,7 @@ pub unsafe fn enter(mut start: Start) -> c_int {
     let has_other_threads = launcher::await_round();
     round::begin(has_other_threads);
     // With copies, all that surrounds the test is like a hook.
-    engine::enter_test_code(Who { copy: with_copies.is_none().then_some(0), ..Who::default() });
+    round::enter_test_code(Who { copy: with_copies.is_none().then_some(0), ..Who::default() });
     // Nothing of ours catches a panic of `main`, so it has to be logged like that of any other thread.
     panics::unmark_run_thread();
     start.main = with_copies.unwrap_or(start.main);
@@ -32,7 +33,7 @@ pub unsafe fn enter(mut start: Start) -> c_int {
 }
 
 /// Ends the round in order when test code calls `exit`.
-pub(crate) fn watch_for_exit() {
+fn watch_for_exit() {
     extern "C" fn exiting(code: c_int, _: *mut c_void) {
         if board::is_the_round() {
             if !googletest::finish() {

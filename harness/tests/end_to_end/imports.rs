@@ -1,10 +1,12 @@
-//! Imports between the top-level modules of harness/src run one way.
+//! Imports between top-level modules run one way, in the supervisor and in the runtime.
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-/// For each top-level module, those that it names, each with one place where it does.
+const CRATE_ROOTS: [&str; 5] = ["lib.rs", "main.rs", "entry.rs", "host.rs", "stubs.rs"];
+
+/// For each top-level module, the others that it names, each with one place where it does.
 type Graph = BTreeMap<String, BTreeMap<String, String>>;
 
 /// The first words of the paths that start at the crate's root, with their lines. The code is `depth` modules below
@@ -53,18 +55,20 @@ fn follow<'a>(tokens: &'a [TokenTree], depth: usize, found: &mut Vec<(String, us
     }
 }
 
-/// Each file comes as its path below src, and its text.
+fn module_of(path: &str) -> String {
+    path.split(['/', '.']).next().unwrap().to_owned()
+}
+
+/// Each file comes as its path below the crate's root, and its text.
 fn graph_of(files: &[(String, String)]) -> Graph {
-    let module_of = |path: &str| path.split(['/', '.']).next().unwrap().to_owned();
-    let modules: BTreeSet<String> = files.iter().map(|(path, _)| module_of(path)).collect();
     let mut graph = Graph::new();
-    for (path, text) in files.iter().filter(|(path, _)| path != "lib.rs" && path != "main.rs") {
+    for (path, text) in files.iter().filter(|(path, _)| !CRATE_ROOTS.contains(&path.as_str())) {
         let (own, mut names) = (module_of(path), Vec::new());
         names_from_root(text.parse().unwrap(), path.trim_end_matches("/mod.rs").split('/').count(), &mut names);
         let imports = graph.entry(own.clone()).or_default();
         for (name, line) in names {
             assert!(name != "*", "{path}:{line}: a glob of the crate's root hides what is imported");
-            if name != own && modules.contains(&name) {
+            if name != own {
                 imports.entry(name).or_insert(format!("{path}:{line}"));
             }
         }
@@ -92,8 +96,8 @@ fn cycle_in(graph: &Graph) -> Option<Vec<String>> {
     graph.keys().filter_map(cycle_through).min_by_key(Vec::len)
 }
 
-fn our_graph() -> Graph {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+fn files_in(folder: &str) -> Vec<(String, String)> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder);
     let (mut files, mut folders) = (Vec::new(), vec![root.clone()]);
     while let Some(folder) = folders.pop() {
         for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
@@ -105,21 +109,106 @@ fn our_graph() -> Graph {
             }
         }
     }
-    graph_of(&files)
+    files
+}
+
+/// The identifiers in the code, with their lines. Comments and strings hold none.
+fn words_in(code: TokenStream) -> Vec<(String, usize)> {
+    let words_of = |token| match token {
+        TokenTree::Ident(word) => vec![(word.to_string(), word.span().start().line)],
+        TokenTree::Group(group) => words_in(group.stream()),
+        _ => Vec::new(),
+    };
+    code.into_iter().flat_map(words_of).collect()
+}
+
+/// Each place at which the runtime's files break a rule of its layers.
+fn breaches_of_layers(files: &[(String, String)]) -> Vec<String> {
+    let (graph, mut breaches) = (graph_of(files), Vec::new());
+    for (module, imports) in &graph {
+        for (name, place) in imports {
+            let is_allowed = match module.as_str() {
+                "arch" => false,
+                // `Os` is the root's choice of a platform, whose only methods are those of the model's trait.
+                "model" => ["protocol", "rng", "Os"].contains(&name.as_str()),
+                "os" => ["model", "arch", "protocol", "rng", "barrier"].contains(&name.as_str()),
+                // A name that the root takes from a module would hide the import of that module.
+                _ => graph.contains_key(name),
+            };
+            if !is_allowed {
+                breaches.push(format!("{place} imports {name}"));
+            }
+        }
+    }
+    let words = |text: &String| words_in(text.parse().unwrap());
+    let particular_calls: BTreeSet<String> = (files.iter().filter(|(path, _)| path.ends_with("/calls.rs")))
+        .flat_map(|(_, text)| words(text))
+        .filter_map(|(word, _)| word.starts_with("SYS_").then_some(word))
+        .collect();
+    for (path, text) in files.iter().filter(|(path, _)| module_of(path) != "arch") {
+        for (word, line) in words(text) {
+            let is_of_a_processor = ["asm", "global_asm", "naked_asm"].contains(&word.as_str())
+                || word.starts_with("REG_")
+                || particular_calls.contains(&word);
+            let is_of_a_system = ["libc", "os", "arch", "extern"].contains(&word.as_str());
+            if is_of_a_processor || is_of_a_system && module_of(path) == "model" {
+                breaches.push(format!("{path}:{line} names {word}"));
+            }
+        }
+    }
+    breaches
 }
 
 #[test]
 fn no_imports_form_a_cycle() {
-    let graph = our_graph();
-    assert!(graph["cli"].contains_key("plan"), "the imports were not found: {graph:#?}");
-    if let Some(cycle) = cycle_in(&graph) {
-        panic!("these imports form a cycle:\n{}", cycle.join("\n"));
+    for (folder, importer, imported) in [("src", "cli", "plan"), ("runtime", "os", "model")] {
+        let graph = graph_of(&files_in(folder));
+        assert!(graph[importer].contains_key(imported), "the imports were not found: {graph:#?}");
+        if let Some(cycle) = cycle_in(&graph) {
+            panic!("these imports in {folder} form a cycle:\n{}", cycle.join("\n"));
+        }
     }
 }
 
 #[test]
-fn the_model_imports_nothing_of_ours() {
-    assert_eq!(our_graph()["model"], BTreeMap::new());
+fn the_runtime_keeps_to_its_layers() {
+    assert_eq!(breaches_of_layers(&files_in("runtime")), [""; 0]);
+}
+
+#[test]
+fn each_kind_of_breach_of_the_layers_is_seen() {
+    let breaches = |path: &str, text: &str| {
+        let calls = ("arch/x86_64/calls.rs", "const OPEN: i64 = libc::SYS_open;");
+        let files = [calls, ("os/mod.rs", ""), ("model/mod.rs", ""), ("round.rs", ""), (path, text)];
+        breaches_of_layers(&files.map(|(path, text)| (path.to_owned(), text.to_owned()))).len()
+    };
+    for (path, text) in [
+        ("model/clock.rs", "fn f() -> libc::timespec {}"),
+        ("model/clock.rs", "use crate::os::raw;"),
+        ("model/clock.rs", "use std::os::fd::RawFd;"),
+        ("model/clock.rs", "use super::super::round;"),
+        ("model/clock.rs", "extern \"C\" { fn getpid() -> i32; }"),
+        ("arch/frames.rs", "use crate::model::Span;"),
+        ("os/launcher.rs", "use crate::round;"),
+        ("os/raw.rs", "fn f() { core::arch::asm!(\"nop\") }"),
+        ("os/raw.rs", "fn f() { syscall(SYS_open) }"),
+        ("stubs.rs", "global_asm!(\"ret\");"),
+        ("kit.rs", "use crate::alias_of_a_module;"),
+    ] {
+        assert!(breaches(path, text) > 0, "{path}: {text}");
+    }
+    for (path, text) in [
+        ("model/clock.rs", "/// As libc does.\nuse crate::{Os, protocol};"),
+        ("os/raw.rs", "use crate::{arch, model}; fn f() { syscall(libc::SYS_openat) }"),
+        ("arch/frames.rs", "fn f() { core::arch::asm!(\"nop\") }"),
+    ] {
+        assert_eq!(breaches(path, text), 0, "{path}: {text}");
+    }
+}
+
+#[test]
+fn the_supervisors_model_imports_nothing_of_ours() {
+    assert_eq!(graph_of(&files_in("src"))["model"], BTreeMap::new());
 }
 
 #[test]

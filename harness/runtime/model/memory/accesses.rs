@@ -6,9 +6,9 @@ use super::stacks::{DEEP, SHALLOW};
 use super::units::UNIT;
 use super::vector_clock::Epoch;
 use super::{Memory, benign, number, unit};
+use crate::model::atomics::Access;
 use crate::model::event::Context;
-use crate::os::atomics::Access;
-use crate::os::image::Span;
+use crate::model::image::Span;
 use crate::protocol::{Action, Blind, MOST_MODEL_BYTES};
 
 impl Memory {
@@ -54,7 +54,7 @@ impl Memory {
         }
         let (stacks, mut stack) = (&mut self.stacks, None);
         let depth = if own_stack.holds(span.start) { SHALLOW } else { DEEP };
-        let stack = || *stack.get_or_insert_with(|| stacks.here(own_stack, depth));
+        let stack = || *stack.get_or_insert_with(|| stacks.here(context.me, depth));
         let mut visit = Visit { epoch, action, clock: &state.clock, stack, found: Found::default() };
         self.shadow.access(span, &mut visit);
         let Found { rival, freed, touches_units } = visit.found;
@@ -95,7 +95,7 @@ impl Memory {
             return Some(block.start);
         }
         let epoch = self.order.epoch(number(context.me.id));
-        let free = Slot::new(epoch, Action::Free, self.stacks.here(context.me.stack, DEEP));
+        let free = Slot::new(epoch, Action::Free, self.stacks.here(context.me, DEEP));
         self.shadow.mark_freed(block);
         let evicted = self.quarantine.add(block, free)?;
         self.clear(evicted);
@@ -121,7 +121,7 @@ impl Memory {
             return;
         }
         let epoch = self.order.epoch(number(context.me.id));
-        let later = Slot::new(epoch, action, self.stacks.here(context.me.stack, DEEP));
+        let later = Slot::new(epoch, action, self.stacks.here(context.me, DEEP));
         self.reports.race(address, earlier, later, &self.stacks, context);
     }
 }

@@ -6,10 +6,10 @@ use super::stacks::DEEP;
 use super::units::Unit;
 use super::vector_clock::VectorClock;
 use super::{Memory, number, strength, unit};
+use crate::model::atomics::{Atomic, Change, Ordering, Performed};
 use crate::model::clock;
 use crate::model::event::Context;
-use crate::os::atomics::{Atomic, Change, Ordering, Performed};
-use crate::os::image::Span;
+use crate::model::image::Span;
 use crate::protocol::{Action, Link};
 
 /// Nanoseconds after which every thread sees a store. Real ones take far less, and a step counts as one.
@@ -66,7 +66,7 @@ impl Memory {
             _ => atomic.ordering,
         };
         let epoch = self.order.epoch(me);
-        let stack = self.reports.is_tracing().then(|| self.stacks.here(context.me.stack, DEEP));
+        let stack = self.reports.is_tracing().then(|| self.stacks.here(context.me, DEEP));
         let unit = unit(&mut self.units, &mut self.shadow, span.start);
         let history = history(unit, span, performed.newest, &self.order, &mut self.stores_made);
 

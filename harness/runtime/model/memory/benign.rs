@@ -1,6 +1,6 @@
 //! Memory on which an annotation allows races. Constructors name it before there is a round, so the table is static.
 
-use crate::os::image::Span;
+use crate::model::image::Span;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 

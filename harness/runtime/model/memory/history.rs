@@ -11,7 +11,7 @@
 use super::stacks::StackId;
 use super::vector_clock::{Epoch, VectorClock};
 use crate::model::arena::List;
-use crate::os::image::Span;
+use crate::model::image::Span;
 
 const MOST_STORES: usize = 8;
 /// Loads that may miss one store. So a spin loop ends, even in a round that makes every load stale.

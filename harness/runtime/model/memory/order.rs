@@ -2,7 +2,7 @@
 
 use super::vector_clock::{Epoch, VectorClock};
 use crate::model::arena::List;
-use crate::os::atomics::Ordering;
+use crate::model::atomics::Ordering;
 
 #[derive(Default)]
 pub struct ThreadOrder {

@@ -2,7 +2,7 @@
 
 use super::shadow::Slot;
 use crate::model::arena::List;
-use crate::os::image::Span;
+use crate::model::image::Span;
 
 /// The largest block of each queue, and how many it holds. Together that is at most 24 MB.
 const QUEUES: [(usize, usize); 2] = [(4 << 10, 2048), (1 << 20, 16)];

@@ -4,10 +4,10 @@ use super::history::{History, Store};
 use super::shadow::Slot;
 use super::stacks::{StackId, Stacks};
 use super::vector_clock::Epoch;
-use crate::board;
 use crate::model::arena::Map;
+use crate::model::board;
 use crate::model::event::Context;
-use crate::os::stack;
+use crate::model::platform::{Os, Platform};
 use crate::protocol::{Accessed, Blind, Event, Link, Stored, Who, Wire};
 use crate::rng::mix;
 
@@ -63,7 +63,7 @@ impl Reports {
             let epoch @ Epoch { thread, time } = slot.epoch();
             Accessed { who: who(epoch, context), thread, time, action: slot.action, stack: stacks.frames(slot.stack) }
         });
-        stack::log_modules();
+        Os::log_modules();
         board::log(Event::Race { address: address as u64, earlier, later });
     }
 
@@ -84,7 +84,7 @@ impl Reports {
             stack: store.writer.map_or(&[], |(_, stack)| stacks.frames(stack)),
         };
         let (read, first_missed) = (stored(history.store(missed)), stored(history.store(missed - 1)));
-        stack::log_modules();
+        Os::log_modules();
         board::log(Event::StaleLoad { who: context.me.who, stack: stacks.frames(load), read, missed: first_missed });
     }
 }

@@ -8,7 +8,7 @@ use super::stacks::StackId;
 use super::units::UNIT;
 use super::vector_clock::{Epoch, VectorClock};
 use crate::model::arena::{List, Map};
-use crate::os::image::Span;
+use crate::model::image::Span;
 use crate::protocol::Action;
 
 const GRANULE: usize = 8;

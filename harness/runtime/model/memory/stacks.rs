@@ -1,8 +1,8 @@
 //! Keeps each different stack once, so that an access can be remembered with its callers in four bytes.
 
 use crate::model::arena::{List, Map};
-use crate::os::image::Span;
-use crate::os::stack;
+use crate::model::platform::{Os, Platform};
+use crate::model::threads::Thread;
 
 /// With the runtime's own frames. An unoptimised `HashMap` is a dozen calls deep.
 pub const DEEP: usize = 28;
@@ -22,9 +22,10 @@ pub struct Stacks {
 
 impl Stacks {
     #[inline(always)]
-    pub fn here(&mut self, own_stack: Span, depth: usize) -> StackId {
+    pub fn here(&mut self, me: &Thread, depth: usize) -> StackId {
         let (mut frames, mut length, mut digest) = ([0; DEEP], 0, 0u64);
-        for frame in stack::by_frame_pointers(own_stack.start..own_stack.end()).take(depth.min(DEEP)) {
+        // SAFETY: `Thread::set_stack` was promised just this.
+        for frame in unsafe { Os::by_frame_pointers(me.stack) }.take(depth.min(DEEP)) {
             frames[length] = frame;
             length += 1;
             digest = (digest.rotate_left(23) ^ frame).wrapping_mul(0x9e37_79b9_7f4a_7c15);

@@ -5,7 +5,7 @@
 use super::history::History;
 use super::vector_clock::VectorClock;
 use crate::model::arena::List;
-use crate::os::image::Span;
+use crate::model::image::Span;
 
 pub const UNIT: usize = 16;
 

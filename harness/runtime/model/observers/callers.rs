@@ -11,13 +11,13 @@
 //!
 //! It only feeds the list of unshared functions, and no verdict.
 
-use crate::board;
 use crate::model::arena::{List, Map};
+use crate::model::board;
 use crate::model::event::{Context, Event, Observer};
+use crate::model::image::{Region, Span};
+use crate::model::platform::{Os, Platform};
 use crate::model::step::Point;
 use crate::model::threads::ThreadId;
-use crate::os::image::{Region, Span};
-use crate::os::stack::{self, Stack};
 use crate::protocol::{self, Operation};
 use crate::rng::mix;
 use std::sync::atomic::AtomicU8;
@@ -85,7 +85,7 @@ fn key_of(point: &Point, Context { me, image, .. }: &Context) -> u64 {
     for address in (top..end & !7).step_by(8) {
         // SAFETY: the word lies in this thread's stack.
         let word = unsafe { (address as *const usize).read_volatile() };
-        let may_be_in_a_library = || word >> 44 == 7 && !me.stack.holds(word);
+        let may_be_in_a_library = || Os::may_be_in_a_library(word) && !me.stack.holds(word);
         if image.is_constant(word) || may_be_in_a_library() && image.region_of(word) == Some(Region::Constant) {
             key = key.rotate_left(5) ^ word as u64;
         }
@@ -109,8 +109,8 @@ impl Callers {
         if self.stacks < MOST_STACKS && is_new(&known.logged, key) {
             self.stacks += 1;
             known.count.fetch_add(1, Relaxed);
-            stack::log_modules();
-            board::log(protocol::Event::Caller { key, stack: &Stack::here() });
+            Os::log_modules();
+            board::log(protocol::Event::Caller { key, stack: &Os::backtrace() });
         }
         if context.me.in_kit {
             return;

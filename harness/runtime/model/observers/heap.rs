@@ -1,7 +1,7 @@
 //! Follows pointers from statics into the heap, so that a block can be named by the static that leads to it.
 
 use crate::model::arena::{self, Map, Zeroable};
-use crate::os::image::Span;
+use crate::model::image::Span;
 
 /// malloc's alignment: no two blocks share a unit.
 const UNIT: usize = 16;

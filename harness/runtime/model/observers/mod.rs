@@ -9,7 +9,7 @@ mod statics;
 
 use super::event::{Context, Event, Observer};
 use super::turn::own_work;
-use crate::os::image::Image;
+use crate::model::image::Image;
 use crate::protocol::{Record, Scheduling};
 use callers::Callers;
 use outline::Outline;

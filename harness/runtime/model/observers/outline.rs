@@ -3,13 +3,13 @@
 //! It has the steps that synchronise, and the plain ones where threads have met or on a static. Of a loop it has the
 //! first few passes and then ever fewer, so a long test's outline stays short.
 
-use crate::board;
 use crate::model::arena::Map;
+use crate::model::atomics::{Atomic, Change, Ordering, Performed};
+use crate::model::board;
 use crate::model::event::{Context, Event, Observer};
+use crate::model::image::Region;
 use crate::model::sites;
 use crate::model::step::Point;
-use crate::os::atomics::{Atomic, Change, Ordering, Performed};
-use crate::os::image::Region;
 use crate::protocol::{MOST_MARKS, Mark, Role};
 use std::sync::atomic::Ordering::Relaxed;
 

@@ -2,14 +2,13 @@
 
 use super::heap::Roots;
 use super::statics::Snapshot;
-use crate::board;
 use crate::model::arena::Map;
+use crate::model::board;
 use crate::model::event::{Context, Event, Observer};
+use crate::model::image::{Image, Region};
+use crate::model::platform::{Imports, Os, Platform};
 use crate::model::sites;
 use crate::model::step::Point;
-use crate::os::image::{Image, Region};
-use crate::os::imports::Imports;
-use crate::os::stack::{self, Stack};
 use crate::protocol::{self, Operation, Place, Record, Step};
 use crate::rng::mix;
 use std::sync::atomic::Ordering::Relaxed;
@@ -37,11 +36,11 @@ impl Observer for Recorder {
             (Event::Step(point), Record::Trace) => self.trace(point, context),
             (Event::Held(point), Record::Trace) => {
                 let place = self.place_of(&Point { length: 0, ..*point }, context.image);
-                self.log(point, place, true, &Stack::here(), context);
+                self.log(point, place, true, &Os::backtrace(), context);
             }
             (Event::Spurious(operation), Record::Trace) => {
-                stack::log_modules();
-                board::log(protocol::Event::Spurious { who: context.me.who, operation, stack: &Stack::here() });
+                Os::log_modules();
+                board::log(protocol::Event::Spurious { who: context.me.who, operation, stack: &Os::backtrace() });
             }
             (Event::Step(point), Record::Sites) if point.is_contended() || sites::synchronises(point.site) => {
                 self.name_site(point, context)
@@ -50,7 +49,7 @@ impl Observer for Recorder {
             (Event::Unseen { name } | Event::MayOrder { name }, Record::Footprint) => self.unseen(name),
             (Event::EnteredTestCode, Record::Footprint) if context.me.who.copy.is_some() && self.snapshot.is_none() => {
                 // Calls made while the pool started were the harness's.
-                self.imports.iter().for_each(Imports::forget_calls);
+                self.imports.iter().for_each(Os::forget_calls);
                 self.snapshot = Some(Snapshot::take(context.image));
             }
             (Event::RunsEnded | Event::RoundEnded, Record::Footprint) => {
@@ -58,7 +57,7 @@ impl Observer for Recorder {
                     self.snapshot.iter().for_each(Snapshot::log_unseen_changes);
                 }
                 if let Some(imports) = self.imports.take() {
-                    imports.called().for_each(|name| self.unseen(name.to_bytes()));
+                    Os::called(&imports).for_each(|name| self.unseen(name));
                 }
             }
             _ => {}
@@ -68,7 +67,7 @@ impl Observer for Recorder {
 
 impl Recorder {
     pub fn new(mode: Record, image: &Image) -> Self {
-        let imports = (mode == Record::Footprint).then(|| Imports::watch(image));
+        let imports = (mode == Record::Footprint).then(|| Os::watch_imports(image));
         Self {
             mode,
             counts: Map::default(),
@@ -127,7 +126,7 @@ impl Recorder {
         let (address, writes, who) = (point.address, point.operation.writes(), context.me.who);
         if let Some(snapshot) = self.snapshot.as_mut().filter(|_| writes) {
             let is_lock = matches!(point.operation, Operation::Lock | Operation::Unlock);
-            snapshot.note_written(address, if is_lock { size_of::<libc::pthread_rwlock_t>() } else { point.length });
+            snapshot.note_written(address, if is_lock { Os::LARGEST_LOCK } else { point.length });
         }
         let (place, key) = match self.place_of(point, context.image) {
             Place::Nowhere => return,
@@ -149,7 +148,7 @@ impl Recorder {
 
     fn name_site(&mut self, point: &Point, context: &Context) {
         if self.count(point.site.into()) == 1 {
-            self.log(point, Place::Nowhere, false, &Stack::here(), context);
+            self.log(point, Place::Nowhere, false, &Os::backtrace(), context);
         }
     }
 
@@ -167,12 +166,12 @@ impl Recorder {
         };
         let turn = mix(board::progress().segments.load(Relaxed), context.me.task);
         if self.count(mix(mix(turn, identity), point.site.into())) <= REPEATS_PER_TURN {
-            self.log(point, place, false, &Stack::here(), context);
+            self.log(point, place, false, &Os::backtrace(), context);
         }
     }
 
     fn log(&mut self, point: &Point, place: Place, held: bool, stack: &[u64], context: &Context) {
-        stack::log_modules();
+        Os::log_modules();
         let Point { operation, site, .. } = *point;
         let step = Step {
             who: context.me.who,

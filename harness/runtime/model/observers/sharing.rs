@@ -7,10 +7,10 @@
 
 use crate::model::arena::{self, Zeroable};
 use crate::model::event::{Context, Event, Observer};
+use crate::model::image::{Region, Span};
 use crate::model::sites;
 use crate::model::step::Point;
 use crate::model::threads::{Status, ThreadId};
-use crate::os::image::{Region, Span};
 use crate::protocol::Operation;
 
 const CELLS: usize = 1 << 18;

@@ -3,10 +3,10 @@
 //! A footprint copies the statics before its first run, and compares after its last. A change that the runs undo
 //! again is not found.
 
-use crate::board;
 use crate::model::arena::{self, List};
-use crate::os::image::{Image, Span};
-use crate::os::stack;
+use crate::model::board;
+use crate::model::image::{Image, Span};
+use crate::model::platform::{Os, Platform};
 use crate::protocol::Event;
 
 /// Bounds the cost of copying and comparing. A program with more is taken to share it.
@@ -55,8 +55,8 @@ impl Snapshot {
 
     pub fn log_unseen_changes(&self) {
         let mut logged = 0;
-        stack::log_modules();
-        for Module { statics, bytes, written } in self.0.iter().filter(|module| is_still_loaded(module.statics)) {
+        Os::log_modules();
+        for Module { statics, bytes, written } in self.0.iter().filter(|module| Os::is_still_loaded(module.statics)) {
             // SAFETY: the offset lies in the module's data.
             let current = |offset: usize| unsafe { ((statics.start + offset) as *const u8).read_volatile() };
             let differs = |offset: usize| bytes[offset] != current(offset) && written[offset] == 0;
@@ -72,12 +72,4 @@ impl Snapshot {
             }
         }
     }
-}
-
-fn is_still_loaded(statics: Span) -> bool {
-    let mut found = false;
-    stack::for_each_module(|module| {
-        found |= module.segments(libc::PT_LOAD).any(|(span, _)| span.end == statics.end() as u64);
-    });
-    found
 }

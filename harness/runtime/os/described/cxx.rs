@@ -1,9 +1,9 @@
 //! What libstdc++ does in its own compiled code: it works on strings, and synchronises without a hook.
 
 use super::{Call, Description};
+use crate::model::atomics::{Atomic, Change, Ordering};
 use crate::model::event::{Event, Object};
 use crate::model::turn;
-use crate::os::atomics::{Atomic, Change, Ordering};
 use crate::os::hooks;
 use std::ffi::c_int;
 

@@ -2,50 +2,12 @@
 
 use super::strings::ALL;
 use super::{Call, Description};
+use crate::arch::variadic::Arguments;
 use crate::os::interpose::kernel_order::{self, Channel};
 use std::ffi::{CStr, c_char, c_int};
 
-/// A `va_list`: the arguments that are still to come.
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct Arguments {
-    /// Offsets into `registers`.
-    next_integer: u32,
-    next_vector: u32,
-    on_stack: *const usize,
-    registers: *const u8,
-}
-
-const END_OF_INTEGERS: u32 = 48;
-const END_OF_VECTORS: u32 = 176;
-
 extern "C" {
     fn vsnprintf(to: *mut c_char, room: usize, format: *const c_char, arguments: *mut Arguments) -> c_int;
-}
-
-impl Arguments {
-    unsafe fn pop(&mut self) -> usize {
-        self.on_stack = self.on_stack.add(1);
-        *self.on_stack.sub(1)
-    }
-
-    unsafe fn integer(&mut self) -> usize {
-        if self.next_integer >= END_OF_INTEGERS {
-            return self.pop();
-        }
-        self.next_integer += 8;
-        *self.registers.add(self.next_integer as usize - 8).cast()
-    }
-
-    unsafe fn skip_float(&mut self, is_long: bool) {
-        if is_long {
-            self.on_stack = ((self.on_stack as usize).next_multiple_of(16) + 16) as *const usize;
-        } else if self.next_vector < END_OF_VECTORS {
-            self.next_vector += 16;
-        } else {
-            self.pop();
-        }
-    }
 }
 
 impl Call {
@@ -85,12 +47,8 @@ impl Call {
     /// The format is the argument at index `at`. What follows it is a `va_list`, or the arguments themselves.
     unsafe fn formats(&mut self, at: usize, takes_list: bool, buffer: Option<(usize, usize)>) {
         let (frame, format) = (self.frame, (*self.frame).integers[at]);
-        let mut arguments = if takes_list {
-            *((*frame).integers[at + 1] as *const Arguments)
-        } else {
-            let (on_stack, registers) = ((&raw const (*frame).on_stack).cast(), frame.cast());
-            Arguments { next_integer: 8 * (at as u32 + 1), next_vector: END_OF_INTEGERS, on_stack, registers }
-        };
+        let mut arguments =
+            if takes_list { *((*frame).integers[at + 1] as *const Arguments) } else { Arguments::after(frame, at + 1) };
         if format == 0 {
             return;
         }

@@ -2,10 +2,10 @@
 
 use super::interpose;
 use super::locks::{self, Deadline, pthread_mutex_lock, pthread_mutex_unlock, release};
-use crate::model::clock;
 use crate::model::event::{Event, Object};
 use crate::model::threads::Wait;
 use crate::model::turn::{self, Turn};
+use crate::os::clock;
 use crate::os::raw;
 use crate::protocol::Operation;
 use libc::{CLOCK_REALTIME, EBUSY, ETIMEDOUT, clockid_t, timespec};
@@ -23,7 +23,7 @@ unsafe fn wait_on(condition: *mut Cond, mutex: *mut Mutex, deadline: Deadline) -
     }
     turn.emit(Event::Release(Object::Memory(mutex as usize)));
     turn.wake(mutex as usize, u32::MAX, usize::MAX);
-    let deadline = deadline.map(|(clock, time)| turn.deadline_at(clock, &time));
+    let deadline = deadline.map(|(clock, time)| clock::deadline_at(&turn, clock, &time));
     if turn.wakes_spuriously() {
         drop(turn);
         return Some(pthread_mutex_lock(mutex));

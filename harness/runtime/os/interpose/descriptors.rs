@@ -9,11 +9,11 @@
 
 use super::kernel_order::{self, Channel};
 use super::{Word, errno, fail, interpose};
+use crate::model::atomics::Access;
 use crate::model::event::Event;
 use crate::model::step::Point;
 use crate::model::turn::{self, Turn};
 use crate::model::{hooks, sites};
-use crate::os::atomics::Access;
 use crate::os::raw;
 use crate::protocol::{Operation, STANDARD_STREAM};
 use libc::{MSG_DONTWAIT, MSG_PEEK, MSG_WAITALL, POLLIN, POLLOUT, iovec, msghdr, pollfd};

@@ -1,10 +1,10 @@
 //! The futex, on which the locks of std, parking_lot and libstdc++ sleep.
 
 use crate::model::chooser::Interest;
-use crate::model::clock;
 use crate::model::event::{Event, Object};
 use crate::model::threads::Wait;
 use crate::model::turn::{self, Turn};
+use crate::os::clock;
 use crate::os::raw;
 use crate::protocol::Operation;
 use libc::{FUTEX_WAIT, FUTEX_WAIT_BITSET, FUTEX_WAKE, FUTEX_WAKE_BITSET, timespec};
@@ -68,7 +68,7 @@ unsafe fn wait(mut turn: Turn, call: &Call) -> Option<isize> {
     }
     let deadline = call.timeout.map(|time| match call.command {
         FUTEX_WAIT => turn.deadline_after(raw::nanos(&time)),
-        _ => turn.deadline_at(call.clock, &time),
+        _ => clock::deadline_at(&turn, call.clock, &time),
     });
     // Leaving control is a spurious wake-up.
     let wait = Wait { bits: call.bits, ..Wait::on(Operation::Wait, call.address, deadline) };

@@ -3,10 +3,10 @@
 
 use super::{Word, fail, interpose};
 use crate::model::chooser::Interest;
-use crate::model::clock;
 use crate::model::event::{Event, Object};
 use crate::model::threads::Wait;
 use crate::model::turn::{self, Turn};
+use crate::os::clock;
 use crate::os::raw;
 use crate::protocol::Operation;
 use libc::{CLOCK_MONOTONIC, CLOCK_REALTIME, EBUSY, EOWNERDEAD, ETIMEDOUT, clockid_t, timespec};
@@ -64,7 +64,7 @@ pub fn acquire_as<T>(bits: u32, lock: *mut T, deadline: Deadline, attempt: impl 
     let (mut turn, lock) = (Turn::take()?, lock as usize);
     let point = turn.point(Operation::Lock, lock);
     turn = turn.before(&point)?;
-    let deadline = deadline.map(|(clock, time)| turn.deadline_at(clock, &time));
+    let deadline = deadline.map(|(clock, time)| clock::deadline_at(&turn, clock, &time));
     let mut result = attempt_and_order(&mut turn, lock, &attempt);
     while result == EBUSY {
         turn = turn.block(Wait { bits, ..Wait::on(Operation::Lock, lock, deadline) })?;

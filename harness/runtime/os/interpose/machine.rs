@@ -3,7 +3,7 @@
 use super::{as_errno, interpose};
 use crate::model::turn::Turn;
 use crate::os::raw;
-use crate::sys::Cores;
+use crate::os::sys::Cores;
 use std::ffi::{c_int, c_long};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
@@ -31,7 +31,7 @@ fn is_made_up() -> bool {
 
 pub fn note_entropy() {
     if Turn::in_test_code().is_some() {
-        crate::board::progress().used_entropy.store(1, Relaxed);
+        crate::os::board::progress().used_entropy.store(1, Relaxed);
     }
 }
 

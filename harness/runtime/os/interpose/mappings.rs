@@ -4,8 +4,8 @@
 
 use super::{Word, as_errno, interpose};
 use crate::model::event::Event;
+use crate::model::image::Span;
 use crate::model::turn;
-use crate::os::image::Span;
 use crate::os::raw;
 use std::ffi::{c_int, c_long};
 

@@ -1,12 +1,12 @@
 //! The allocator. Freed blocks are poisoned, and the memory model may hold them back, so that a use after free shows.
 
 use super::interpose;
+use crate::arch::PAGE;
 use crate::model::event::Event;
+use crate::model::image::Span;
 use crate::model::turn::Turn;
-use crate::os::image::Span;
 use std::ffi::{c_int, c_void};
 
-const PAGE: usize = 4096;
 const POISON: u8 = 0xde;
 const POISONED_BYTES: usize = 512;
 

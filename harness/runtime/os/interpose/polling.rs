@@ -4,8 +4,8 @@
 use super::descriptors::wake_peers;
 use super::kernel_order::{self, Channel};
 use super::{Word, interpose};
-use crate::model::clock;
 use crate::model::turn::{self, Turn};
+use crate::os::clock;
 use crate::os::raw;
 use crate::protocol::Operation;
 use libc::{FD_SETSIZE, POLLIN, POLLOUT, POLLPRI, pid_t, pollfd, timespec, timeval};

@@ -2,6 +2,7 @@
 
 use super::kernel_order::{self, Channel};
 use super::{Word, bytes, interpose, machine};
+use crate::arch::calls;
 use crate::model::turn::Turn;
 use crate::os::raw;
 use crate::protocol::Place;
@@ -61,8 +62,8 @@ unsafe fn step_at_file(directory: c_int, path: Text, writes: bool) {
     } else {
         write!(&mut link[..], "/proc/self/fd/{directory}")
     };
-    let base = raw::syscall(libc::SYS_readlink, [raw::address(&mut link), raw::address(&mut whole), whole.len()]).max(0)
-        as usize;
+    let base =
+        raw::syscall(calls::READLINK, [raw::address(&mut link), raw::address(&mut whole), whole.len()]).max(0) as usize;
     let mut rest = &mut whole[base..];
     let _ = rest.write_all(b"/").and_then(|()| rest.write_all(path.strip_prefix(b"./").unwrap_or(path)));
     let unused = rest.len();
@@ -115,24 +116,24 @@ pub unsafe fn note_system_call(number: c_long, [a, b, c, d, ..]: [usize; 6]) -> 
         (|path, writes| file(AT_FDCWD, path as Text, writes), |writes| file(a as c_int, b as Text, writes));
     #[allow(non_upper_case_globals)]
     match number {
-        SYS_open => opening(AT_FDCWD, a as Text, b as c_int),
+        calls::OPEN => opening(AT_FDCWD, a as Text, b as c_int),
         SYS_openat => opening(a as c_int, b as Text, c as c_int),
         SYS_openat2 if c != 0 => opening(a as c_int, b as Text, (c as *const c_int).read_unaligned()),
-        SYS_access | SYS_readlink => in_cwd(a, false),
+        calls::ACCESS | calls::READLINK => in_cwd(a, false),
         SYS_faccessat | SYS_faccessat2 | SYS_readlinkat => in_folder(false),
-        SYS_stat | SYS_lstat => file_times(AT_FDCWD, a as Text),
+        calls::STAT | calls::LSTAT => file_times(AT_FDCWD, a as Text),
         SYS_newfstatat | SYS_statx => file_times(a as c_int, b as Text),
         SYS_fstat => file_times(a as c_int, c"".as_ptr()),
-        SYS_creat | SYS_mkdir | SYS_rmdir | SYS_unlink | SYS_chmod | SYS_truncate => in_cwd(a, true),
+        calls::CREAT | calls::MKDIR | calls::RMDIR | calls::UNLINK | calls::CHMOD | SYS_truncate => in_cwd(a, true),
         SYS_mkdirat | SYS_mknodat | SYS_unlinkat | SYS_fchmodat | SYS_utimensat => in_folder(true),
-        SYS_link | SYS_symlink => in_cwd(b, true),
+        calls::LINK | calls::SYMLINK => in_cwd(b, true),
         SYS_linkat => file(c as c_int, d as Text, true),
         SYS_symlinkat => file(b as c_int, c as Text, true),
-        SYS_rename => {
+        calls::RENAME => {
             in_cwd(a, true);
             in_cwd(b, true);
         }
-        SYS_renameat | SYS_renameat2 => {
+        calls::RENAMEAT | SYS_renameat2 => {
             in_folder(true);
             file(c as c_int, d as Text, true);
         }

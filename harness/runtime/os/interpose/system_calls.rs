@@ -8,9 +8,10 @@ use super::{
     as_errno, descriptors, errno, futex, interpose, machine, mappings, polling, positions, resources, signals,
 };
 use super::{threads, time};
+use crate::arch::calls;
 use crate::model::event::Event;
 use crate::model::turn;
-use crate::os::raw;
+use crate::os::{engine, raw};
 use libc::*;
 use std::io::Write;
 
@@ -24,7 +25,7 @@ const HARMLESS: [c_long; 12] = [
 /// They make, tune or ask about something, and pass nothing from one thread to another.
 #[rustfmt::skip]
 const UNORDERED: [c_long; 30] = [
-    SYS_pipe, SYS_pipe2, SYS_socket, SYS_socketpair, SYS_eventfd2, SYS_epoll_create1, SYS_timerfd_create,
+    calls::PIPE, SYS_pipe2, SYS_socket, SYS_socketpair, SYS_eventfd2, SYS_epoll_create1, SYS_timerfd_create,
     SYS_memfd_create, SYS_pidfd_open, SYS_dup, SYS_ioctl, SYS_getsockopt, SYS_setsockopt, SYS_getsockname,
     SYS_getpeername, SYS_getdents64, SYS_ftruncate, SYS_fchmod, SYS_fsync, SYS_fdatasync, SYS_statfs, SYS_fstatfs,
     SYS_madvise, SYS_prctl, SYS_prlimit64, SYS_getcpu, SYS_sched_getaffinity, SYS_sched_setaffinity,
@@ -60,16 +61,16 @@ unsafe fn through_libc(number: c_long, [a, b, c, d, e, f]: [usize; 6]) -> Option
         SYS_sendfile => call!(positions::sendfile: a b c d),
         SYS_splice => call!(positions::splice: a b c d e f),
         SYS_close => call!(descriptors::close: a),
-        SYS_dup2 => call!(descriptors::dup2: a b),
+        calls::DUP2 => call!(descriptors::dup2: a b),
         SYS_dup3 => call!(descriptors::dup3: a b c),
         SYS_shutdown => call!(descriptors::shutdown: a b),
         SYS_flock => call!(descriptors::flock: a b),
-        SYS_poll => call!(polling::poll: a b c),
+        calls::POLL => call!(polling::poll: a b c),
         SYS_ppoll => call!(polling::ppoll: a b c d),
-        SYS_select => call!(polling::select: a b c d e),
+        calls::SELECT => call!(polling::select: a b c d e),
         SYS_pselect6 if f == 0 => call!(polling::pselect: a b c d e f),
         SYS_epoll_ctl => call!(polling::epoll_ctl: a b c d),
-        SYS_epoll_wait => call!(polling::epoll_wait: a b c d),
+        calls::EPOLL_WAIT => call!(polling::epoll_wait: a b c d),
         SYS_epoll_pwait => call!(polling::epoll_pwait: a b c d e),
         SYS_epoll_pwait2 => call!(polling::epoll_pwait2: a b c d e),
         SYS_wait4 if d == 0 => call!(polling::waitpid: a b c),
@@ -110,7 +111,7 @@ pub unsafe fn system_call(number: c_long, arguments: [usize; 6]) -> isize {
         SYS_clock_nanosleep => return -time::clock_nanosleep(a as _, b as _, c as _, d as _) as isize,
         SYS_membarrier if FENCING_COMMANDS.contains(&(a as u32 as usize)) => turn::emit(Event::FenceEverywhere),
         SYS_membarrier => {}
-        SYS_clone | SYS_clone3 | SYS_fork | SYS_vfork => {
+        SYS_clone | SYS_clone3 | calls::FORK | calls::VFORK => {
             turn::leave_control("the test starts a thread or a process with a raw system call")
         }
         SYS_kill => {
@@ -119,7 +120,7 @@ pub unsafe fn system_call(number: c_long, arguments: [usize; 6]) -> isize {
                 return 0;
             }
         }
-        SYS_tgkill if b as u32 != raw::thread_id() && c as c_int != 0 => crate::model::signals_another_thread(),
+        SYS_tgkill if b as u32 != raw::thread_id() && c as c_int != 0 => engine::signals_another_thread(),
         _ if HARMLESS.contains(&number) || resources::note_system_call(number, arguments) => {}
         _ if UNORDERED.contains(&number) => turn::emit(Event::Unseen { name: b"syscall" }),
         _ => note_unknown(number),

@@ -3,11 +3,11 @@
 use super::{interpose, locks, robust};
 use crate::model::arena;
 use crate::model::chooser::Interest;
+use crate::model::image::Span;
 use crate::model::threads::Status;
 use crate::model::turn::{self, Seat, Turn};
-use crate::os::image::Span;
 use crate::os::processes::note_refusal;
-use crate::os::raw;
+use crate::os::{clock, raw};
 use crate::protocol::Operation;
 use libc::{clockid_t, pthread_attr_t, pthread_t, timespec};
 use std::ffi::{c_int, c_void};
@@ -113,7 +113,7 @@ unsafe fn join(handle: pthread_t, result: *mut *mut c_void, deadline: Option<(cl
         return None;
     }
     turn = turn.before_call(Operation::Join, 0, false)?;
-    let deadline = deadline.map(|(clock, time)| turn.deadline_at(clock, time));
+    let deadline = deadline.map(|(clock, time)| clock::deadline_at(&turn, clock, time));
     turn = turn.join(target, deadline)?;
     if turn.threads[target].status != Status::Exited {
         return Some(libc::ETIMEDOUT);

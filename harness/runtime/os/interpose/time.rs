@@ -1,17 +1,17 @@
 //! Clocks and sleeps.
 
 use super::{fail, interpose};
-use crate::model::clock;
 use crate::model::event::Event;
 use crate::model::threads::Wait;
 use crate::model::turn::{self, Turn};
+use crate::os::clock;
 use crate::os::raw;
 use crate::protocol::Operation;
 use libc::{CLOCK_MONOTONIC, CLOCK_REALTIME, TIMER_ABSTIME, clockid_t, itimerspec, timespec, timeval};
 use std::ffi::{c_int, c_void};
 
 fn read(clock: clockid_t) -> Option<u64> {
-    Turn::in_test_code().and_then(|turn| turn.read_clock(clock)).or_else(|| clock::shown(clock))
+    Turn::in_test_code().and_then(|turn| turn.read_clock(clock::kind_of(clock))).or_else(|| clock::shown(clock))
 }
 
 /// Makes a real call that sets a timer, with an absolute time moved to the kernel's clock.
@@ -60,7 +60,7 @@ interpose! {
         }
         let (absolute, mut time) = (flags & TIMER_ABSTIME != 0, *time);
         if let Some(turn) = Turn::take() {
-            let deadline = if absolute { turn.deadline_at(clock, &time) } else { turn.deadline_after(raw::nanos(&time)) };
+            let deadline = if absolute { clock::deadline_at(&turn, clock, &time) } else { turn.deadline_after(raw::nanos(&time)) };
             let wait = Wait::on(Operation::Sleep, 0, Some(deadline));
             if turn.before_call(Operation::Sleep, 0, true).and_then(|turn| turn.block(wait)).is_some() {
                 return 0;

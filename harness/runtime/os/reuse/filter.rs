@@ -2,8 +2,8 @@
 
 use super::snapshot::MOST_ZONES;
 use super::{Inherited, THREADS_FOLDER};
-use crate::board;
-use crate::os::{raw, sys};
+use crate::arch::calls;
+use crate::os::{board, raw, sys};
 use libc::{BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W, c_long, sock_filter};
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -16,10 +16,10 @@ const HARMLESS: &[c_long] = { use libc::*; &[
     SYS_rt_sigreturn, SYS_restart_syscall, SYS_set_tid_address, SYS_waitid, SYS_getitimer, SYS_getrusage, SYS_uname,
     SYS_getuid, SYS_geteuid, SYS_getgid, SYS_getegid, SYS_getppid, SYS_sysinfo, SYS_get_robust_list,
     // A round can write only to its output, and to pipes and the like of its own.
-    SYS_read, SYS_readv, SYS_pread64, SYS_write, SYS_writev, SYS_lseek, SYS_fcntl, SYS_ioctl, SYS_poll, SYS_ppoll,
+    SYS_read, SYS_readv, SYS_pread64, SYS_write, SYS_writev, SYS_lseek, SYS_fcntl, SYS_ioctl, calls::POLL, SYS_ppoll,
     SYS_pipe2, SYS_eventfd2, SYS_socketpair, SYS_sendto, SYS_recvfrom, SYS_getsockopt, SYS_getsockname,
-    SYS_getpeername, SYS_epoll_create1, SYS_epoll_ctl, SYS_epoll_wait, SYS_epoll_pwait,
-    SYS_fstat, SYS_newfstatat, SYS_statx, SYS_readlink, SYS_access, SYS_getcwd, SYS_getdents64,
+    SYS_getpeername, SYS_epoll_create1, SYS_epoll_ctl, calls::EPOLL_WAIT, SYS_epoll_pwait,
+    SYS_fstat, SYS_newfstatat, SYS_statx, calls::READLINK, calls::ACCESS, SYS_getcwd, SYS_getdents64,
 ] };
 
 /// As the unused last argument, it marks a call that undoes a round.
@@ -28,7 +28,6 @@ pub const OUR_OWN: u32 = 0x7265_7573;
 // Offsets in `seccomp_data`.
 const NUMBER: u32 = 0;
 const ARCHITECTURE: u32 = 4;
-const X86_64: u32 = 0xc000_003e;
 
 const fn low_half(argument: u32) -> u32 {
     16 + 8 * argument
@@ -99,7 +98,7 @@ impl Program {
 fn program(zones: &[(usize, usize)], inherited: &Inherited) -> Program {
     let mut program = Program { code: [sock_filter { code: 0, jt: 0, jf: 0, k: 0 }; 512], length: 0 };
     program.load(ARCHITECTURE);
-    program.skip(BPF_JEQ, X86_64, 1, 0);
+    program.skip(BPF_JEQ, calls::AUDIT_ARCH, 1, 0);
     program.answer(libc::SECCOMP_RET_TRAP);
     program.load(NUMBER);
     HARMLESS.iter().for_each(|number| program.allow_if(BPF_JEQ, *number as u32));
@@ -123,7 +122,7 @@ fn program(zones: &[(usize, usize)], inherited: &Inherited) -> Program {
     });
     program.call(libc::SYS_close_range, 5, |rules| rules.allow_if(BPF_JEQ, OUR_OWN));
     let writing = (libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC) as u32;
-    program.call(libc::SYS_open, 1, |rules| rules.allow_unless(BPF_JSET, writing));
+    program.call(calls::OPEN, 1, |rules| rules.allow_unless(BPF_JSET, writing));
     program.call(libc::SYS_openat, 2, |rules| rules.allow_unless(BPF_JSET, writing));
     program.call(libc::SYS_prctl, 0, |rules| {
         [libc::PR_SET_NAME, libc::PR_GET_NAME].into_iter().for_each(|option| rules.allow_if(BPF_JEQ, option as u32));

@@ -13,8 +13,9 @@ mod filter;
 mod snapshot;
 
 use super::{raw, sys};
-use crate::board;
+use crate::arch::calls;
 use crate::model::turn;
+use crate::os::board;
 use crate::protocol::Order;
 use snapshot::Snapshot;
 use std::sync::atomic::Ordering::Relaxed;
@@ -72,7 +73,7 @@ fn inherited_descriptors() -> Option<Inherited> {
     // SAFETY: the calls take numbers and a NUL-terminated path, and close only what they opened.
     unsafe {
         let is_open = |number: &i32| raw::syscall(libc::SYS_fcntl, [*number as usize, libc::F_GETFD as usize]) >= 0;
-        let folder = raw::syscall(libc::SYS_open, [c"/proc/self/task".as_ptr() as usize, libc::O_DIRECTORY as usize]);
+        let folder = raw::syscall(calls::OPEN, [c"/proc/self/task".as_ptr() as usize, libc::O_DIRECTORY as usize]);
         raw::syscall(libc::SYS_dup3, [folder as usize, THREADS_FOLDER as usize, libc::O_CLOEXEC as usize]);
         let closes = raw::syscall(libc::SYS_close_range, [folder as usize, folder as usize]) == 0;
         let mut open = (0..SOCKET).filter(is_open);
@@ -118,5 +119,6 @@ fn end_other_threads() -> bool {
         raw::yield_core();
         is_alone()
     };
-    turn::dismiss_parked_threads() && (is_alone() || (0..MOST_YIELDS).any(yield_and_look))
+    // SAFETY: the round is over, and its memory is put back before anything uses it.
+    (unsafe { turn::dismiss_parked_threads() }) && (is_alone() || (0..MOST_YIELDS).any(yield_and_look))
 }

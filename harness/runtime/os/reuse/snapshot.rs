@@ -2,11 +2,11 @@
 //!
 //! Nothing here allocates, and the copy's own bookkeeping lives on the stack, which is not restored.
 
+use crate::arch::{PAGE, calls, copy_bytes};
 use crate::os::raw::{self, syscall};
 use std::ffi::CStr;
 use std::ops::Range;
 
-const PAGE: usize = 4096;
 const MOST_PIECES: usize = 128;
 pub const MOST_ZONES: usize = 8;
 /// Copying more than this after each round would cost more than a new process does.
@@ -164,7 +164,7 @@ fn for_each_used_page(mapping: Range<usize>, mut visit: impl FnMut(usize) -> Opt
 fn read_file(path: &CStr, offset: usize, buffer: &mut [u8]) -> Option<usize> {
     // SAFETY: the path is NUL-terminated, and each read stays within the buffer.
     unsafe {
-        let (file, mut length) = (usize::try_from(syscall(libc::SYS_open, [path.as_ptr() as usize, 0])).ok()?, 0);
+        let (file, mut length) = (usize::try_from(syscall(calls::OPEN, [path.as_ptr() as usize, 0])).ok()?, 0);
         loop {
             let rest = &mut buffer[length..];
             match syscall(libc::SYS_pread64, [file, raw::address(rest), rest.len(), offset + length]) {
@@ -175,9 +175,4 @@ fn read_file(path: &CStr, offset: usize, buffer: &mut [u8]) -> Option<usize> {
         syscall(libc::SYS_close, [file]);
         Some(length)
     }
-}
-
-/// A call of `memcpy` would go through the import slots and libc's state, which are among what is being overwritten.
-unsafe fn copy_bytes(from: usize, to: usize, length: usize) {
-    std::arch::asm!("rep movsb", inout("rsi") from => _, inout("rdi") to => _, inout("rcx") length => _, options(nostack));
 }

@@ -1,7 +1,7 @@
 //! The runtime's end of the board.
 
+use super::sys;
 use crate::protocol::{BOARD_VARIABLE, Board, Event, Progress, Request, Wire};
-use crate::sys;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicU64};
 

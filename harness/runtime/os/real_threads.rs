@@ -18,11 +18,10 @@ pub fn begin(_: &Request, has_other_threads: bool) {
 }
 
 pub fn enter_test_code(who: Who) {
-    crate::panics::mark_run_thread();
     WHO.set(who);
 }
 
-/// Of no copy, on a thread that the test started.
+/// The run that this thread works for. On a thread that the test started, that is not known.
 pub fn who() -> Who {
     WHO.get()
 }
@@ -36,6 +35,8 @@ pub fn set_in_kit(_: bool) -> bool {
 }
 
 pub fn scenario_begins() {}
+
+pub fn note_panic() {}
 
 pub fn test_failed() {}
 
@@ -55,7 +56,7 @@ pub fn start_harness_thread<T>(start: impl FnOnce() -> T) -> T {
 }
 
 fn count_thread() {
-    if let Some(board) = crate::board::get() {
+    if let Some(board) = crate::os::board::get() {
         board.progress.threads_started.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
     }
 }

@@ -1,0 +1,43 @@
+//! Defines weak symbols, which stable Rust cannot. The stubs compile this file too, so it uses only `core`.
+#![allow(unused_imports, unused_macros)]
+
+#[cfg(target_arch = "x86_64")]
+macro_rules! jump {
+    () => {
+        "jmp"
+    };
+}
+#[cfg(target_arch = "aarch64")]
+macro_rules! jump {
+    () => {
+        "b"
+    };
+}
+pub(crate) use jump;
+
+/// The instruction that puts a function's return address in its sixth argument.
+#[cfg(target_arch = "x86_64")]
+macro_rules! pass_caller {
+    () => {
+        "mov r9, [rsp]"
+    };
+}
+#[cfg(target_arch = "x86_64")]
+pub(crate) use pass_caller;
+
+/// Defines a symbol that jumps to the target, after the instruction `first` if there is one.
+macro_rules! weak_symbol {
+    ($symbol:expr, $target:path $(, $first:expr)?) => {
+        core::arch::global_asm!(
+            concat!(".pushsection .text.racehorse.", $symbol, ",\"ax\",@progbits"),
+            concat!(".weak ", $symbol),
+            concat!(".type ", $symbol, ",@function"),
+            concat!($symbol, ":"),
+            $($first,)?
+            concat!($crate::arch::symbols::jump!(), " {}"),
+            ".popsection",
+            sym $target,
+        );
+    };
+}
+pub(crate) use weak_symbol;

@@ -1,0 +1,53 @@
+//! Walks, ends and inspects the frames of a stack.
+
+use std::ffi::c_int;
+
+/// The return addresses of this thread's callers. Code that was compiled without frame pointers is passed over, or
+/// ends the walk.
+///
+/// # Safety
+/// If this thread runs on `stack`, all of that above its stack pointer must be readable.
+#[cfg(flavor = "explore")]
+#[inline(always)]
+pub unsafe fn by_frame_pointers(stack: std::ops::Range<usize>) -> impl Iterator<Item = u64> {
+    let (mut frame, mut lowest): (usize, usize);
+    std::arch::asm!("mov {}, rbp", "mov {}, rsp", out(reg) frame, out(reg) lowest, options(nomem, nostack));
+    // A fiber or a signal handler runs on a stack whose end we do not know.
+    let highest = if stack.contains(&lowest) { stack.end - 16 } else { 0 };
+    std::iter::from_fn(move || {
+        if frame < lowest || frame > highest || frame % 8 != 0 {
+            return None;
+        }
+        // SAFETY: these two words lie in the part of the stack that is in use.
+        let [caller, return_address] = unsafe { (frame as *const [usize; 2]).read_volatile() };
+        (lowest, frame) = (frame + 16, caller);
+        Some(return_address as u64)
+    })
+}
+
+/// The stack pointer of the code that a signal interrupted.
+pub fn stack_pointer(context: &libc::ucontext_t) -> Option<usize> {
+    Some(context.uc_mcontext.gregs[libc::REG_RSP as usize] as usize)
+}
+
+// The unwinder finds no caller beyond this frame. An uncaught C++ exception therefore terminates where
+// it was thrown, with its stack intact, and never enters Rust.
+std::arch::global_asm!(
+    ".pushsection .text.racehorse_call_outermost,\"ax\",@progbits",
+    ".globl racehorse_call_outermost",
+    "racehorse_call_outermost:",
+    ".cfi_startproc",
+    ".cfi_undefined rip",
+    "push rax",
+    "call rdi",
+    "pop rcx",
+    "ret",
+    ".cfi_endproc",
+    ".popsection",
+);
+
+extern "C" {
+    /// Calls C or C++ code so that none of its exceptions can reach Rust.
+    #[link_name = "racehorse_call_outermost"]
+    pub fn call_as_outermost_frame(entry: unsafe extern "C" fn() -> c_int) -> c_int;
+}

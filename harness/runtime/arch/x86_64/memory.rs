@@ -1,0 +1,38 @@
+//! Where things lie in memory, and a way to copy it.
+
+use std::ops::Range;
+
+pub const PAGE: usize = 4096;
+
+/// True for an address near the top of user space, where the kernel puts libraries and other mappings.
+#[inline(always)]
+pub fn is_among_mappings(address: usize) -> bool {
+    address >> 44 == 7
+}
+
+/// The instrumented copy of the prebuilt std keeps its code in a section of its own.
+#[inline(always)]
+pub fn section_of_std() -> Range<usize> {
+    let (start, stop): (usize, usize);
+    // SAFETY: this only reads two addresses that the linker filled in. Without the section, both are zero.
+    unsafe {
+        std::arch::asm!(
+            ".weak __start_racehorse_std",
+            ".weak __stop_racehorse_std",
+            "mov {}, [rip + __start_racehorse_std@GOTPCREL]",
+            "mov {}, [rip + __stop_racehorse_std@GOTPCREL]",
+            out(reg) start,
+            out(reg) stop,
+            options(pure, nomem, nostack, preserves_flags),
+        );
+    }
+    start..stop
+}
+
+/// Copies without calling `memcpy`, for when the import slots and libc's state are among what is overwritten.
+///
+/// # Safety
+/// As for `ptr::copy_nonoverlapping`.
+pub unsafe fn copy_bytes(from: usize, to: usize, length: usize) {
+    std::arch::asm!("rep movsb", inout("rsi") from => _, inout("rdi") to => _, inout("rcx") length => _, options(nostack));
+}

@@ -1,0 +1,23 @@
+//! x86-64, with the System V calling convention.
+
+mod frames;
+
+pub use frames::*;
+
+#[cfg(flavor = "explore")]
+pub mod calls;
+#[cfg(flavor = "explore")]
+mod memory;
+#[cfg(flavor = "explore")]
+pub mod relocation;
+#[cfg(flavor = "explore")]
+pub mod shim;
+#[cfg(flavor = "explore")]
+mod syscall;
+#[cfg(flavor = "explore")]
+pub mod thunks;
+#[cfg(flavor = "explore")]
+pub mod variadic;
+
+#[cfg(flavor = "explore")]
+pub use {memory::*, syscall::syscall};

@@ -1,0 +1,118 @@
+//! All that the model needs of the operating system and the processor.
+//!
+//! The crate's root names the one implementation as `Os`, so each call is static and can be inlined. The runtime binds
+//! it to Linux, and the model's unit tests bind it to a fake.
+
+use super::clock::ClockKind;
+use super::image::{Image, Span};
+use crate::protocol::{Board, Event, Request};
+use std::ops::Deref;
+
+pub(crate) use crate::Os;
+
+pub type Parker = <Os as Platform>::Parker;
+pub type Descriptor = <Os as Platform>::Descriptor;
+pub type Imports = <Os as Platform>::Imports;
+
+/// Why a parked thread is woken.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Signal {
+    HasTurn = 1,
+    /// The round has left control.
+    Released,
+    /// The round is over, and the thread is to end.
+    Dismissed,
+}
+
+pub trait Platform {
+    /// What one thread waits on while it does not have the turn.
+    type Parker: Default + Sync + 'static;
+    /// A descriptor and what a thread waits for on it.
+    type Descriptor: Copy;
+    /// The functions that instrumented code takes from libraries, and which of them it has called.
+    type Imports;
+
+    /// The size in bytes of the largest kind of lock.
+    const LARGEST_LOCK: usize;
+
+    // The supervisor.
+
+    fn board() -> &'static Board;
+    fn request() -> Request<'static>;
+    fn log(event: Event);
+    /// Ends the round, and its process.
+    fn finish() -> !;
+
+    // Memory.
+
+    /// Returns zeroed, page-aligned memory that does not come from the global allocator.
+    fn map(length: usize) -> usize;
+    /// # Safety
+    /// The memory must come from `map`, and must not be used again.
+    unsafe fn unmap(address: usize, length: usize);
+
+    // Threads.
+
+    /// Makes the parker the calling thread's.
+    fn adopt(parker: &Self::Parker);
+    /// The number by which the supervisor knows the parker's thread.
+    fn thread_id(parker: &Self::Parker) -> u32;
+    /// Leaves a signal for the parker's thread, and wakes it. What came before happens before its `take_signal`.
+    fn signal(parker: &Self::Parker, signal: Signal);
+    fn take_signal(parker: &Self::Parker) -> Option<Signal>;
+    /// Blocks the calling thread until its parker holds a signal. It may return sooner.
+    fn park(parker: &Self::Parker);
+    /// The calling thread has had its last turn. True if `await_exit` can wait for it.
+    ///
+    /// # Safety
+    /// The parker must be this thread's, and no thread may call `await_exit` on it before this returns.
+    unsafe fn announce_exit(parker: &'static Self::Parker) -> bool;
+    /// Waits until the thread has run the last of its code.
+    fn await_exit(parker: &'static Self::Parker);
+    /// Waits until a new thread could be given the stack of this one, which has exited.
+    fn await_free_stack(parker: &Self::Parker);
+    /// Ends the calling thread at once, with no destructor.
+    ///
+    /// # Safety
+    /// No other thread may use anything on its stack again, or wait for anything that it holds.
+    unsafe fn end_this_thread();
+    fn yield_core();
+    /// Lets the calling thread run on any core again.
+    fn unpin();
+
+    // The world outside the process.
+
+    /// Real time, in nanoseconds.
+    fn now(clock: ClockKind) -> u64;
+    /// Waits for up to `nanos` of real time. True if any descriptor is ready.
+    fn poll(descriptors: &mut [Self::Descriptor], nanos: u64) -> bool;
+    /// True if the last `poll` found the descriptor ready.
+    fn is_ready(descriptor: &Self::Descriptor) -> bool;
+    fn has_children() -> bool;
+    fn has_alarm() -> bool;
+    /// True if the process holds a descriptor that the outside could make ready.
+    fn could_make_a_descriptor_ready() -> bool;
+
+    // Code and stacks.
+
+    /// True for an instruction of the prebuilt std.
+    fn is_in_std(instruction: usize) -> bool;
+    /// A quick test, which is false for most words that do not point into a shared library.
+    fn may_be_in_a_library(word: usize) -> bool;
+    /// False once the module with these statics has been unloaded.
+    fn is_still_loaded(statics: Span) -> bool;
+    /// Tells the supervisor where the modules lie, which it needs to read a stack.
+    fn log_modules();
+    /// The return addresses of the calling thread, innermost first.
+    fn backtrace() -> impl Deref<Target = [u64]>;
+    /// As `backtrace`, but far faster. It passes over or ends at code without frame pointers.
+    ///
+    /// # Safety
+    /// If the calling thread runs on `stack`, all of that above its stack pointer must be readable.
+    unsafe fn by_frame_pointers(stack: Span) -> impl Iterator<Item = u64>;
+    /// Must come before the round starts a thread.
+    fn watch_imports(image: &Image) -> Self::Imports;
+    fn forget_calls(imports: &Self::Imports);
+    /// The names of those that have been called.
+    fn called(imports: &Self::Imports) -> impl Iterator<Item = &'static [u8]>;
+}

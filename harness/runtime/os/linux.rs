@@ -1,0 +1,156 @@
+//! Gives the model what it needs of Linux.
+
+use super::imports::Imports;
+use super::parker::Parker;
+use super::stack::{self, Stack};
+use super::{board, clock, image, interpose, outside, raw, thread_exit};
+use crate::arch;
+use crate::model::clock::ClockKind;
+use crate::model::image::{Image, Span};
+use crate::model::platform::{Platform, Signal};
+use crate::protocol::{Board, Event, Request};
+use std::ffi::CStr;
+use std::ops::Deref;
+
+pub struct Linux;
+
+impl Platform for Linux {
+    type Parker = Parker;
+    type Descriptor = libc::pollfd;
+    type Imports = Imports;
+
+    const LARGEST_LOCK: usize = size_of::<libc::pthread_rwlock_t>();
+
+    #[inline(always)]
+    fn board() -> &'static Board {
+        board::attached()
+    }
+
+    fn request() -> Request<'static> {
+        board::request()
+    }
+
+    fn log(event: Event) {
+        board::log(event)
+    }
+
+    fn finish() -> ! {
+        board::finish()
+    }
+
+    fn map(length: usize) -> usize {
+        raw::map(length)
+    }
+
+    unsafe fn unmap(address: usize, length: usize) {
+        raw::unmap(address, length)
+    }
+
+    fn adopt(parker: &Parker) {
+        parker.adopt()
+    }
+
+    fn thread_id(parker: &Parker) -> u32 {
+        parker.kernel_id()
+    }
+
+    fn signal(parker: &Parker, signal: Signal) {
+        parker.signal(signal)
+    }
+
+    fn take_signal(parker: &Parker) -> Option<Signal> {
+        parker.take_signal()
+    }
+
+    fn park(parker: &Parker) {
+        parker.park()
+    }
+
+    unsafe fn announce_exit(parker: &'static Parker) -> bool {
+        parker.exit_lock.hold_until_exit()
+    }
+
+    fn await_exit(parker: &'static Parker) {
+        parker.exit_lock.await_exit()
+    }
+
+    fn await_free_stack(parker: &Parker) {
+        thread_exit::await_free_stack(parker.kernel_id())
+    }
+
+    unsafe fn end_this_thread() {
+        raw::end_this_thread()
+    }
+
+    fn yield_core() {
+        raw::yield_core()
+    }
+
+    fn unpin() {
+        interpose::unpin()
+    }
+
+    fn now(clock: ClockKind) -> u64 {
+        raw::now(clock::id_of(clock))
+    }
+
+    fn poll(descriptors: &mut [libc::pollfd], nanos: u64) -> bool {
+        raw::poll(descriptors, nanos)
+    }
+
+    fn is_ready(descriptor: &libc::pollfd) -> bool {
+        descriptor.revents != 0
+    }
+
+    fn has_children() -> bool {
+        raw::has_children()
+    }
+
+    fn has_alarm() -> bool {
+        outside::has_alarm()
+    }
+
+    fn could_make_a_descriptor_ready() -> bool {
+        outside::could_make_a_descriptor_ready()
+    }
+
+    #[inline(always)]
+    fn is_in_std(instruction: usize) -> bool {
+        arch::section_of_std().contains(&instruction)
+    }
+
+    #[inline(always)]
+    fn may_be_in_a_library(word: usize) -> bool {
+        arch::is_among_mappings(word)
+    }
+
+    fn is_still_loaded(statics: Span) -> bool {
+        image::is_still_loaded(statics)
+    }
+
+    fn log_modules() {
+        stack::log_modules()
+    }
+
+    #[inline(always)]
+    fn backtrace() -> impl Deref<Target = [u64]> {
+        Stack::here()
+    }
+
+    #[inline(always)]
+    unsafe fn by_frame_pointers(stack: Span) -> impl Iterator<Item = u64> {
+        arch::by_frame_pointers(stack.start..stack.end())
+    }
+
+    fn watch_imports(image: &Image) -> Imports {
+        Imports::watch(image)
+    }
+
+    fn forget_calls(imports: &Imports) {
+        imports.forget_calls()
+    }
+
+    fn called(imports: &Imports) -> impl Iterator<Item = &'static [u8]> {
+        imports.called().map(CStr::to_bytes)
+    }
+}
