@@ -18,7 +18,7 @@ mod cli;
 #[cfg(supported)]
 mod debuginfo;
 #[cfg(supported)]
-mod engine;
+mod dispatch;
 #[cfg(supported)]
 mod error;
 #[cfg(supported)]
@@ -39,7 +39,7 @@ mod report;
 #[cfg(supported)]
 mod round;
 #[cfg(supported)]
-mod run;
+mod search;
 #[cfg(supported)]
 mod source;
 #[cfg(supported)]

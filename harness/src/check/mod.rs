@@ -14,16 +14,16 @@ mod tests;
 pub mod token;
 pub mod unexercised;
 
-use crate::engine::loom;
 use crate::ledger::{Entry, Ledger, Tester};
 use crate::model::{Engine, Footprint, Gap, Kind, Rule, Stop, Stopped, Verdict};
 use crate::plan::{Job, Plan};
 use crate::rng::mix;
 use crate::round::{ProcessRunner, Runner, Worker};
+use crate::search::loom;
 use crate::suite::values::Day;
 use crate::text::{count, digest, one_line};
 use crate::triage::{self, control, repeat};
-use crate::{engine, verdict};
+use crate::{search, verdict};
 pub use budget::Share;
 pub use paused::Paused;
 pub use result::Checked;
@@ -122,7 +122,7 @@ fn check_by_itself(tester: &mut Tester, job: &Job, share: Option<Share>) -> Resu
 
 /// All that follows the test's first runs.
 fn stress(tester: &mut Tester, engines: &[Engine], share: Option<Share>) -> Result<(), Stop> {
-    let explored_runs = engine::explore::usual_largest_shape(tester).total();
+    let explored_runs = search::explore::usual_largest_shape(tester).total();
     control::settle(tester, if engines.contains(&Engine::Explore) { explored_runs } else { 0 })?;
     if obstacle(tester, Engine::Explore).is_none() {
         pursuit::follow_schedules(tester)?;

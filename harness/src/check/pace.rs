@@ -1,10 +1,10 @@
 //! Runs an engine's rounds, with triage after each, until it has run enough.
 
 use super::budget::{self, Share};
-use crate::engine::{self, Sampler};
 use crate::ledger::{Entry, Purpose, SearchRecord, Tester};
 use crate::model::{Engine, FoundBy, Gap, Stop, Stopped};
 use crate::round::Observation;
+use crate::search::{self, Sampler};
 use crate::suite::values::Day;
 use crate::triage::{self, repeat};
 use crate::verdict;
@@ -35,7 +35,7 @@ pub fn search(
     exact_rounds: Option<u32>,
     share: Option<Share>,
 ) -> Result<(), Stop> {
-    let Some(mut sampler) = engine::sampler(engine, tester) else { return Ok(()) };
+    let Some(mut sampler) = search::sampler(engine, tester) else { return Ok(()) };
     let searches = &mut tester.ledger.searches;
     let index = searches.iter().position(|search| search.engine == engine && search.stopped == Stopped::OutOfTime);
     let index = index.unwrap_or_else(|| {

@@ -1,13 +1,13 @@
 //! A check that `--max-time` has cut short, so that other tests get their rounds, and that may go on later.
 
 use super::{Checked, Ledgers, Progress};
-use crate::engine::COPIES_OF_A_SLOW_TEST;
 use crate::interrupt::OUT_OF_TIME;
 use crate::ledger::{Conditions, Ledger, SearchRecord, Tester};
 use crate::model::{Engine, Footprint, Gap, NotChecked, Stopped};
 use crate::plan::Job;
 use crate::rng::mix;
 use crate::round::Baseline;
+use crate::search::COPIES_OF_A_SLOW_TEST;
 use std::time::{Duration, Instant};
 
 pub struct Paused {

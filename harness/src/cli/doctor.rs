@@ -77,7 +77,7 @@ fn examine(engine: Engine, selection: &Selection) -> Result<Option<String>> {
     let mut plan = Plan::list(selection, &Effort { engines: vec![engine], ..Effort::default() })?;
     let (selected, _) = plan.select(&Filter { filters: vec![format!("for_{engine}_")], ..Filter::default() });
     plan.build_for(&selected)?;
-    let report = crate::run::execute(&plan, &selected, None, |_, _| ());
+    let report = crate::dispatch::execute(&plan, &selected, None, |_, _| ());
     let expected = |name: &str| if name.ends_with("buggy") { Verdict::Race } else { Verdict::Pass };
     let wrong = report.tests.iter().find(|test| test.verdict != expected(&test.name));
     let wrong = wrong.map(|test| {

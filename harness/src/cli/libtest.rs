@@ -12,7 +12,7 @@ use crate::report::{Gate, Report, TestResult, merge, terminal};
 use crate::status;
 use crate::suite::MOST_THREADS;
 use crate::suite::values::Count;
-use crate::{cache, run};
+use crate::{cache, dispatch};
 use clap::Parser;
 use libtest_mimic::{Arguments, ColorSetting, Completion, FormatSetting, Trial};
 use std::collections::{HashMap, HashSet};
@@ -217,7 +217,7 @@ fn run_printing_text(
         let failed = &failed;
         // The senders move, so that no trial waits for ever if this thread panics.
         let report = scope.spawn(move || {
-            run::execute(plan, selected, shard, |place, result| {
+            dispatch::execute(plan, selected, shard, |place, result| {
                 if result.fails_gate {
                     failed.lock().unwrap_or_else(PoisonError::into_inner).insert(result.id.clone());
                 }
@@ -245,7 +245,7 @@ fn run_printing_json(
         (json::Events { shows_passes: flags.shows_passes(), reports_time: flags.report_time }, Instant::now());
     let waits = selected.iter().any(|index| plan.jobs[*index].settings.pairs);
     events.begin(selected.len());
-    let report = run::execute(plan, selected, shard, |_, result| {
+    let report = dispatch::execute(plan, selected, shard, |_, result| {
         if !waits {
             events.test(result);
         }

@@ -13,7 +13,7 @@ use crate::plan::{Plan, changes_since};
 use crate::report::files::{self, Outputs};
 use crate::report::{Gate, Report, TestResult, merge, terminal};
 use crate::status;
-use crate::{init, run};
+use crate::{dispatch, init};
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -207,7 +207,7 @@ fn list(options: &Run) -> Result<u8> {
     options
         .ending
         .outputs
-        .write(&Report { tests: unchecked.collect(), ..run::gather(&plan, Vec::new(), None) })
+        .write(&Report { tests: unchecked.collect(), ..dispatch::gather(&plan, Vec::new(), None) })
         .map(|()| 0)
 }
 
@@ -215,7 +215,7 @@ fn stress(options: &Run) -> Result<u8> {
     let mut plan = options.plan()?;
     let (selected, shard) = plan.select(&options.filter);
     plan.build_for(&selected)?;
-    options.ending.finish(&run::gather(&plan, run::check_showing_progress(&plan, &selected), shard))
+    options.ending.finish(&dispatch::gather(&plan, dispatch::check_showing_progress(&plan, &selected), shard))
 }
 
 impl Ending {

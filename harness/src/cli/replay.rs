@@ -68,7 +68,7 @@ pub fn run(options: &Options) -> Result<u8> {
     if checked.result.verdict == Verdict::Pass {
         status::say("Gone", "the failure did not show again");
     }
-    Ending { outputs: options.outputs.clone(), no_tests: NoTests::Fail }.finish(&crate::run::gather(
+    Ending { outputs: options.outputs.clone(), no_tests: NoTests::Fail }.finish(&crate::dispatch::gather(
         &plan,
         vec![(index, checked)],
         None,

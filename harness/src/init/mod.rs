@@ -138,7 +138,7 @@ fn write_suite(options: &Options, path: &Path, packages: &[&str]) -> Result<()> 
         return Err(Error::Setup(format!("no suite was written: {OUT_OF_TIME} before {} had a round", test.result.id)));
     }
     let text = baseline::suite_text(&survey, options, packages);
-    let report = crate::run::gather(&plan, survey.into_iter().collect(), None);
+    let report = crate::dispatch::gather(&plan, survey.into_iter().collect(), None);
     status::to_stdout(&terminal::failures(&report));
     create(path, &text)?;
     let listed = report.tests.iter().filter(|test| test.fails_gate).count();

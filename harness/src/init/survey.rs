@@ -8,7 +8,7 @@ use crate::model::{Kind, Verdict};
 use crate::plan::Plan;
 use crate::suite::values::Span;
 use crate::text::count;
-use crate::{run, status};
+use crate::{dispatch, status};
 use std::collections::BTreeMap;
 use std::time::Instant;
 
@@ -31,7 +31,7 @@ pub fn run(plan: &mut Plan, selected: &[usize]) -> Result<Survey> {
     let limit = plan.effort.max_time;
     let end = limit.map(|limit| Instant::now() + limit.0);
     plan.effort.max_time = limit.map(|limit| Span(limit.0.mul_f64(SHARE_OF_THE_FIRST_RUN)));
-    let mut survey: Survey = run::check_showing_progress(plan, selected).into_iter().collect();
+    let mut survey: Survey = dispatch::check_showing_progress(plan, selected).into_iter().collect();
     for job in &mut plan.jobs {
         job.settings.budget /= 4;
         // `--max-time` would take its place.
@@ -73,7 +73,7 @@ fn settle(plan: &mut Plan, survey: &mut Survey, end: Option<Instant>) {
         let unsettled: Vec<usize> = quiet_reruns.keys().copied().collect();
         status::say("Rerunning", &format!("{}, until the findings settle", count(unsettled.len(), "flagged test")));
         plan.seed = plan.seed.wrapping_add(1);
-        for (index, again) in run::check_all(plan, &unsettled, |_, _| ()) {
+        for (index, again) in dispatch::check_all(plan, &unsettled, |_, _| ()) {
             let test = survey.get_mut(&index).expect("only surveyed tests are rerun");
             let before = entries::xfails("", entries::failures(test));
             // A conflict whose experiments were cut short would be listed as a race. The test stays unsettled.

@@ -1,12 +1,12 @@
 //! The first controls: one run alone on real threads, and the footprint.
 
 use super::repeat;
-use crate::engine::explore::LONG_RUN;
 use crate::ledger::{EntryId, Purpose, Tester};
 use crate::model::{Engine, Failure, Footprint, Gap, Shape, Shared, Stop};
 use crate::protocol::{ClockMode, Record};
 use crate::rng::mix;
 use crate::round::Setup;
+use crate::search::explore::LONG_RUN;
 use crate::text::one_line;
 use std::time::{Duration, Instant};
 

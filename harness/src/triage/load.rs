@@ -4,12 +4,12 @@
 //! share of descriptors and memory, through a stall, or beside busy threads. No other copy runs there, so nothing
 //! can race with it. Second, the failure has to go with fewer copies, and the search goes on with those.
 
-use crate::engine::explore::PATIENCE;
 use crate::ledger::{Entry, EntryId, Purpose, Tester};
 use crate::model::{Engine, Failure, Flavor, Kind, Nature, Rule, Shape, Stop};
 use crate::protocol::Stall;
 use crate::rng::mix;
 use crate::round::{Company, Setup};
+use crate::search::explore::PATIENCE;
 use crate::text::count;
 use std::time::Instant;
 

@@ -3,11 +3,11 @@
 //! So that rounds repeat anywhere, that machine has four cores and seeded randomness. Each experiment shows that
 //! the failure needs no second copy and no particular schedule, and that it goes with the made-up part.
 
-use crate::engine::explore::Search;
 use crate::ledger::{EntryId, Purpose, Tester};
 use crate::model::{Engine, Flavor, Footprint, Gap, Nature, Rule, Stop};
 use crate::plan::options::Seed;
 use crate::round::Setup;
+use crate::search::explore::Search;
 
 /// Schedules and seeds under which one copy has to behave alike.
 const SAMPLES: usize = 8;

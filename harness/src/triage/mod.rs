@@ -16,6 +16,7 @@ pub mod pair;
 pub mod repeat;
 pub mod reproduce;
 mod reuse;
+mod shrink;
 mod spoil;
 
 use crate::ledger::{Entry, EntryId, Tester};

@@ -4,10 +4,10 @@
 //! loses no pair.
 
 use super::reproduce;
-use crate::engine::explore::Search;
 use crate::ledger::{Cause, Entry, EntryId, Purpose, Tester};
 use crate::model::{Flavor, Footprint, Rule, Shape, Stop};
 use crate::round::{Members, Setup};
+use crate::search::explore::Search;
 
 /// Rounds in which the other test can show that it has a failure by itself.
 const ROUNDS_ALONE: u64 = 400;

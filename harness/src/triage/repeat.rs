@@ -8,10 +8,10 @@
 //! the excuse applies: a failure is set aside if one copy has the very same, and its round had enough runs to get there.
 
 use super::cause;
-use crate::engine::COPIES_OF_A_SLOW_TEST;
 use crate::ledger::{Entry, EntryId, Purpose, RepeatLimit, Tester};
 use crate::model::{Failure, Footprint, FoundBy, Gap, Rule, Shape, Stop};
 use crate::round::{Observation, Setup};
+use crate::search::COPIES_OF_A_SLOW_TEST;
 use crate::suite::MOST_RUNS;
 use crate::text::count;
 use std::time::Instant;

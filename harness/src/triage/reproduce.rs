@@ -1,11 +1,11 @@
 //! Turns a failure under the scheduler into a small round that shows it every time.
 
 use super::distinct;
-use crate::engine::explore::shrink::shrink;
 use crate::ledger::{EntryId, Purpose, Replay, Tester};
 use crate::model::Stop;
 use crate::protocol::Record;
 use crate::round::{Setup, Trace};
+use crate::triage::shrink::shrink;
 
 /// Shrinking takes many rounds, and later failures are mostly variations of the first.
 const MOST_SHRUNK: usize = 3;

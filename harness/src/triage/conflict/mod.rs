@@ -7,11 +7,11 @@
 mod switches;
 
 use super::reproduce;
-use crate::engine::explore::shrink::drop_switches;
 use crate::ledger::{Cause, Entry, EntryId, FailedRound, Purpose, Tester};
 use crate::model::{Engine, Failure, FoundBy, Kind, Resource, Shape, Shared, Stop};
 use crate::protocol::Record;
 use crate::round::{LibraryState, Setup, Usage, Usages};
+use crate::triage::shrink::drop_switches;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use switches::{Switches, Trial};

@@ -1,11 +1,11 @@
 //! Brings a failure about again while switching threads only at some sites, and at outside resources.
 
-use crate::engine::explore::Search;
-use crate::engine::explore::shrink::drop_switches;
 use crate::ledger::{EntryId, Purpose, Tester};
 use crate::model::{Shape, Stop};
 use crate::protocol::{AFTERWARDS, Mark, OUTSIDE, Segment};
 use crate::round::{Observation, Setup, steps_to_meet_again};
+use crate::search::explore::Search;
+use crate::triage::shrink::drop_switches;
 use std::collections::BTreeMap;
 use std::time::Instant;
 

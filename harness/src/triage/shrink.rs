@@ -6,11 +6,11 @@
 
 mod calls;
 
-use super::Search;
 use crate::ledger::{EntryId, Purpose, Tester};
 use crate::model::{Shape, Stop};
 use crate::protocol::Segment;
 use crate::round::{Detour, Observation, Setup, steps_to_meet_again};
+use crate::search::explore::Search;
 use std::time::{Duration, Instant};
 
 const ROUNDS_PER_SHAPE: u64 = 120;

@@ -2,9 +2,8 @@
 
 mod corpus;
 mod emphasis;
+mod guided;
 mod outline;
-mod search;
-pub mod shrink;
 
 use super::{Sampler, seems_to_share_nothing};
 use crate::ledger::{Purpose, SearchRecord, Tester};
@@ -12,7 +11,7 @@ use crate::model::{Footprint, Shape, Stop, Stopped};
 use crate::protocol::Record;
 use crate::round::{Observation, STEP_LIMIT, Setup};
 use emphasis::Emphasis;
-pub use search::{Search, usual_largest_shape};
+pub use guided::{Search, usual_largest_shape};
 
 /// The fewest rounds without a new kind of meeting before the search ends: if its sharing is used up, and otherwise.
 pub const PATIENCE: u64 = 20;
