@@ -102,22 +102,23 @@ extern "C" fn starts_own_copies() {
     }
 }
 
-/// Returns what it was.
 extern "C" fn set_in_kit(is_in_kit: bool) -> bool {
     engine::set_in_kit(is_in_kit)
 }
 
+/// # Safety
+/// `text` and `length` must be the parts of a string.
 unsafe extern "C" fn scenario(seed: u64, calls: u32, text: *const u8, length: usize) {
     if calls > 0 {
         engine::scenario_begins();
     }
     if WHO.get().run < MOST_RUNS_LOGGED {
-        // SAFETY: the kit passes the parts of a string.
-        board::log(Event::Scenario { seed, calls, text: unsafe { std::slice::from_raw_parts(text, length) } });
+        board::log(Event::Scenario { seed, calls, text: std::slice::from_raw_parts(text, length) });
     }
 }
 
+/// # Safety
+/// `text` and `length` must be the parts of a string.
 unsafe extern "C" fn refuse(text: *const u8, length: usize) -> ! {
-    // SAFETY: the kit passes the parts of a string.
-    board::fault(&String::from_utf8_lossy(unsafe { std::slice::from_raw_parts(text, length) }))
+    board::fault(&String::from_utf8_lossy(std::slice::from_raw_parts(text, length)))
 }

@@ -10,14 +10,14 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-/// Also the alignment of every block.
+/// The size of the smallest block, which is also the alignment of every block.
 const SMALLEST: usize = 16;
 /// A block of this size or more has a mapping to itself.
 const LARGE: usize = 64 << 10;
 const SLAB: usize = 1 << 20;
 
 struct Pool {
-    /// By the logarithm of the size. Each free block starts with the address of the next.
+    /// The first free block of each size, by the logarithm of that size. Each free block starts with the address of the next.
     free: [usize; LARGE.ilog2() as usize],
     uncut: std::ops::Range<usize>,
 }
@@ -96,7 +96,7 @@ pub fn leak<T>(value: T) -> &'static mut T {
 /// A type of which all zeroes are a value.
 ///
 /// # Safety
-/// That must be so.
+/// All zeroes must be a valid value of the type.
 pub unsafe trait Zeroable {}
 
 // SAFETY: these are integers.

@@ -68,7 +68,7 @@ impl Turn {
         Some(Self(PhantomData))
     }
 
-    /// Also None in the harness's own code.
+    /// As `take`, but also None while the thread runs the harness's own code.
     pub fn in_test_code() -> Option<Self> {
         Self::take().filter(|turn| !turn.me().in_harness)
     }
@@ -86,7 +86,7 @@ impl Turn {
         next.signal(Signal::HasTurn);
     }
 
-    /// For the `None` that a caller then passes on.
+    /// Leaves control, and returns the `None` that the caller passes on.
     pub fn leave_control<T>(self, reason: &str) -> Option<T> {
         leave_control(reason);
         None
@@ -144,7 +144,7 @@ pub fn has_begun() -> bool {
     MODE.load(Relaxed) != NOT_BEGUN
 }
 
-/// For instrumented code that runs without a turn.
+/// Instrumented code calls this when it gets no turn. If its thread has no seat, the round leaves control.
 #[inline(always)]
 pub fn notice_stray_thread() {
     if in_control() && POSITION.get() == Position::WithoutSeat {

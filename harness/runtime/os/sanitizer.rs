@@ -4,6 +4,9 @@ use std::ffi::c_int;
 
 /// The sanitizer orders `epoll_ctl` before `epoll_wait` on one descriptor and its `dup`s, but does not see
 /// `fcntl` make one. mio makes its second that way, so every tokio socket would draw reports.
+///
+/// # Safety
+/// The arguments must be valid for libc's `fcntl`.
 #[no_mangle]
 unsafe extern "C" fn fcntl(descriptor: c_int, command: c_int, argument: usize) -> c_int {
     // SAFETY: this is the call that was asked for, and `dup3` then only repeats what it has done.

@@ -64,6 +64,8 @@ impl Module<'_> {
 }
 
 pub fn for_each_module(mut visit: impl FnMut(&Module)) {
+    /// # Safety
+    /// Only `dl_iterate_phdr` may call it, with a pointer to the visiting closure as its data.
     unsafe extern "C" fn call(info: *mut libc::dl_phdr_info, _: usize, data: *mut c_void) -> c_int {
         // SAFETY: the loader passes a valid description, and `data` is the closure below.
         unsafe {

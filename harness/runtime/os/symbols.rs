@@ -10,12 +10,16 @@ use std::sync::atomic::Ordering::Relaxed;
 /// Defines each function as a weak symbol, and `name::real` as the definition that it hides.
 macro_rules! interpose {
     ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
+        /// # Safety
+        /// The arguments must be valid for libc's function of this name.
         pub unsafe extern "C-unwind" fn $name($($argument: $type),*) -> $result $body
 
         pub mod $name {
             #[allow(unused_imports)]
             use super::*;
 
+            /// # Safety
+            /// The arguments must be valid for libc's function of this name.
             #[allow(dead_code)]
             pub unsafe fn real($($argument: $type),*) -> $result {
                 static ADDRESS: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);

@@ -36,7 +36,7 @@ pub fn exit_now(status: i32) -> ! {
     unsafe { libc::_exit(status) }
 }
 
-/// Of all this process's threads so far, in nanoseconds.
+/// The CPU time that all this process's threads have taken so far, in nanoseconds.
 pub fn cpu_time() -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the kernel fills in a timespec.

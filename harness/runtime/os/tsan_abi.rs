@@ -1,7 +1,7 @@
 //! The functions that code compiled for ThreadSanitizer calls. We define them in the sanitizer's place.
 //!
 //! Each symbol is two instructions: they put the caller's address in the sixth argument, and jump. So a function
-//! here takes six registers, of which it may use fewer. Each `unsafe` one trusts its pointers as the access would.
+//! here takes six registers, of which it may use fewer.
 
 use super::atomics::{Access, Atomic, Change, Ordering};
 use super::hooks;
@@ -45,6 +45,8 @@ extern "C" fn volatile_range(address: usize, length: usize, writes: i32, _: Unus
     hooks::plain(Access { address, length, writes: writes != 0, is_volatile: true, instruction })
 }
 
+/// # Safety
+/// The arguments must be valid for `memmove`.
 unsafe extern "C" fn copy(to: *mut u8, from: *const u8, length: usize, _: Unused, _: Unused, caller: usize) -> *mut u8 {
     hooks::plain(Access::read(from as usize, length, caller));
     // The two halves are two sites. One byte back is still within the call.
@@ -53,6 +55,8 @@ unsafe extern "C" fn copy(to: *mut u8, from: *const u8, length: usize, _: Unused
     to
 }
 
+/// # Safety
+/// The arguments must be valid for `memset`.
 unsafe extern "C" fn fill(to: *mut u8, byte: i32, length: usize, _: Unused, _: Unused, caller: usize) -> *mut u8 {
     hooks::plain(Access::write(to as usize, length, caller));
     core::ptr::write_bytes(to, byte as u8, length);
@@ -60,6 +64,9 @@ unsafe extern "C" fn fill(to: *mut u8, byte: i32, length: usize, _: Unused, _: U
 }
 
 /// Each C++ destructor stores the pointer to its class's table again, also while a thread still calls through it.
+///
+/// # Safety
+/// The slot must be readable.
 unsafe extern "C" fn vptr_update(slot: *const usize, new: usize, _: Unused, _: Unused, _: Unused, caller: usize) {
     if slot.read_unaligned() != new {
         hooks::plain(Access::write(slot as usize, 8, caller));
@@ -81,6 +88,9 @@ extern "C" fn assembly(kind: i32) {
 }
 
 /// Stands where inline assembly had a lone `syscall` instruction, and returns as that does.
+///
+/// # Safety
+/// The arguments must be valid for the system call.
 unsafe extern "C" fn assembly_syscall(
     number: usize,
     a: usize,
@@ -135,6 +145,8 @@ fn combine<const BYTES: usize, const KIND: char>(old: u128, operand: u128) -> u1
     }
 }
 
+/// # Safety
+/// `at` must be an atomic of `BYTES` bytes.
 unsafe extern "C" fn load<const BYTES: usize>(
     at: *mut u8,
     order: u64,
@@ -146,6 +158,8 @@ unsafe extern "C" fn load<const BYTES: usize>(
     hooks::atomic(&Atomic::new(at, BYTES, Change::Load, Ordering::from_c(order), caller)).old
 }
 
+/// # Safety
+/// `at` must be an atomic of `BYTES` bytes.
 unsafe extern "C" fn update<const BYTES: usize, const KIND: char>(
     at: *mut u8,
     a: u64,
@@ -165,6 +179,9 @@ fn orderings<const BYTES: usize>(success: u64, failure: u64) -> [Ordering; 2] {
 }
 
 /// LLVM's form: returns the old value.
+///
+/// # Safety
+/// `at` must be an atomic of `BYTES` bytes.
 unsafe extern "C" fn exchange_value<const BYTES: usize>(
     at: *mut u8,
     a: u64,
@@ -180,6 +197,9 @@ unsafe extern "C" fn exchange_value<const BYTES: usize>(
 }
 
 /// GCC's form: returns success, and on failure leaves the old value in `wanted`.
+///
+/// # Safety
+/// `at` must be an atomic of `BYTES` bytes, and `wanted` readable and writable for as many.
 unsafe extern "C" fn exchange_in_place<const BYTES: usize, const WEAK: bool>(
     at: *mut u8,
     wanted: *mut u8,

@@ -56,6 +56,8 @@ pub fn load(programs_main: Main) -> Option<Main> {
     Some(main)
 }
 
+/// # Safety
+/// The arguments must be those that glibc passes to a program's `main`.
 unsafe extern "C-unwind" fn main(count: c_int, arguments: usize, environment: usize) -> c_int {
     let (install, programs_main) = LOADED.get().expect("`load` has returned this function");
     let test = board::request().test;
@@ -101,6 +103,9 @@ pub fn finish() -> bool {
 }
 
 /// Comes on the thread of the assertion, which may be one that the test started. `file` may be null.
+///
+/// # Safety
+/// The message must be NUL-terminated, and the file null or NUL-terminated.
 unsafe extern "C" fn failed(file: *const c_char, line: c_int, message: *const c_char) {
     HAS_FAILED.store(true, Relaxed);
     let text = |text| CStr::from_ptr(text).to_string_lossy().trim_end().to_owned();
@@ -111,6 +116,8 @@ unsafe extern "C" fn failed(file: *const c_char, line: c_int, message: *const c_
     }
 }
 
+/// # Safety
+/// The reason must be NUL-terminated.
 unsafe extern "C" fn skipped(reason: *const c_char) {
     board::log(Event::Skipped { reason: CStr::from_ptr(reason).to_string_lossy().trim_end() });
 }

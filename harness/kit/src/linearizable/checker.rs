@@ -12,12 +12,12 @@ use crate::Payload;
 use crate::host::{self, Plan, Stretch};
 use std::time::{Duration, Instant};
 
-/// Under plain `cargo test`, for the search and again for each call that shrinking tries to leave out.
+/// Under plain `cargo test`, these bound the search, and again each try at leaving out a call.
 const STRESS_TIME: Duration = Duration::from_millis(300);
 const STRESS_SCENARIOS: u64 = 2_000;
-/// For one of racehorse's runs on real threads.
+/// On real threads, one of racehorse's runs begins no scenario after this time.
 const RUN_TIME: Duration = Duration::from_millis(5);
-/// For a control.
+/// These bound a control.
 const CONTROL_TIME: Duration = Duration::from_millis(40);
 const CONTROL_SCENARIOS: u64 = 200;
 /// Before a failure is reported, its calls have to give the same results alone so many times.

@@ -23,7 +23,7 @@ pub enum Outcome {
 }
 
 pub struct Record {
-    /// Of the call in its scenario.
+    /// The index of the call in its scenario.
     pub index: usize,
     pub began: usize,
     /// The largest number for a call that waits.
@@ -31,7 +31,7 @@ pub struct Record {
     pub outcome: Outcome,
 }
 
-/// Of the calls that began.
+/// A record for each call that began.
 pub type History = Vec<Record>;
 
 /// What to make of calls that all wait.

@@ -5,7 +5,7 @@
 
 use std::fmt::{self, Display};
 
-/// More would never meet.
+/// With more arguments than this, two calls would hardly ever get the same one.
 const MOST_ARGUMENTS: usize = 1024;
 /// racehorse names the calls to leave out by the bits of one number.
 const MOST_CALLS: usize = 64;
@@ -14,12 +14,12 @@ const MOST_ORDERS: f64 = 100_000.0;
 
 pub struct Signature {
     pub name: String,
-    /// As `Debug` shows them.
+    /// Each argument as `Debug` shows it.
     pub arguments: Vec<String>,
     pub may_wait: bool,
 }
 
-/// The most of each.
+/// The most calls that each part of a scenario may have, and the most threads.
 #[derive(Clone, Copy)]
 pub struct Size {
     pub before: usize,
@@ -31,7 +31,7 @@ pub struct Size {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
     Before,
-    /// From zero.
+    /// Threads count from zero.
     Thread(usize),
     After,
 }

@@ -41,7 +41,7 @@ impl Order {
         &mut self.threads[usize::from(thread)]
     }
 
-    /// For a thread that `of` has been asked about.
+    /// `of` must have been called for the thread.
     pub fn clock(&self, thread: u16) -> &VectorClock {
         &self.threads[usize::from(thread)].clock
     }

@@ -14,7 +14,7 @@ pub struct StackId(u32);
 
 #[derive(Default)]
 pub struct Stacks {
-    /// By a digest of the frames.
+    /// The key is a digest of the stack's frames.
     ids: Map<StackId>,
     /// Each stack's length, and then its frames.
     words: List<u64>,

@@ -48,6 +48,9 @@ fn describe_string(name: &[u8]) -> Option<Description> {
 }
 
 /// Has the shim call `wrapper(guard, real function, caller)`.
+///
+/// # Safety
+/// The described function must be a `Guarding` one, and the wrapper must do its work.
 unsafe fn wrap(call: &mut Call, wrapper: unsafe extern "C-unwind" fn(*mut u8, Guarding, usize) -> c_int) {
     let frame = &mut *call.frame;
     (frame.integers[1], frame.integers[2], frame.target) = (frame.target, frame.caller, wrapper as usize);
@@ -56,12 +59,16 @@ unsafe fn wrap(call: &mut Call, wrapper: unsafe extern "C-unwind" fn(*mut u8, Gu
 /// The functions around the first use of a function's static. The guard's first byte is set once that is over.
 type Guarding = unsafe extern "C-unwind" fn(*mut u8) -> c_int;
 
+/// # Safety
+/// `guard` must be the guard of a static, and `real` the function of libstdc++ that was called on it.
 unsafe extern "C-unwind" fn acquire_guard(guard: *mut u8, real: Guarding, _: usize) -> c_int {
     let is_first = real(guard);
     turn::emit(Event::Acquire(Object::Memory(guard as usize)));
     is_first
 }
 
+/// # Safety
+/// `guard` must be the guard of a static, and `real` the function of libstdc++ that was called on it.
 unsafe extern "C-unwind" fn release_guard(guard: *mut u8, real: Guarding, caller: usize) -> c_int {
     // Later uses only load that byte, in instrumented code.
     turn::emit(Event::Release(Object::Memory(guard as usize)));

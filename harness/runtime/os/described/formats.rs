@@ -12,6 +12,9 @@ extern "C" {
 
 impl Call {
     /// Reads each `%s`. It gives up at anything but the plain forms, such as an argument named by its position.
+    ///
+    /// # Safety
+    /// The format must be NUL-terminated, and the arguments must match it.
     unsafe fn reads_arguments(&mut self, format: usize, mut arguments: Arguments) {
         let mut rest = CStr::from_ptr(format as *const c_char).to_bytes().iter();
         while rest.any(|byte| *byte == b'%') {
@@ -45,6 +48,9 @@ impl Call {
     }
 
     /// The format is the argument at index `at`. What follows it is a `va_list`, or the arguments themselves.
+    ///
+    /// # Safety
+    /// The call's arguments must be valid for a function of the `printf` family with that layout.
     unsafe fn formats(&mut self, at: usize, takes_list: bool, buffer: Option<(usize, usize)>) {
         let (frame, format) = (self.frame, (*self.frame).integers[at]);
         let mut arguments =
@@ -61,17 +67,25 @@ impl Call {
         self.reads_arguments(format, unread);
     }
 
+    /// # Safety
+    /// `stream` must be null or an open `FILE`.
     unsafe fn puts_to(&mut self, stream: usize) {
         self.releases = channel_of(stream);
     }
 
     /// No other thread moves between this and the call, so it does not matter that this comes first.
+    ///
+    /// # Safety
+    /// `stream` must be null or an open `FILE`.
     unsafe fn gets_from(&mut self, stream: usize) {
         channel_of(stream).inspect(|channel| kernel_order::acquire(&mut self.turn, *channel));
     }
 }
 
 /// None for the standard streams, on which a test's output must not order its copies.
+///
+/// # Safety
+/// `stream` must be null or an open `FILE`.
 unsafe fn channel_of(stream: usize) -> Option<Channel> {
     let fd = if stream == 0 { -1 } else { libc::fileno(stream as *mut libc::FILE) };
     (fd > libc::STDERR_FILENO).then(|| Channel::of(fd))

@@ -18,16 +18,23 @@ fn text(address: usize) -> *const c_char {
     address as *const c_char
 }
 
+/// # Safety
+/// The address must be readable.
 unsafe fn byte(address: usize) -> u8 {
     *(address as *const u8)
 }
 
-/// With its NUL, if that comes within `most` bytes.
+/// The size of a string, which includes its NUL if that comes within `most` bytes.
+///
+/// # Safety
+/// The address must be null, or readable up to a NUL or for `most` bytes.
 unsafe fn size_of_text(address: usize, most: usize) -> usize {
     if address == 0 { 0 } else { most.min(libc::strnlen(text(address), most) + 1) }
 }
 
 impl Call {
+    /// # Safety
+    /// The address must be null, or readable up to a NUL or for `most` bytes.
     pub(super) unsafe fn reads_text(&mut self, address: usize, most: usize) -> usize {
         let size = size_of_text(address, most);
         self.reads(address, size);
@@ -35,23 +42,31 @@ impl Call {
     }
 
     /// A search reads up to what it finds, or else all.
-    unsafe fn reads_until<T>(&mut self, address: usize, found: *mut T, all: impl FnOnce() -> usize) {
+    fn reads_until<T>(&mut self, address: usize, found: *mut T, all: impl FnOnce() -> usize) {
         self.reads(address, if found.is_null() { all() } else { found as usize - address + 1 });
     }
 
     /// A comparison reads up to the first pair of bytes that decides it.
+    ///
+    /// # Safety
+    /// Both addresses must be readable up to the deciding pair, or for `most` bytes.
     unsafe fn compares(&mut self, a: usize, b: usize, most: usize, decides: impl Fn(u8, u8) -> bool) {
         let length = (0..most).find(|at| decides(byte(a + at), byte(b + at))).map_or(most, |at| at + 1);
         self.reads(a, length);
         self.reads(b, length);
     }
 
+    /// # Safety
+    /// `to` must be NUL-terminated, and `from` readable up to a NUL or for `most` bytes.
     unsafe fn appends(&mut self, to: usize, from: usize, most: usize) {
         let (end, added) = (to + self.reads_text(to, ALL) - 1, self.reads_text(from, most));
         self.writes(end, added);
     }
 
     /// Reads the next token, and overwrites the delimiter that ends it.
+    ///
+    /// # Safety
+    /// `start` must be null or NUL-terminated, and `delimiters` NUL-terminated.
     unsafe fn splits(&mut self, start: usize, delimiters: usize) {
         if start != 0 {
             let token = start + libc::strspn(text(start), text(delimiters));

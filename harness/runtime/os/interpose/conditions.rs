@@ -15,6 +15,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
 /// None if the real call has to be made instead. Leaving control during the wait is a spurious wake-up.
+///
+/// # Safety
+/// The condition and the mutex must be initialised, and this thread must hold the mutex.
 unsafe fn wait_on(condition: *mut Cond, mutex: *mut Mutex, deadline: Deadline) -> Option<c_int> {
     let mut turn = Turn::take()?.before_call(Operation::Wait, condition as usize, true)?;
     let error = pthread_mutex_unlock::real(mutex);
@@ -39,6 +42,8 @@ unsafe fn wait_on(condition: *mut Cond, mutex: *mut Mutex, deadline: Deadline) -
     Some(if error == 0 && timed_out { ETIMEDOUT } else { error })
 }
 
+/// # Safety
+/// The pointers must be valid for `pthread_cond_timedwait`.
 unsafe fn wait_until(
     condition: *mut Cond,
     mutex: *mut Mutex,
@@ -66,6 +71,9 @@ struct Waiter {
 }
 
 /// None if the real call has to be made instead.
+///
+/// # Safety
+/// The barrier must be initialised.
 unsafe fn wait_at_barrier(barrier: *mut Barrier) -> Option<c_int> {
     let (address, object) = (barrier as usize, Object::Memory(barrier as usize));
     let mut turn = Turn::take()?.before_call(Operation::Wait, address, true)?;

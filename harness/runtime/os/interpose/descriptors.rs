@@ -47,7 +47,7 @@ fn step_at_descriptor(turn: Turn) -> Option<Turn> {
     turn.before(&point)
 }
 
-unsafe fn closing(fd: c_int, real: impl FnOnce() -> c_int) -> c_int {
+fn closing(fd: c_int, real: impl FnOnce() -> c_int) -> c_int {
     if let Some(mut turn) = Turn::in_test_code().and_then(step_at_descriptor) {
         // Closing a file tells its other readers nothing, but may give up a lock.
         let channel = Some(Channel::of(fd)).filter(|channel| *channel != Channel::Files);
@@ -63,10 +63,11 @@ unsafe fn closing(fd: c_int, real: impl FnOnce() -> c_int) -> c_int {
 }
 
 /// Zeroes for what is no socket.
-unsafe fn socket_option(fd: c_int, option: c_int) -> [u64; 2] {
+fn socket_option(fd: c_int, option: c_int) -> [u64; 2] {
     let (mut value, mut size, level) = ([0u64; 2], 16u32, libc::SOL_SOCKET as usize);
     let query = [fd as usize, level, option as usize, raw::address(&mut value), raw::address(&mut size)];
-    raw::syscall(libc::SYS_getsockopt, query);
+    // SAFETY: the buffer is as large as the kernel is told.
+    unsafe { raw::syscall(libc::SYS_getsockopt, query) };
     value
 }
 
@@ -98,26 +99,27 @@ impl Call {
     }
 
     /// The descriptor's flags, if this call is one that blocks.
-    unsafe fn blocking_status(self) -> Option<usize> {
-        let status = raw::syscall(libc::SYS_fcntl, [self.fd as usize, libc::F_GETFL as usize]);
+    fn blocking_status(self) -> Option<usize> {
+        // SAFETY: the call takes only numbers.
+        let status = unsafe { raw::syscall(libc::SYS_fcntl, [self.fd as usize, libc::F_GETFL as usize]) };
         let blocks = self.flags & MSG_DONTWAIT == 0 && status >= 0 && status as c_int & libc::O_NONBLOCK == 0;
         blocks.then_some(status as usize)
     }
 
-    unsafe fn timeout(self) -> Option<u64> {
+    fn timeout(self) -> Option<u64> {
         let time = socket_option(self.fd, if self.events == POLLIN { libc::SO_RCVTIMEO } else { libc::SO_SNDTIMEO });
         (time != [0; 2]).then(|| time[0].saturating_mul(1_000_000_000).saturating_add(time[1] * 1000))
     }
 
     /// True for a call that goes on until its whole buffer is done.
-    unsafe fn is_for_all(self) -> bool {
+    fn is_for_all(self) -> bool {
         self.events == POLLOUT
             || self.flags & (MSG_WAITALL | MSG_PEEK) == MSG_WAITALL
                 && socket_option(self.fd, libc::SO_TYPE)[0] == libc::SOCK_STREAM as u64
     }
 
     /// None if the call would block.
-    unsafe fn attempt(self, real: &impl Fn() -> isize) -> Option<isize> {
+    fn attempt(self, real: &impl Fn() -> isize) -> Option<isize> {
         let is_ready = raw::poll(&mut self.watched(), 0);
         if is_ready && !self.is_for_all() {
             return Some(real());
@@ -126,7 +128,8 @@ impl Call {
         if raw::has_children() {
             return is_ready.then(real);
         }
-        let set = |status| raw::syscall(libc::SYS_fcntl, [self.fd as usize, libc::F_SETFL as usize, status]);
+        // SAFETY: the call takes only numbers.
+        let set = |status| unsafe { raw::syscall(libc::SYS_fcntl, [self.fd as usize, libc::F_SETFL as usize, status]) };
         set(status | libc::O_NONBLOCK as usize);
         let result = real();
         set(status);
@@ -134,7 +137,7 @@ impl Call {
     }
 
     /// None if the round has left control, and the call is still to be made.
-    unsafe fn wait_and_attempt(self, real: &impl Fn() -> isize) -> Option<isize> {
+    fn wait_and_attempt(self, real: &impl Fn() -> isize) -> Option<isize> {
         let mut turn = step_at_descriptor(Turn::take()?)?;
         let mut deadline = None;
         loop {
@@ -156,7 +159,7 @@ impl Call {
     }
 
     /// Makes the call once it would not block.
-    unsafe fn make(self, real: impl Fn() -> isize) -> isize {
+    fn make(self, real: impl Fn() -> isize) -> isize {
         if !self.is_scheduled() {
             return real();
         }
@@ -173,11 +176,14 @@ impl Call {
         } else if let Some(turn) = Turn::take() {
             turn.note_poll(self.fd as usize, 0);
         }
-        *libc::__errno_location() = error;
+        super::set_errno(error);
         result
     }
 
     /// As `make`, for a call with data. Its buffers are asked for only once the kernel has accepted them.
+    ///
+    /// # Safety
+    /// The buffers must be valid for the call, since what a short transfer leaves is done on them.
     unsafe fn transfer<'a>(self, buffers: impl Fn() -> &'a [iovec], real: impl Fn() -> isize) -> isize {
         let is_scheduled = self.is_scheduled();
         let first = self.make(real);
@@ -208,6 +214,9 @@ impl Call {
     }
 
     /// As `transfer`, for one buffer, which the kernel reads or writes for the test.
+    ///
+    /// # Safety
+    /// `start` and `length` must be a buffer that is valid for the call.
     unsafe fn transfer_one(self, start: Word, length: Word, real: impl Fn() -> isize) -> isize {
         let (is_seen, place) = (self.is_scheduled() && start != 0, write as *const () as usize + 1);
         if is_seen && self.events == POLLOUT {
@@ -222,6 +231,8 @@ impl Call {
     }
 }
 
+/// # Safety
+/// The message and its list of buffers must be valid, and left alone for `'a`.
 unsafe fn buffers_of<'a>(message: *const msghdr) -> &'a [iovec] {
     std::slice::from_raw_parts((*message).msg_iov, (*message).msg_iovlen)
 }

@@ -18,7 +18,10 @@ struct Call {
     bits: u32,
 }
 
-/// Returns as the system call does.
+/// Stands in for the system call, and like it returns the negated error number on failure.
+///
+/// # Safety
+/// The arguments must be valid for the system call.
 pub unsafe fn futex(mut arguments: [usize; 6]) -> isize {
     let [address, operation, value, timeout, _, bits] = arguments;
     let command = operation as i32 & !(libc::FUTEX_PRIVATE_FLAG | libc::FUTEX_CLOCK_REALTIME);
@@ -59,6 +62,8 @@ pub unsafe fn futex(mut arguments: [usize; 6]) -> isize {
     })
 }
 
+/// # Safety
+/// The call's address must be that of an aligned, readable `u32`.
 unsafe fn wait(mut turn: Turn, call: &Call) -> Option<isize> {
     turn = turn.before_call(Operation::Wait, call.address, true)?;
     if (call.address as *const u32).read_volatile() != call.value {

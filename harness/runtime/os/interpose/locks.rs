@@ -21,6 +21,9 @@ pub fn is_valid_clock(clock: clockid_t) -> bool {
 }
 
 /// The error is for a time or a clock that glibc refuses without waiting. A null time is no deadline, as it is there.
+///
+/// # Safety
+/// `time` must be null or readable.
 pub unsafe fn deadline(clock: clockid_t, time: *const timespec) -> Result<Deadline, ()> {
     match time.as_ref() {
         Some(time) if !is_valid_clock(clock) || !(0..1_000_000_000).contains(&time.tv_nsec) => Err(()),
@@ -29,6 +32,9 @@ pub unsafe fn deadline(clock: clockid_t, time: *const timespec) -> Result<Deadli
 }
 
 /// Makes a real call, with the deadline moved to the kernel's clock.
+///
+/// # Safety
+/// `time` must be null or readable.
 pub unsafe fn with_real_time(
     clock: clockid_t,
     time: *const timespec,
@@ -95,6 +101,9 @@ pub fn try_once<T>(lock: *mut T, attempt: impl Attempt) -> Option<c_int> {
 }
 
 /// As `acquire`, for a call with a time. `real` is that call, which is also left to judge a bad time.
+///
+/// # Safety
+/// The time must be null or readable.
 unsafe fn acquire_by<T>(
     lock: *mut T,
     (clock, time): (clockid_t, *const timespec),
@@ -140,6 +149,9 @@ pub fn release_through<T>(
 }
 
 /// Only a real attempt to lock tells an error-checking mutex that this thread already holds.
+///
+/// # Safety
+/// The mutex must be initialised for as long as the result is used.
 unsafe fn try_mutex(mutex: *mut Mutex) -> impl Attempt {
     move |_: &mut Turn| match pthread_mutex_timedlock::real(mutex, &raw::timespec(0)) {
         ETIMEDOUT => EBUSY,
@@ -147,19 +159,23 @@ unsafe fn try_mutex(mutex: *mut Mutex) -> impl Attempt {
     }
 }
 
+/// # Safety
+/// The semaphore must be initialised for as long as the result is used.
 unsafe fn try_semaphore(semaphore: *mut Semaphore) -> impl Attempt {
     move |_: &mut Turn| if sem_trywait::real(semaphore) == 0 { 0 } else { EBUSY }
 }
 
 /// Semaphores answer with `errno`, and the other locks with their result.
-unsafe fn to_errno(error: c_int) -> c_int {
+fn to_errno(error: c_int) -> c_int {
     if error == 0 { 0 } else { fail(error) }
 }
 
-unsafe fn from_errno(result: c_int) -> c_int {
+fn from_errno(result: c_int) -> c_int {
     if result == 0 { 0 } else { super::errno() }
 }
 
+/// # Safety
+/// The stream must be open for as long as the result is used.
 unsafe fn try_stream(stream: *mut Word) -> impl Attempt {
     move |_: &mut Turn| if ftrylockfile::real(stream) == 0 { 0 } else { EBUSY }
 }

@@ -40,6 +40,9 @@ pub fn unpin() {
 }
 
 /// False if the real source has to be asked.
+///
+/// # Safety
+/// The buffer must be null, or writable for `length` bytes.
 pub unsafe fn fill_with_entropy(buffer: *mut u8, length: usize) -> bool {
     note_entropy();
     let Some(mut turn) = Turn::take().filter(|_| !buffer.is_null()) else { return false };

@@ -10,6 +10,9 @@ use crate::os::raw;
 use std::ffi::{c_int, c_long};
 
 /// Makes an `mmap` or an `mremap`, and returns as the system call does.
+///
+/// # Safety
+/// The arguments must be valid for the call, and nothing may use what it unmaps.
 pub unsafe fn map(number: c_long, arguments: [usize; 6]) -> isize {
     let result = raw::syscall(number, arguments);
     let [old_start, first_length, second_length, ..] = arguments;

@@ -28,6 +28,9 @@ fn allocated(block: *mut c_void, size: usize) -> *mut c_void {
 }
 
 /// The turn and the block's extent, if the scheduler is to know that it is released.
+///
+/// # Safety
+/// If the pointer lies in the heap, the word before it must be readable.
 unsafe fn in_heap(block: *mut c_void) -> Option<(Turn, Span)> {
     let turn = Turn::take().filter(|turn| turn.image.heap.holds(block as usize))?;
     // glibc keeps the size just below the block. `malloc_usable_size` would answer zero for a double free.

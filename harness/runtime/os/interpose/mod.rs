@@ -1,7 +1,6 @@
 //! Our definitions of libc functions, by family. The executable's symbols come first, so every library
 //! in the process calls these. Each falls back on the real function when the thread has no turn.
 //!
-//! Every function here is `unsafe` for the one reason: it trusts its arguments as libc's own would.
 //! Pointers are taken as pointers, since C may pass a null where libc would answer with an error.
 
 mod conditions;
@@ -39,13 +38,19 @@ pub fn begin(real_cores: bool) {
     machine::begin(real_cores);
 }
 
-unsafe fn errno() -> c_int {
-    *libc::__errno_location()
+fn errno() -> c_int {
+    // SAFETY: libc gives each thread a valid `errno` of its own.
+    unsafe { *libc::__errno_location() }
+}
+
+fn set_errno(error: c_int) {
+    // SAFETY: libc gives each thread a valid `errno` of its own.
+    unsafe { *libc::__errno_location() = error };
 }
 
 /// Sets `errno`, and returns what libc returns with it.
-unsafe fn fail<T: From<i8>>(error: c_int) -> T {
-    *libc::__errno_location() = error;
+fn fail<T: From<i8>>(error: c_int) -> T {
+    set_errno(error);
     T::from(-1)
 }
 
@@ -55,7 +60,7 @@ unsafe fn bytes<'a>(text: *const c_char) -> &'a [u8] {
     if text.is_null() { b"" } else { CStr::from_ptr(text).to_bytes() }
 }
 
-/// From what a system call returns to what libc's function does.
-unsafe fn as_errno(result: isize) -> isize {
+/// Turns the result of a system call into that of libc's function, which sets `errno`.
+fn as_errno(result: isize) -> isize {
     if result < 0 { fail(-result as c_int) } else { result }
 }

@@ -14,6 +14,9 @@ use std::ffi::c_int;
 const AT_ONCE: timespec = timespec { tv_sec: 0, tv_nsec: 0 };
 
 /// Repeats a call with no timeout until it has something. None if the real call has to be made instead.
+///
+/// # Safety
+/// The descriptors must be readable once `attempt` has returned without an error.
 unsafe fn until_any(descriptors: *const [pollfd], timeout: Option<u64>, attempt: impl Fn() -> c_int) -> Option<c_int> {
     let mut turn = Turn::take()?.before_call(Operation::Io, 0, false)?;
     let deadline = timeout.map(|nanos| turn.deadline_after(nanos));
@@ -43,7 +46,10 @@ fn listed(descriptors: *const pollfd, count: usize) -> *const [pollfd] {
     if count == 0 { &[] } else { std::ptr::slice_from_raw_parts(descriptors, count) }
 }
 
-/// For a call that takes its timeout as a pointer.
+/// As `until_any`, for a call that takes its timeout as a pointer.
+///
+/// # Safety
+/// The timeout must be null or readable, and `watched` readable once `real` has returned without an error.
 unsafe fn with_timeout(
     watched: *const [pollfd],
     timeout: *const timespec,
@@ -56,6 +62,9 @@ unsafe fn with_timeout(
 }
 
 /// The sets to read, to write and for exceptions. `real` empties them when nothing is ready, so each try refills them.
+///
+/// # Safety
+/// Each set must be null or hold `count` bits, and the timeout must be null or readable.
 unsafe fn selecting(
     count: c_int,
     sets: [*mut u64; 3],
@@ -83,27 +92,31 @@ unsafe fn selecting(
     })
 }
 
-unsafe fn await_child(pid: pid_t, options: c_int) {
+fn await_child(pid: pid_t, options: c_int) {
     let Some(mut turn) = Turn::take() else { return };
     turn.note_outside_influence();
     if options & libc::WNOHANG != 0 {
         turn.note_poll(2, 0);
         return;
     }
-    let fd = raw::syscall(libc::SYS_pidfd_open, [pid as usize, 0]) as c_int;
+    // SAFETY: the call takes only numbers.
+    let fd = unsafe { raw::syscall(libc::SYS_pidfd_open, [pid as usize, 0]) } as c_int;
     if fd < 0 || options & (libc::WUNTRACED | libc::WCONTINUED) != 0 {
         turn::leave_control("the test waits for a child in a way that the scheduler does not model");
     } else if is_child(pid) {
         let exit = [pollfd { fd, events: POLLIN, revents: 0 }];
         turn.before_call(Operation::Io, 0, false).and_then(|turn| turn.block_on_descriptors(&exit, None));
     }
-    raw::syscall(libc::SYS_close, [fd as usize]);
+    // SAFETY: the descriptor is the one that was opened above.
+    unsafe { raw::syscall(libc::SYS_close, [fd as usize]) };
 }
 
 /// A wait for any other process fails at once.
-unsafe fn is_child(pid: pid_t) -> bool {
+fn is_child(pid: pid_t) -> bool {
     let flags = (libc::WEXITED | libc::WNOHANG | libc::WNOWAIT) as usize;
-    raw::syscall(libc::SYS_waitid, [libc::P_PID as usize, pid as usize, raw::address(&mut [0u64; 16]), flags]) == 0
+    let mut info = [0u64; 16];
+    // SAFETY: the buffer is as large as a siginfo_t, and WNOWAIT reaps nothing.
+    unsafe { raw::syscall(libc::SYS_waitid, [libc::P_PID as usize, pid as usize, raw::address(&mut info), flags]) == 0 }
 }
 
 interpose! {

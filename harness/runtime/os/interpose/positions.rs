@@ -9,18 +9,18 @@ use crate::protocol::Operation;
 use std::ffi::c_int;
 
 /// Copies may share the descriptor, and so its position. Only to ask for that changes nothing.
-unsafe fn seeking(offset: i64, whence: c_int, real: impl FnOnce() -> i64) -> i64 {
+fn seeking(offset: i64, whence: c_int, real: impl FnOnce() -> i64) -> i64 {
     let (result, error) = (real(), errno());
     if let Some(mut turn) = Turn::in_test_code().filter(|_| (offset, whence) != (0, libc::SEEK_CUR)) {
         turn.emit(Event::Unseen { name: b"the position of a file" });
         turn.before_call(Operation::Io, 0, true);
     }
-    *libc::__errno_location() = error;
+    super::set_errno(error);
     result
 }
 
 /// A read and a write in one. It cannot be tried without blocking, so a wait in it leaves control.
-unsafe fn copying(name: &[u8], from: c_int, to: c_int, real: impl FnOnce() -> isize) -> isize {
+fn copying(name: &[u8], from: c_int, to: c_int, real: impl FnOnce() -> isize) -> isize {
     if let Some(mut turn) = Turn::in_test_code() {
         turn.emit(Event::Unseen { name });
         turn.before_writing_to_a_descriptor();
@@ -31,7 +31,7 @@ unsafe fn copying(name: &[u8], from: c_int, to: c_int, real: impl FnOnce() -> is
         kernel_order::release(&mut turn, Channel::of(to));
     }
     wake_peers();
-    *libc::__errno_location() = error;
+    super::set_errno(error);
     result
 }
 

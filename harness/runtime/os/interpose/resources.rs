@@ -23,11 +23,15 @@ fn outside(place: Place, writes: bool) {
     }
 }
 
+/// # Safety
+/// The name must be null or NUL-terminated.
 unsafe fn variable(name: Text, writes: bool) {
     let name = bytes(name).split(|byte| *byte == b'=').next().unwrap_or_default();
     outside(Place::Variable { name }, writes);
 }
 
+/// # Safety
+/// The path must be null or NUL-terminated.
 unsafe fn file(directory: c_int, path: Text, writes: bool) {
     step_at_file(directory, path, writes);
     if let Some(mut turn) = Turn::take().filter(|_| writes) {
@@ -35,6 +39,8 @@ unsafe fn file(directory: c_int, path: Text, writes: bool) {
     }
 }
 
+/// # Safety
+/// The path must be null or NUL-terminated.
 unsafe fn file_times(directory: c_int, path: Text) {
     step_at_file(directory, path, false);
     if let Some(mut turn) = Turn::take() {
@@ -42,6 +48,8 @@ unsafe fn file_times(directory: c_int, path: Text) {
     }
 }
 
+/// # Safety
+/// The path must be null or NUL-terminated.
 #[inline(never)]
 unsafe fn step_at_file(directory: c_int, path: Text, writes: bool) {
     let path = bytes(path);
@@ -70,12 +78,16 @@ unsafe fn step_at_file(directory: c_int, path: Text, writes: bool) {
     outside(Place::File { path: &whole[..whole.len() - unused] }, writes);
 }
 
+/// # Safety
+/// The path must be null or NUL-terminated.
 unsafe fn opening(directory: c_int, path: Text, flags: c_int) {
     // An unnamed temporary file changes nothing that another thread could find.
     let unnamed = flags & libc::O_TMPFILE == libc::O_TMPFILE;
     file(directory, path, !unnamed && flags & (libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC) != 0);
 }
 
+/// # Safety
+/// The address must be null, or a socket address of `length` bytes.
 unsafe fn socket_address(address: *const sockaddr, length: usize, binds: bool) {
     if address.is_null() {
         return;
@@ -110,6 +122,9 @@ fn changes_a_socket() {
 }
 
 /// Notes what a system call touches. False if it is none of those that name a file or a port.
+///
+/// # Safety
+/// The arguments must be valid for the call.
 pub unsafe fn note_system_call(number: c_long, [a, b, c, d, ..]: [usize; 6]) -> bool {
     use libc::*;
     let (in_cwd, in_folder) =

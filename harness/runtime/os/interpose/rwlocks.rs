@@ -41,6 +41,8 @@ fn has_waiting_writer(turn: &Turn, lock: *mut RwLock) -> bool {
     turn.threads.live().any(|thread| thread.wait.address == lock as usize && thread.wait.bits == Role::Writer as u32)
 }
 
+/// # Safety
+/// The lock must be initialised for as long as the result is used.
 unsafe fn attempt(lock: *mut RwLock, role: Role) -> impl Attempt {
     move |turn: &mut Turn| match role {
         Role::Reader if (*lock).kind == PREFERS_WRITERS && has_waiting_writer(turn, lock) => EBUSY,
@@ -56,6 +58,9 @@ unsafe fn attempt(lock: *mut RwLock, role: Role) -> impl Attempt {
 }
 
 /// `real` is the call that was asked for.
+///
+/// # Safety
+/// The lock must be initialised, and the time null or readable.
 unsafe fn acquire(
     lock: *mut RwLock,
     role: Role,

@@ -36,6 +36,9 @@ const UNORDERED: [c_long; 30] = [
 const FENCING_COMMANDS: [usize; 4] = [1, 1 << 1, 1 << 3, 1 << 5];
 
 /// Calls the stand-in of libc's function, where that takes the same arguments. Returns as that does.
+///
+/// # Safety
+/// The arguments must be valid for the call.
 unsafe fn through_libc(number: c_long, [a, b, c, d, e, f]: [usize; 6]) -> Option<isize> {
     macro_rules! call {
         ($function:path: $($argument:ident)*) => {

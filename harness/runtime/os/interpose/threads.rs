@@ -41,6 +41,9 @@ pub fn prepare() {
 }
 
 /// Asks to be called again until the last pass, so that the test's thread-local destructors are scheduled too.
+///
+/// # Safety
+/// Only libc may call it, as the destructor of a thread's key.
 unsafe extern "C" fn on_exit(pass: *mut c_void) {
     if (pass as usize) < DESTRUCTOR_PASSES {
         libc::pthread_setspecific(EXIT_KEY.load(Relaxed), pass.wrapping_byte_add(1));
@@ -50,6 +53,8 @@ unsafe extern "C" fn on_exit(pass: *mut c_void) {
     }
 }
 
+/// # Safety
+/// It must be the start of a new thread, with the `Launch` that was made for that thread.
 unsafe extern "C-unwind" fn start_scheduled(launch: *mut c_void) -> *mut c_void {
     let launch = &*launch.cast::<Launch>();
     libc::pthread_setspecific(EXIT_KEY.load(Relaxed), std::ptr::null::<c_void>().wrapping_byte_add(1));
@@ -63,12 +68,17 @@ unsafe extern "C-unwind" fn start_scheduled(launch: *mut c_void) -> *mut c_void 
 }
 
 /// std would map, guard and unmap a signal stack for each thread, which is much of a short round's time.
+///
+/// # Safety
+/// The slot must be below `SIGNAL_STACK_SLOTS`, and `prepare` must have run.
 unsafe fn use_shared_signal_stack(slot: usize) {
     let start = SIGNAL_STACKS.load(Relaxed) + slot * SIGNAL_STACK_BYTES;
     let stack = libc::stack_t { ss_sp: start as *mut c_void, ss_flags: 0, ss_size: SIGNAL_STACK_BYTES };
     libc::sigaltstack(&stack, std::ptr::null_mut());
 }
 
+/// # Safety
+/// The attributes must be null or initialised.
 unsafe fn stack_size(attributes: *const pthread_attr_t) -> usize {
     let (mut defaults, mut size) = (std::mem::zeroed(), 0);
     libc::pthread_attr_init(&mut defaults);
@@ -77,6 +87,9 @@ unsafe fn stack_size(attributes: *const pthread_attr_t) -> usize {
 }
 
 /// None if the thread has to be started outside the scheduler.
+///
+/// # Safety
+/// The arguments must be valid for `pthread_create`.
 unsafe fn create(
     handle: *mut pthread_t,
     attributes: *const pthread_attr_t,
@@ -105,6 +118,9 @@ unsafe fn create(
 }
 
 /// Waits for the thread's last turn, or for the deadline. None if the real call has to be made instead.
+///
+/// # Safety
+/// The handle and the result must be valid for `pthread_join`.
 unsafe fn join(handle: pthread_t, result: *mut *mut c_void, deadline: Option<(clockid_t, &timespec)>) -> Option<c_int> {
     let mut turn = Turn::take()?;
     // libc reuses handles, so the newest thread with this one is meant.

@@ -15,6 +15,9 @@ fn read(clock: clockid_t) -> Option<u64> {
 }
 
 /// Makes a real call that sets a timer, with an absolute time moved to the kernel's clock.
+///
+/// # Safety
+/// The setting must be null or readable.
 unsafe fn with_real_setting(
     flags: c_int,
     setting: *const itimerspec,
