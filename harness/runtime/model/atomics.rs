@@ -26,7 +26,7 @@ impl Access {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ordering {
     Relaxed,
     Acquire,

@@ -36,6 +36,10 @@ mod tasks;
 pub mod threads;
 pub mod turn;
 
+#[cfg(test)]
+#[path = "../../runtime-checks/tests/model/cases/mod.rs"]
+mod tests;
+
 use crate::protocol::{Operation, Scheduling, Who};
 use event::Event;
 use execution::Execution;

@@ -22,7 +22,7 @@ mod reports;
 mod shadow;
 mod stacks;
 mod units;
-mod vector_clock;
+pub(super) mod vector_clock;
 
 use super::arena::{self, Map};
 use super::event::{Context, Event, Object, Observer};
