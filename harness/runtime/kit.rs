@@ -1,10 +1,10 @@
 //! What `racehorse-kit` asks of the runtime.
 //!
 //! The kit is the user's dependency, at any release, and links without us. It leaves a null pointer in a section
-//! of the binary, which we point at [`HOST`]. The layouts here belong to that section's name, and the kit's `host.rs`
-//! has the same. To change one, serve a second section beside this one.
+//! of the binary, which we point at [`HOST`]. `protocol::kit` has the layouts.
 
 use crate::os::{board, engine};
+use crate::protocol::kit::{Host, Membership, Plan};
 use crate::protocol::{Event, Scenario, Who};
 use crate::rng::mix;
 use std::cell::Cell;
@@ -15,33 +15,6 @@ use std::sync::atomic::{AtomicBool, AtomicPtr};
 const MOST_RUNS_LOGGED: u32 = 1_000;
 /// A scenario costs far less than a round does.
 const SCENARIOS_PER_RUN: u32 = 16;
-
-#[repr(C)]
-struct Host {
-    membership: extern "C" fn() -> Membership,
-    plan: extern "C" fn() -> Plan,
-    starts_own_copies: extern "C" fn(),
-    set_in_kit: extern "C" fn(is_in_kit: bool) -> bool,
-    scenario: unsafe extern "C" fn(seed: u64, calls: u32, text: *const u8, length: usize),
-    refuse: unsafe extern "C" fn(text: *const u8, length: usize) -> !,
-}
-
-#[repr(C)]
-struct Membership {
-    group: u64,
-    copy: u32,
-    copies: u32,
-    is_known: bool,
-}
-
-#[repr(C)]
-struct Plan {
-    seed: u64,
-    omitted: u64,
-    scenarios: u32,
-    is_control: bool,
-    is_scheduled: bool,
-}
 
 static HOST: Host = Host { membership, plan, starts_own_copies, set_in_kit, scenario, refuse };
 

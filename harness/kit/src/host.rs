@@ -2,8 +2,10 @@
 //!
 //! The kit leaves a null pointer in a section of the binary, and the runtime points it at a table of functions. So
 //! the kit needs no flag and no symbol to link, and any release of it works with any racehorse that knows the
-//! section's name. The layouts here belong to that name: `runtime/kit.rs` has the same.
+//! section's name.
 
+use crate::abi::Host;
+pub use crate::abi::{Membership, Plan};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use std::time::{Duration, Instant};
@@ -11,43 +13,6 @@ use std::time::{Duration, Instant};
 #[cfg_attr(target_os = "linux", link_section = "racehorse_kit_1")]
 #[used]
 static HOST: AtomicPtr<Host> = AtomicPtr::new(std::ptr::null_mut());
-
-#[repr(C)]
-struct Host {
-    membership: extern "C" fn() -> Membership,
-    plan: extern "C" fn() -> Plan,
-    starts_own_copies: extern "C" fn(),
-    set_in_kit: extern "C" fn(is_in_kit: bool) -> bool,
-    scenario: unsafe extern "C" fn(seed: u64, calls: u32, text: *const u8, length: usize),
-    refuse: unsafe extern "C" fn(text: *const u8, length: usize) -> !,
-}
-
-/// Which copy a thread is.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Membership {
-    /// The same for the copies that belong together.
-    pub group: u64,
-    pub copy: u32,
-    pub copies: u32,
-    /// False on a thread that is no copy's own. Only `copies` is then known.
-    pub is_known: bool,
-}
-
-/// What racehorse wants of this run's linearizability checks.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Plan {
-    /// In a control, the number of the run.
-    pub seed: u64,
-    /// A bit for each call of the scenario that is to be left out.
-    pub omitted: u64,
-    /// How many scenarios to run. Their seeds count up.
-    pub scenarios: u32,
-    /// A control shows what fails with no second thread.
-    pub is_control: bool,
-    pub is_scheduled: bool,
-}
 
 fn host() -> Option<&'static Host> {
     // SAFETY: the pointer is null, or was set to a static table before any test began.

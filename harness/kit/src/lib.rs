@@ -27,6 +27,9 @@
 
 #![warn(missing_docs)]
 
+// Some of it is racehorse's half.
+#[allow(dead_code)]
+mod abi;
 mod copies;
 mod host;
 mod linearizable;

@@ -4,6 +4,7 @@
 //! descriptor that a test could close, and takes no lock that could order two copies.
 
 mod event;
+pub mod kit;
 mod mark;
 mod memory;
 mod request;

@@ -8,8 +8,8 @@ use super::order::{self, Alone, FailsAlone, Search};
 use super::scenario::{self, Scenario, Signature, Size};
 use super::subject::Subject;
 use super::waiting::Patience;
-use crate::Payload;
 use crate::host::{self, Plan, Stretch};
+use crate::{Payload, abi};
 use std::time::{Duration, Instant};
 
 /// Under plain `cargo test`, these bound the search, and again each try at leaving out a call.
@@ -62,6 +62,9 @@ impl<'s, 'a> Checker<'s, 'a> {
             // Other scenarios in a later run could make a test that is broken look as if it only did not repeat.
             Some(plan) if plan.is_control && plan.seed > 0 => return,
             Some(plan) if plan.is_control => self.control(),
+            Some(plan) if plan.seed == abi::SMALL => {
+                return host::announce(abi::SMALL, 0, &scenario::space(self.signatures, self.size).to_text());
+            }
             Some(plan) => self.follow(plan),
         };
         if !matches!(checked, Err(Problem::Panic(_))) {
@@ -85,6 +88,13 @@ impl<'s, 'a> Checker<'s, 'a> {
         Scenario::draw(self.signatures, self.size, seed)
     }
 
+    fn named_by(&self, seed: u64) -> Option<Scenario<'s>> {
+        match abi::calls_of(seed) {
+            Some(calls) => Scenario::of_calls(self.signatures, self.size, calls),
+            None => Some(self.draw(seed)),
+        }
+    }
+
     /// Runs scenarios with no second thread.
     fn control(&self) -> Result<(), Problem> {
         host::announce(0, 0, HINT_FOR_A_HANG);
@@ -100,7 +110,7 @@ impl<'s, 'a> Checker<'s, 'a> {
         // Under the scheduler nothing may depend on the time, and a test that reads no clock is easier to judge.
         let began = (!plan.is_scheduled).then(Instant::now);
         for seed in (plan.seed..).take(plan.scenarios as usize) {
-            let whole = self.draw(seed);
+            let Some(whole) = self.named_by(seed) else { continue };
             let scenario = whole.without(plan.omitted);
             // No calls to leave out tells racehorse that shrinking has gone too far.
             let calls = if scenario.threads() > 1 { whole.calls.len() } else { 0 };

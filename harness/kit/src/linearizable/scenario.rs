@@ -1,8 +1,10 @@
-//! Draws the calls of one scenario from a seed.
+//! The calls of one scenario, which racehorse names or which are drawn from a seed.
 //!
-//! Most bugs need two or three calls that meet on one key, so most scenarios are small, half of them use only a few
-//! of the operations, and half keep to one argument.
+//! Most bugs need two or three calls that meet on one key, so most drawn scenarios are small, half of them use only
+//! a few of the operations, and half keep to one argument.
 
+pub use crate::abi::{Call, Part, Size};
+use crate::abi::{Operation, Space};
 use std::fmt::{self, Display};
 
 /// With more arguments than this, two calls would hardly ever get the same one.
@@ -19,30 +21,6 @@ pub struct Signature {
     pub may_wait: bool,
 }
 
-/// The most calls that each part of a scenario may have, and the most threads.
-#[derive(Clone, Copy)]
-pub struct Size {
-    pub before: usize,
-    pub threads: usize,
-    pub calls: usize,
-    pub after: usize,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Part {
-    Before,
-    /// Threads count from zero.
-    Thread(usize),
-    After,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Call {
-    pub part: Part,
-    pub operation: usize,
-    pub argument: usize,
-}
-
 /// Its calls are in the order of their parts, and its threads are numbered without a gap.
 #[derive(Clone)]
 pub struct Scenario<'s> {
@@ -53,6 +31,12 @@ pub struct Scenario<'s> {
 /// Enough of them to tell that there are too many, since a range may have no end.
 pub fn first_of<A>(arguments: impl IntoIterator<Item = A>) -> Vec<A> {
     arguments.into_iter().take(MOST_ARGUMENTS + 1).collect()
+}
+
+pub fn space(signatures: &[Signature], size: Size) -> Space {
+    let operation =
+        |signature: &Signature| Operation { arguments: signature.arguments.len(), may_wait: signature.may_wait };
+    Space { size, operations: signatures.iter().map(operation).collect() }
 }
 
 /// Why scenarios cannot be drawn or checked, if they cannot.
@@ -108,6 +92,11 @@ impl Rng {
 }
 
 impl<'s> Scenario<'s> {
+    /// None if these are not calls of this check. A test may have several checks, which all get the same calls.
+    pub fn of_calls(signatures: &'s [Signature], size: Size, calls: Vec<Call>) -> Option<Self> {
+        space(signatures, size).holds(&calls).then_some(Self { calls, signatures })
+    }
+
     pub fn draw(signatures: &'s [Signature], size: Size, seed: u64) -> Self {
         let mut rng = Rng(seed);
         let mut parts = vec![Part::Before; rng.below(size.before + 1)];
