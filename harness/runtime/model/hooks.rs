@@ -33,7 +33,7 @@ fn turn_in_std() -> Option<Turn> {
 impl Execution {
     #[inline(always)]
     fn is_private_or_constant(&self, access: &Access) -> bool {
-        self.me().private.holds(access.address) && !access.is_volatile || self.image.is_constant(access.address)
+        self.me().has_to_itself(access.address) && !access.is_volatile || self.image.is_constant(access.address)
     }
 
     /// A stack that another thread has reached is no longer private.
@@ -83,7 +83,7 @@ fn shared_plain(mut turn: Turn, access: Access, due: bool) -> Option<()> {
     }
     if turn.me().in_harness || length == 0 || turn.image.region_of(address) == Some(Region::Constant) {
         return None;
-    } else if turn.me().private.holds(address) {
+    } else if turn.me().has_to_itself(address) {
         // A volatile flag orders threads, even if no other has looked at it yet.
         if access.is_volatile {
             turn.emit(Event::Access(access));

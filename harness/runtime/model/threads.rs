@@ -95,6 +95,15 @@ pub struct Thread {
 }
 
 impl Thread {
+    /// True if the thread's plain accesses to this address are only counted.
+    ///
+    /// The kit judges a history on the thread that started the others. That is most of a scenario's steps, and what it
+    /// lends those threads from its stack is ordered by their start and their join.
+    #[inline(always)]
+    pub fn has_to_itself(&self, address: usize) -> bool {
+        self.private.holds(address) || self.in_kit && self.stack.holds(address)
+    }
+
     pub fn wake(&mut self, timed_out: bool) {
         self.status = Status::Runnable;
         self.timed_out = timed_out;

@@ -111,9 +111,10 @@ impl<'s, 'a> Checker<'s, 'a> {
         let began = (!plan.is_scheduled).then(Instant::now);
         for seed in (plan.seed..).take(plan.scenarios as usize) {
             let Some(whole) = self.named_by(seed) else { continue };
-            let scenario = whole.without(plan.omitted);
+            let all_calls = whole.calls.len();
+            let scenario = if plan.omitted == 0 { whole } else { whole.without(plan.omitted) };
             // No calls to leave out tells racehorse that shrinking has gone too far.
-            let calls = if scenario.threads() > 1 { whole.calls.len() } else { 0 };
+            let calls = if scenario.threads() > 1 { all_calls } else { 0 };
             host::announce(seed, calls, &scenario.to_string());
             self.run(&scenario)?;
             if began.is_some_and(|began| began.elapsed() > RUN_TIME) {
@@ -207,7 +208,7 @@ fn is_scheduled() -> bool {
 
 impl Judge<'_, '_> {
     fn explains(&self, history: &History, patience: Patience) -> Result<bool, FailsAlone> {
-        Search { reference: self.reference, scenario: self.scenario, history, patience }.finds_an_order()
+        Search::new(self.reference, self.scenario, history, patience).finds_an_order()
     }
 
     /// For the search that has the last word. On real threads, a busy machine must not make a call look blocked.

@@ -220,7 +220,7 @@ pub fn table(scenario: &Scenario, history: &History) -> String {
             (_, Outcome::Waits) => format!("from tick {}", record.began - first_tick + 1),
             _ => format!("from tick {} to {}", record.began - first_tick + 1, record.ended - first_tick + 1),
         };
-        format!("{part:8}  {:width$}  {time}", call(record)).trim_end().to_owned()
+        format!("{part}  {:width$}  {time}", call(record)).trim_end().to_owned()
     };
     records.iter().map(line).collect::<Vec<_>>().join("\n")
 }

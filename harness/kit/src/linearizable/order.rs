@@ -59,7 +59,7 @@ impl<'s, 'a> Alone<'s, 'a> {
                 Started::Done(value) => self.results[index] = Some(value),
                 Started::Waiting(future) => self.pending.push((index, future)),
             }
-            while self.poll_pending() && self.signal.wait_with(self.patience) {}
+            while !self.pending.is_empty() && self.poll_pending() && self.signal.wait_with(self.patience) {}
         }));
         ran.map_err(|payload| {
             let calls = self.scenario.labels(&self.order);
@@ -77,57 +77,76 @@ impl<'s, 'a> Alone<'s, 'a> {
         });
         !self.pending.is_empty()
     }
-
-    fn has_ended(&self, record: &Record) -> bool {
-        self.results[record.index].is_some()
-    }
-
-    fn contradicts(&self, record: &Record) -> bool {
-        match (&self.results[record.index], &record.outcome) {
-            (None, _) => false,
-            (Some(own), Outcome::Returned(theirs)) => !own.equals(&**theirs),
-            (Some(_), _) => true,
-        }
-    }
 }
 
+/// A set of calls, with a bit for each index in the scenario.
+type Calls = u64;
+
+/// Under racehorse this is most of a scenario's steps, and tests are not optimised. So it keeps to plain loops.
 pub struct Search<'s, 'a> {
-    pub reference: &'s dyn Subject<'a>,
-    pub scenario: &'s Scenario<'s>,
-    pub history: &'s History,
-    pub patience: Patience,
+    reference: &'s dyn Subject<'a>,
+    scenario: &'s Scenario<'s>,
+    /// In the order in which the calls ended.
+    records: Vec<&'s Record>,
+    patience: Patience,
 }
 
 impl<'s, 'a> Search<'s, 'a> {
+    pub fn new(
+        reference: &'s dyn Subject<'a>,
+        scenario: &'s Scenario,
+        history: &'s History,
+        patience: Patience,
+    ) -> Self {
+        let mut records: Vec<&Record> = history.iter().collect();
+        records.sort_by_key(|record| record.ended);
+        Self { reference, scenario, records, patience }
+    }
+
     pub fn finds_an_order(&self) -> Result<bool, FailsAlone> {
-        self.completes(self.after(&[])?)
+        self.completes(self.after(&[])?, 0, 0)
     }
 
     fn after(&self, prefix: &[usize]) -> Result<Alone<'s, 'a>, FailsAlone> {
         let mut alone = Alone::new(self.reference, self.scenario, self.patience)?;
-        prefix.iter().try_for_each(|index| alone.begin(*index))?;
+        for index in prefix {
+            alone.begin(*index)?;
+        }
         Ok(alone)
     }
 
-    /// True if some order that starts as this one did explains the history.
-    fn completes(&self, alone: Alone<'s, 'a>) -> Result<bool, FailsAlone> {
-        let records = || self.history.iter();
-        if records().any(|record| alone.contradicts(record)) {
-            return Ok(false);
-        } else if alone.order.len() == self.history.len() {
-            return Ok(records().all(|record| alone.has_ended(record) || matches!(record.outcome, Outcome::Waits)));
+    /// True if some order that starts as this one did explains the history. The results of `agreed` have been compared.
+    fn completes(&self, alone: Alone<'s, 'a>, begun: Calls, mut agreed: Calls) -> Result<bool, FailsAlone> {
+        // The earliest end of a call that has not ended alone. Only one that waits for good has none.
+        let mut first_end = usize::MAX;
+        for record in &self.records {
+            let call = 1 << record.index;
+            if agreed & call != 0 {
+                continue;
+            }
+            match (&alone.results[record.index], &record.outcome) {
+                (None, _) if record.ended < first_end => first_end = record.ended,
+                (None, _) => {}
+                (Some(own), Outcome::Returned(theirs)) if own.equals(&**theirs) => agreed |= call,
+                (Some(_), _) => return Ok(false),
+            }
         }
-        let unfinished = records().filter(|record| !alone.has_ended(record));
-        let first_end = unfinished.map(|record| record.ended).min().unwrap_or(usize::MAX);
+        if alone.order.len() == self.records.len() {
+            return Ok(first_end == usize::MAX);
+        }
         let prefix = alone.order.clone();
-        let mut next: Vec<_> =
-            records().filter(|record| !prefix.contains(&record.index) && record.began < first_end).collect();
-        next.sort_by_key(|record| record.ended);
         let mut unused = Some(alone);
-        for record in next {
-            let mut alone = unused.take().map_or_else(|| self.after(&prefix), Ok)?;
+        for record in &self.records {
+            let call = 1 << record.index;
+            if begun & call != 0 || record.began >= first_end {
+                continue;
+            }
+            let mut alone = match unused.take() {
+                Some(alone) => alone,
+                None => self.after(&prefix)?,
+            };
             alone.begin(record.index)?;
-            if self.completes(alone)? {
+            if self.completes(alone, begun | call, agreed)? {
                 return Ok(true);
             }
         }

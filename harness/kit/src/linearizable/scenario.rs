@@ -149,7 +149,13 @@ impl<'s> Scenario<'s> {
     }
 
     pub fn threads(&self) -> usize {
-        (0..).take_while(|thread| self.calls.iter().any(|call| call.part == Part::Thread(*thread))).count()
+        let mut threads = 0;
+        for call in &self.calls {
+            if let Part::Thread(thread) = call.part {
+                threads = thread + 1;
+            }
+        }
+        threads
     }
 
     pub fn may_wait(&self) -> bool {
@@ -158,9 +164,13 @@ impl<'s> Scenario<'s> {
 
     /// Such as `insert(1, 2)`.
     pub fn label(&self, index: usize) -> String {
-        let Call { operation, argument, .. } = self.calls[index];
-        let (name, argument) = (&self.signatures[operation].name, &self.signatures[operation].arguments[argument]);
-        if argument.starts_with('(') { format!("{name}{argument}") } else { format!("{name}({argument})") }
+        self.name_and_argument(self.calls[index]).concat()
+    }
+
+    fn name_and_argument(&self, call: Call) -> [&str; 4] {
+        let signature = &self.signatures[call.operation];
+        let (name, argument) = (&signature.name, &signature.arguments[call.argument]);
+        if argument.starts_with('(') { [name, "", argument, ""] } else { [name, "(", argument, ")"] }
     }
 
     pub fn labels(&self, indices: &[usize]) -> String {
@@ -168,12 +178,13 @@ impl<'s> Scenario<'s> {
     }
 }
 
+/// All are as wide, so that the calls after them line up.
 impl Display for Part {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Before => out.pad("before"),
-            Self::Thread(thread) => out.pad(&format!("thread {}", thread + 1)),
-            Self::After => out.pad("after"),
+            Self::Before => out.write_str("before  "),
+            Self::Thread(thread) => write!(out, "thread {}", thread + 1),
+            Self::After => out.write_str("after   "),
         }
     }
 }
@@ -181,8 +192,9 @@ impl Display for Part {
 impl Display for Scenario<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str("the calls were:")?;
-        for (index, call) in self.calls.iter().enumerate() {
-            write!(out, "\n{:8}  {}", call.part, self.label(index))?;
+        for call in &self.calls {
+            let [name, open, argument, close] = self.name_and_argument(*call);
+            write!(out, "\n{}  {name}{open}{argument}{close}", call.part)?;
         }
         Ok(())
     }
