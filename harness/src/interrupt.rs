@@ -1,25 +1,14 @@
 //! Stopping a run early, on a signal, a `fatal` code or `--max-time`, so that it still reports what was done.
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use std::cell::Cell;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, LazyLock, Mutex, Once, OnceLock, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, LazyLock, Once, OnceLock};
 
 static SIGNALLED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 static FATAL: OnceLock<String> = OnceLock::new();
 
-static DEADLINE: Mutex<Option<Instant>> = Mutex::new(None);
-
-thread_local! {
-    /// How far this worker may go beyond the deadline.
-    static OVERTIME: Cell<Duration> = const { Cell::new(Duration::ZERO) };
-}
-
-pub const OUT_OF_TIME: &str = "`--max-time` ran out";
-/// A slow test has used its slice of `--max-time`, and will be taken up again.
-pub const MADE_WAY: &str = "it made way for other tests";
+static IS_OUT_OF_TIME: AtomicBool = AtomicBool::new(false);
 
 pub fn listen() {
     static LISTENING: Once = Once::new();
@@ -36,23 +25,16 @@ pub fn stop_everything(reason: String) {
     let _ = FATAL.set(reason);
 }
 
-pub fn set_deadline(deadline: Option<Instant>) {
-    *DEADLINE.lock().unwrap_or_else(PoisonError::into_inner) = deadline;
-}
-
-pub fn with_overtime<T>(overtime: Duration, work: impl FnOnce() -> T) -> T {
-    let before = OVERTIME.replace(overtime);
-    let result = work();
-    OVERTIME.set(before);
-    result
-}
-
+/// Why every round has to end at once, if it has to.
 pub fn reason() -> Option<&'static str> {
-    if let Some(reason) = FATAL.get() {
-        return Some(reason);
-    } else if SIGNALLED.load(Relaxed) {
-        return Some("the run was interrupted");
-    }
-    let deadline = *DEADLINE.lock().unwrap_or_else(PoisonError::into_inner);
-    deadline.is_some_and(|deadline| Instant::now() >= deadline + OVERTIME.get()).then_some(OUT_OF_TIME)
+    FATAL.get().map(String::as_str).or(SIGNALLED.load(Relaxed).then_some("the run was interrupted"))
+}
+
+/// `dispatch` says when `--max-time` has run out. Rounds then end, but for those that judge a failure.
+pub fn set_out_of_time(is_out_of_time: bool) {
+    IS_OUT_OF_TIME.store(is_out_of_time, Relaxed);
+}
+
+pub fn is_out_of_time() -> bool {
+    IS_OUT_OF_TIME.load(Relaxed)
 }

@@ -35,6 +35,8 @@ mod os;
 #[cfg(supported)]
 mod plan;
 #[cfg(supported)]
+mod profile;
+#[cfg(supported)]
 mod report;
 #[cfg(supported)]
 mod round;

@@ -7,12 +7,13 @@
 //! Limit: CPU-time clocks, and time read by `rdtsc` or in another process, stay real.
 
 use super::board;
+use super::event::Event;
 use super::execution::Execution;
 use super::platform::{Os, Platform};
 use super::threads::{Status, Thread, ThreadId, Threads};
 use super::turn::Turn;
-use crate::protocol::{ClockMode, Operation, Record, Scheduling, Stall};
-use crate::rng::Rng;
+use crate::protocol::{ClockMode, Operation, Record, Scheduling, Stall, holding_takes_time};
+use crate::rng::{Rng, mix};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -95,7 +96,8 @@ fn timers(threads: &Threads) -> impl Iterator<Item = (u64, &Thread)> {
 }
 
 impl Clock {
-    pub(super) fn new(scheduling: &Scheduling, seed: u64) -> Self {
+    pub(super) fn new(scheduling: &Scheduling, round_seed: u64) -> Self {
+        let seed = mix(round_seed, 1);
         // Programs seed generators from this clock, so it must repeat with the seed and differ without it.
         DIAL.monotonic_zero.store(MONOTONIC_START + seed % 1_000_000_000, Relaxed);
         // The wall clock has to agree with file times instead.
@@ -107,7 +109,7 @@ impl Clock {
             stall: scheduling.stall,
             last_progress: (0, 0),
             expired_early: 0,
-            holding_takes_time: seed >> 63 == 1,
+            holding_takes_time: holding_takes_time(round_seed),
             quanta_while_asleep: 0,
             pauses: (scheduling.record == Record::Footprint && Os::request().copies == 1).then_some(Rng(seed)),
         }
@@ -178,7 +180,7 @@ impl Execution {
     /// `mover` is the thread on whose account the time passes.
     pub(super) fn advance_to(&mut self, time: u64, mover: Option<ThreadId>) {
         let passed = time.saturating_sub(now());
-        if self.clock.mode == ClockMode::Blameless {
+        if self.clock.mode == ClockMode::Compensated {
             self.threads.change_each(Status::Runnable, |thread| {
                 // A thread that has never read a clock cannot tell how long it waited.
                 if Some(thread.id) != mover && thread.has_read_a_clock {
@@ -189,7 +191,7 @@ impl Execution {
         self.pass_time_for_everyone(passed);
     }
 
-    /// Time that no thread is spared, even by a blameless clock.
+    /// Time that no thread is spared, even by a compensated clock.
     pub(super) fn pass_time_for_everyone(&mut self, nanos: u64) {
         DIAL.now.fetch_add(nanos, Relaxed);
         let clock = &mut self.clock;
@@ -254,6 +256,7 @@ impl Turn {
     pub fn read_clock(mut self, clock: Option<ClockKind>) -> Option<u64> {
         board::progress().used_clock.store(1, Relaxed);
         self.me_mut().has_read_a_clock = true;
+        self.emit(Event::ReadsClock);
         // A loop that watches the clock is a spin loop.
         self = self.note_poll(0, 0)?;
         let reading = board::progress().clock_readings.fetch_add(1, Relaxed);

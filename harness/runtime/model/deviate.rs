@@ -18,6 +18,7 @@ impl Execution {
     /// Zero for no deviation, and otherwise which of `most` it is.
     pub(super) fn deviates(&mut self, freedom: Freedom, site: u16, most: u8) -> u8 {
         let opening = Opening { freedom, site, most };
+        self.pacing.openings += u64::from(freedom != Freedom::ReusedBlocks);
         let choice = self.ask(|chooser, view| chooser.deviates(&opening, view)).min(most);
         if choice > 0 {
             let deviation = Deviation { thread: self.me().name, step: self.me().steps, choice };
@@ -44,6 +45,9 @@ impl Execution {
 
     /// Makes the operation of a step. A load may be stale, and a weak compare-exchange may fail for no reason.
     pub(super) fn perform(&mut self, atomic: &Atomic, point: &Point) -> Performed {
+        // Whether a freed block comes back matters to a compare-exchange of a pointer.
+        let may_swap_a_pointer = matches!(atomic.change, Change::CompareExchange { .. }) && atomic.bytes() >= 8;
+        self.pacing.openings += u64::from(may_swap_a_pointer && self.may_deviate());
         match atomic.change {
             _ if !self.may_deviate() => atomic.perform(),
             Change::Load => {
@@ -86,7 +90,7 @@ impl Execution {
             && atomic.ordering == Ordering::Acquire
             && matches!(atomic.change, Change::Update(combine, 1) if combine(0, 1) as u32 == u32::MAX);
         if is_park && atomic.look().old == 0 {
-            self.me_mut().steps += 1;
+            self.me_mut().count_bare_step();
             if self.wakes_spuriously() {
                 return Performed { old: 1, ..atomic.look() };
             }

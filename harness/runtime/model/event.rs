@@ -3,7 +3,7 @@
 use super::atomics::{Access, Atomic, Ordering, Performed};
 use super::image::{Image, Span};
 use super::step::Point;
-use super::threads::{Thread, ThreadId, Threads};
+use super::threads::{Thread, ThreadId, Threads, Wait};
 use crate::protocol::Operation;
 
 #[derive(Clone, Copy)]
@@ -44,6 +44,16 @@ pub enum Event<'a> {
     Ignores(bool),
     /// Its weak compare-exchange fails, or its wait ends, for no reason.
     Spurious(Operation),
+    /// It is about to block, unless the wait's deadline has passed.
+    Waits(Wait),
+    /// It is about to wake threads that wait on this address, if there are any.
+    Wakes(usize),
+    Yields,
+    ReadsClock,
+    DrawsEntropy,
+    /// Its turn is over, though the next may be its own again.
+    TurnEnds,
+    TurnBegins,
     /// A run or a hook begins on this thread.
     EnteredTestCode,
     TestFailed,

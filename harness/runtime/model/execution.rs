@@ -7,10 +7,11 @@ use super::idle::Idle;
 use super::image::Image;
 use super::memory::Memory;
 use super::observers::Observers;
+use super::pacing::Pacing;
 use super::panic_hook::PanicHook;
 use super::real_time::RealTime;
 use super::schedule::Schedule;
-use super::scheduler::Pacing;
+use super::scheduler::Exits;
 use super::tasks::Tasks;
 use super::threads::{Thread, ThreadId, Threads};
 use super::turn::own_work;
@@ -42,6 +43,7 @@ pub struct Execution {
     pub(super) observers: Observers,
     pub(super) memory: Memory,
     pub(super) pacing: Pacing,
+    pub(super) exits: Exits,
     pub(super) idle: Idle,
     pub(super) tasks: Tasks,
     pub(super) real_time: RealTime,
@@ -52,13 +54,13 @@ impl Execution {
     pub(super) fn new(prepared: Prepared, scheduling: &Scheduling<'static>, seed: u64) -> Self {
         let Prepared { image, mut panic_hook } = prepared;
         panic_hook.look();
-        let mut rng = Rng(mix(seed, 3));
         Self {
             mover: ThreadId::MAIN,
             threads: Threads::new(),
-            clock: Clock::new(scheduling, mix(seed, 1)),
+            clock: Clock::new(scheduling, seed),
             entropy: Rng(mix(seed, 2)),
-            pacing: Pacing::new(scheduling, &mut rng),
+            pacing: Pacing::new(scheduling, seed),
+            exits: Exits::default(),
             chooser: chooser::new(scheduling),
             schedule: Schedule::new(),
             observers: Observers::new(scheduling, &image),
@@ -85,6 +87,7 @@ impl Execution {
     #[inline(always)]
     pub fn emit(&mut self, event: Event) {
         let context = Context { me: &self.threads[self.mover], threads: &self.threads, image: &self.image };
+        self.pacing.count(&event);
         self.observers.observe(&event, &context);
         own_work(|| self.memory.observe(&event, &context));
     }

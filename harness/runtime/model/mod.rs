@@ -25,6 +25,7 @@ mod idle;
 pub mod image;
 mod memory;
 mod observers;
+mod pacing;
 mod panic_hook;
 pub mod platform;
 mod real_time;
@@ -69,7 +70,7 @@ fn has_panicked() -> bool {
 pub fn enter_test_code(who: Who) {
     if let Some(mut turn) = Turn::take().filter(|turn| turn.me().in_harness) {
         turn.me_mut().who = who;
-        turn.me_mut().in_harness = false;
+        (turn.me_mut().in_harness, turn.me_mut().cause) = (false, threads::Cause::Harness);
         if who.run > 0 {
             turn.pass_time_between_runs();
         }
@@ -85,10 +86,9 @@ pub fn who() -> Who {
 
 pub fn run_ended() {
     let Some(turn) = Turn::in_test_code() else { return };
-    if turn.threads.runnable().any(|thread| thread.who.thread != 0) {
-        let point = turn.point(Operation::Join, 0);
-        turn.step(&point, chooser::Interest::RunEnds);
-    }
+    let leaves_threads = turn.threads.runnable().any(|thread| thread.who.thread != 0);
+    let point = turn.point(Operation::Join, 0);
+    turn.step(&point, if leaves_threads { chooser::Interest::RunEnds } else { chooser::Interest::None });
 }
 
 pub fn leave_test_code() {
@@ -138,6 +138,8 @@ pub fn sends_signal(call: &str) {
 pub fn end() {
     if let Some(mut turn) = Turn::take() {
         turn.emit(Event::RoundEnded);
+        let unfinished_quanta = turn.threads.ever_started().map(|thread| thread.steps % pacing::QUANTUM).sum();
+        turn.pacing.spend(unfinished_quanta, false);
         turn.publish_steps();
     }
     turn::freeze();

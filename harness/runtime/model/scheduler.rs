@@ -17,16 +17,16 @@ use super::chooser::{Interest, Offer};
 use super::event::Event;
 use super::execution::Execution;
 use super::image::Span;
+use super::pacing::QUANTUM;
 use super::platform::{Descriptor, Os, Platform};
 use super::step::Point;
-use super::threads::{Status, ThreadId, Wait};
+use super::threads::{Cause, Status, ThreadId, Wait};
 use super::turn::{self, Seat, Turn};
-use crate::protocol::{self, Operation, Place, STEP_LIMIT, Scheduling, Who};
-use crate::rng::Rng;
+use crate::protocol::{self, Operation, Place, Who};
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Steps between two looks at the clock, the step limit and fairness.
-pub(super) const QUANTUM: u64 = 10_000;
+/// A turn ends after so many quanta even of private work, since a thread may be waiting on its own stack.
+const MOST_PRIVATE_QUANTA: u64 = 20_000;
 /// What a switch costs, in steps, towards the step limit.
 const SWITCH_COST: u64 = 300;
 /// Choosing who is next looks at every thread.
@@ -39,41 +39,17 @@ const MOST_HARNESS_QUANTA: u64 = 1_000;
 const MOST_HARNESS_YIELDS: u64 = 10_000_000;
 const HARNESS_IS_STUCK: &str = "the test holds a lock that the harness needs";
 
-/// The counts by which turns and the round come to an end.
 #[derive(Default)]
-pub struct Pacing {
-    step_limit: u64,
-    lets_go_at_limit: bool,
-    /// Yields that a turn survives. Locks spin for a while before they sleep, and their slow paths have bugs too.
-    yields_per_turn: u64,
-    steps: u64,
-    waits: u64,
-    fruitless_yields: u64,
-    harness_yields: u64,
-    turn_quanta: u64,
-    turn_yields: u64,
+pub struct Exits {
     /// A thread that has had its last turn, but may still be freeing memory.
     exiting: Option<&'static Seat>,
     /// Threads that have exited since the last one was started, and that have not been joined.
     exited: List<ThreadId>,
 }
 
-impl Pacing {
-    /// Draws from the seed for a script too, which counts on the same turns ending by themselves.
-    pub fn new(scheduling: &Scheduling, rng: &mut Rng) -> Self {
-        Self {
-            step_limit: scheduling.step_limit,
-            lets_go_at_limit: scheduling.lets_go_at_limit,
-            yields_per_turn: rng.pick(&[0, 0, 24, 48]),
-            ..Self::default()
-        }
-    }
-}
-
 impl Execution {
     pub(super) fn publish_steps(&self) {
-        board::progress().steps.store(self.pacing.steps, Relaxed);
-        board::progress().choices.store(self.chooser.offers_counted(), Relaxed);
+        self.pacing.publish(self.clock.now());
     }
 
     /// Counts a step. True if `checkpoint` has to follow.
@@ -94,6 +70,11 @@ impl Execution {
         super::has_panicked() && board::progress().failures.load(Relaxed) == 0
     }
 
+    fn turn_is_overlong(&self) -> bool {
+        let most = self.chooser.quanta_per_turn();
+        self.pacing.turn_waiting_quanta > most || self.pacing.turn_quanta > most.max(MOST_PRIVATE_QUANTA)
+    }
+
     fn has_rival(&self) -> bool {
         self.threads.runnable().any(|other| other.id != self.mover)
     }
@@ -104,18 +85,20 @@ impl Execution {
 
     /// Wakes up to `most` of the threads that wait on the address, longest waiting first. Returns how many.
     pub fn wake(&mut self, address: usize, bits: u32, most: usize) -> usize {
+        self.emit(Event::Wakes(address));
         for woken in 0..most {
             let waiting =
                 self.threads.blocked().filter(|other| other.wait.address == address && other.wait.bits & bits != 0);
             let Some(first) = waiting.min_by_key(|other| other.wait_order).map(|other| other.id) else { return woken };
             self.threads[first].wake(false);
+            self.threads[first].cause = Cause::Thread;
         }
         most
     }
 
     /// Makes the record of a thread that the mover is about to start. None once the ids have run out.
     pub fn add_thread(&mut self) -> Option<ThreadId> {
-        while let Some(exited) = self.pacing.exited.pop() {
+        while let Some(exited) = self.exits.exited.pop() {
             Os::await_free_stack(&self.threads[exited].seat.parker);
         }
         let child = self.threads.add(Some(self.mover))?;
@@ -130,7 +113,7 @@ impl Execution {
     }
 }
 
-fn join_address(seat: &Seat) -> usize {
+pub(super) fn join_address(seat: &Seat) -> usize {
     std::ptr::from_ref(seat) as usize
 }
 
@@ -146,11 +129,9 @@ impl Turn {
         self.leave_control("the test met the step limit")
     }
 
-    fn spend(mut self, steps: u64) -> Option<Self> {
-        self.pacing.steps += steps;
-        let limit =
-            if self.has_a_panic_to_report() { self.pacing.step_limit.max(STEP_LIMIT) } else { self.pacing.step_limit };
-        if self.pacing.steps > limit {
+    fn spend(mut self, steps: u64, are_shared: bool) -> Option<Self> {
+        self.pacing.spend(steps, are_shared);
+        if self.pacing.is_at_the_limit(self.me().steps, self.has_a_panic_to_report()) {
             return self.meet_limit();
         }
         self.publish_steps();
@@ -163,13 +144,16 @@ impl Turn {
         let mut must_leave = self.chooser.turn_ends_at().is_some_and(|until| self.me().steps >= until);
         if self.me().steps >= self.me().quantum_ends {
             self.me_mut().quantum_ends = self.me().steps + QUANTUM;
-            self = self.spend(QUANTUM)?;
+            let quantum = std::mem::take(&mut self.me_mut().quantum);
+            self = self.spend(QUANTUM, quantum.is_shared)?;
             self.pass_time_for_work(QUANTUM);
             self.wake_ready_descriptors(0);
             self.pacing.turn_quanta += 1;
+            self.pacing.turn_waiting_quanta +=
+                u64::from(quantum.may_be_a_wait() || !self.chooser.spares_private_work());
             if self.me().in_harness && self.pacing.turn_quanta > MOST_HARNESS_QUANTA {
                 return self.leave_control(HARNESS_IS_STUCK);
-            } else if self.pacing.turn_quanta > self.chooser.quanta_per_turn() && self.has_rival() {
+            } else if self.turn_is_overlong() && self.has_rival() {
                 self.chooser.note_overlong_turn();
                 self.ask(|chooser, view| chooser.demote(view.me));
                 must_leave = true;
@@ -199,6 +183,7 @@ impl Turn {
         if interest == Interest::None || self.me().in_harness || self.me().in_kit {
             return Some(self);
         }
+        self.me_mut().quantum.is_shared |= interest != Interest::LoneAtomic;
         let offer = Offer { site: point.site, address: point.address, is_outside: point.outside.is_some(), interest };
         if self.ask(|chooser, view| chooser.preempts(&offer, view)) { self.preempt(point) } else { Some(self) }
     }
@@ -218,6 +203,7 @@ impl Turn {
             let is_stuck = self.pacing.harness_yields > MOST_HARNESS_YIELDS;
             return if is_stuck { self.leave_control(HARNESS_IS_STUCK) } else { Some(self) };
         }
+        self.emit(Event::Yields);
         if self.has_rival() {
             self.pacing.turn_yields += 1;
             if self.pacing.turn_yields <= self.pacing.yields_per_turn {
@@ -242,6 +228,7 @@ impl Turn {
 
     /// Waits until another thread wakes this one, or the deadline comes. `timed_out` then says which.
     pub fn block(mut self, wait: Wait) -> Option<Self> {
+        self.emit(Event::Waits(wait));
         if wait.deadline.is_some_and(|deadline| self.clock.has_passed(deadline)) {
             self.me_mut().wake(true);
             return self.yield_now();
@@ -254,6 +241,7 @@ impl Turn {
         let me = self.me_mut();
         (me.status, me.wait, me.wait_order, me.waits_briefly) = (Status::Blocked, wait, order, briefly);
         if briefly {
+            self.pacing.openings += 1;
             self.ask(|chooser, view| chooser.note_brief_wait(view.me));
         }
         self.pass()
@@ -278,8 +266,8 @@ impl Turn {
                 return Some(self);
             }
         }
-        if let Some(index) = self.pacing.exited.iter().position(|exited| *exited == target) {
-            self.pacing.exited.remove(index);
+        if let Some(index) = self.exits.exited.iter().position(|exited| *exited == target) {
+            self.exits.exited.remove(index);
         }
         self.emit(Event::Joined(target));
         Some(self)
@@ -293,9 +281,9 @@ impl Turn {
         self.end_fruitless_yields();
         // SAFETY: the seat is this thread's, and others wait for its exit only once it is in `exiting`.
         if unsafe { Os::announce_exit(&seat.parker) } {
-            self.pacing.exiting = Some(seat);
+            self.exits.exiting = Some(seat);
         }
-        self.pacing.exited.push(me);
+        self.exits.exited.push(me);
         if let Some(turn) = self.choose_mover() {
             turn.hand_over();
         }
@@ -314,7 +302,7 @@ impl Turn {
             self.log_where_threads_stand();
         }
         // After its last turn a thread still frees memory. Waiting for that makes addresses repeat.
-        if let Some(seat) = self.pacing.exiting.take() {
+        if let Some(seat) = self.exits.exiting.take() {
             Os::await_exit(&seat.parker);
         }
         self
@@ -322,6 +310,7 @@ impl Turn {
 
     /// Makes the next thread the execution's mover. The caller must then hand over to it.
     fn choose_mover(mut self) -> Option<Self> {
+        self.emit(Event::TurnEnds);
         self.chooser.end_turn();
         while self.threads.runnable().next().is_none() {
             self = self.wait_for_anyone()?;
@@ -332,8 +321,10 @@ impl Turn {
         let harness = self.threads.runnable().find(|thread| thread.in_harness).map(|thread| thread.id);
         let next = harness.unwrap_or_else(|| self.next_test_thread());
         let cost = SWITCH_COST + SWITCH_COST_PER_THREAD * self.threads.live().len() as u64;
-        self = self.spend(cost)?;
-        (self.mover, self.pacing.turn_quanta, self.pacing.turn_yields) = (next, 0, 0);
+        self = self.spend(cost, true)?;
+        (self.pacing.turn_quanta, self.pacing.turn_waiting_quanta, self.pacing.turn_yields) = (0, 0, 0);
+        self.mover = next;
+        self.emit(Event::TurnBegins);
         if self.me().quantum_ends == 0 {
             self.me_mut().quantum_ends = QUANTUM;
         }

@@ -58,8 +58,7 @@ fn choose(mut turn: Turn, operation: Operation, most: usize) -> usize {
     } else if !std::mem::replace(&mut turn.tasks.has_had_a_choice, true) {
         board::log(protocol::Event::VariedTasks);
     }
-    // A step of its own gives the deviation a name that no other has.
-    turn.me_mut().steps += 1;
+    turn.me_mut().count_bare_step();
     let point = turn.point(operation, 0);
     let freedom = if operation == Operation::Yield { Freedom::TaskYield } else { Freedom::TaskOrder };
     let choice = turn.deviates(freedom, point.site, u8::try_from(most).unwrap_or(u8::MAX));

@@ -2,6 +2,7 @@
 
 use super::arena::List;
 use super::image::Span;
+use super::pacing::Quantum;
 use super::platform::Descriptor;
 use super::step::Polls;
 use super::turn::Seat;
@@ -29,6 +30,17 @@ pub enum Status {
     Runnable,
     Blocked,
     Exited,
+}
+
+/// What last made a thread able to run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    /// The mover started or woke it.
+    Thread,
+    /// It began a run or a hook.
+    Harness,
+    /// A timer or a descriptor.
+    World,
 }
 
 #[derive(Clone, Copy)]
@@ -65,6 +77,7 @@ pub struct Thread {
     pub in_kit: bool,
 
     pub status: Status,
+    pub cause: Cause,
     pub wait: Wait,
     /// The wait also ends when one of these is ready.
     pub descriptors: List<Descriptor>,
@@ -78,7 +91,10 @@ pub struct Thread {
     pub steps: u64,
     /// The step at which the scheduler next has to look up from the fast path.
     pub stop_at: u64,
+    /// The last step that only names a deviation, and the one before it at which the thread could be held back.
+    bare_step: (u64, u64),
     pub quantum_ends: u64,
+    pub quantum: Quantum,
     /// A site to offer at the very next step, whatever that is.
     pub deferred_site: Option<u16>,
     pub polls: Polls,
@@ -104,8 +120,19 @@ impl Thread {
         self.private.holds(address) || self.in_kit && self.stack.holds(address)
     }
 
+    /// Counts a step at which the thread cannot be held back. It gives a deviation a name that no other has.
+    pub fn count_bare_step(&mut self) {
+        self.bare_step = (self.steps + 1, self.last_stop());
+        self.steps += 1;
+    }
+
+    /// Its last step at which a script could have held it back.
+    pub fn last_stop(&self) -> u64 {
+        if self.steps == self.bare_step.0 { self.bare_step.1 } else { self.steps }
+    }
+
     pub fn wake(&mut self, timed_out: bool) {
-        self.status = Status::Runnable;
+        (self.status, self.cause) = (Status::Runnable, Cause::World);
         self.timed_out = timed_out;
         self.descriptors.clear();
     }
@@ -157,6 +184,7 @@ impl Threads {
             in_kit: false,
             task: 0,
             status: Status::Runnable,
+            cause: Cause::Thread,
             wait: Wait::on(Operation::Wait, 0, None),
             descriptors: List::default(),
             wait_order: 0,
@@ -165,7 +193,9 @@ impl Threads {
             held_at: 0,
             steps: 0,
             stop_at: 0,
+            bare_step: (0, 0),
             quantum_ends: 0,
+            quantum: Quantum::default(),
             deferred_site: None,
             polls: Polls::default(),
             stale_load: None,

@@ -41,6 +41,8 @@ wire! {
         Caller { key: u64, stack: &'a [u64] },
         /// It has done so on an object that another thread was using.
         CallerMet { key: u64 },
+        /// The stack that an `Effect`'s origin stands for.
+        Origin { origin: u64, stack: &'a [u64] },
         /// The test has asked the kit which copy it is, or for an instance that the copies share.
         CopiesCooperate,
         /// The kit starts all the threads that the test needs.

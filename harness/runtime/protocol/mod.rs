@@ -3,6 +3,7 @@
 //! They share one mapping, the [`Board`]. What a round writes there survives its crash, needs no
 //! descriptor that a test could close, and takes no lock that could order two copies.
 
+mod effect;
 mod event;
 pub mod kit;
 mod mark;
@@ -10,6 +11,7 @@ mod memory;
 mod request;
 mod wire;
 
+pub use effect::*;
 pub use event::*;
 pub use mark::*;
 pub use memory::*;
@@ -69,6 +71,8 @@ pub struct Board {
     pub schedule: [AtomicU64; MAX_SEGMENTS],
     /// Packed [`Mark`]s.
     pub outline: [[AtomicU64; 3]; MOST_MARKS],
+    /// Packed [`Effect`]s.
+    pub effects: [[AtomicU64; 4]; MOST_EFFECTS],
     log: [AtomicU64; LOG_WORDS],
 }
 
@@ -100,8 +104,16 @@ progress! {
     /// Threads that test code started.
     threads_started,
     steps,
-    /// Steps at which a strategy was asked to choose.
-    choices,
+    /// Those of its steps that were on memory which is not the thread's own stack.
+    accesses,
+    /// Calls that use a file, a variable or a descriptor.
+    system_calls,
+    /// What the scheduler's clock showed at its end, in nanoseconds.
+    virtual_time,
+    /// Points at which it could have deviated, or have ended a short wait early.
+    openings,
+    /// It may be more than the board holds.
+    effects,
     segments,
     marks,
     /// CPU time that the round took, in nanoseconds. Zero if it did not reach its end.

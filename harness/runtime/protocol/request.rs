@@ -1,5 +1,6 @@
 //! What the supervisor asks of one round.
 
+use super::Tracking;
 use super::wire::{Wire, wire};
 
 /// About two seconds of instrumented code.
@@ -67,7 +68,10 @@ wire! {
         pub strategy_seed: u64,
         /// Switch only at these sites, at outside resources, and where a lock is handed over.
         pub only_sites: Option<&'a [u64]>,
-        pub expected_choices: u64,
+        /// A strategy may draw stale loads and spurious events.
+        pub may_deviate: bool,
+        pub tracking: Option<Tracking<'a>>,
+        /// Only steps that another thread could notice count towards it.
         pub step_limit: u64,
         /// At the step limit, go on with real threads. Otherwise the round ends there.
         pub lets_go_at_limit: bool,
@@ -97,7 +101,6 @@ wire! {
         Lockstep,
         Walk,
         Pos,
-        Pct,
     }
 }
 
@@ -135,7 +138,7 @@ wire! {
         /// Wait for real, so that the kernel's clocks and other processes keep up.
         Patient,
         /// Patient, and a thread does not see the time that passed while it was held back.
-        Blameless,
+        Compensated,
     }
 }
 
@@ -150,6 +153,17 @@ wire! {
         /// The first step at each site where threads may meet, with its stack.
         Sites,
     }
+}
+
+/// Yields that a turn survives in a round of this seed. Locks spin for a while before they sleep, and their slow paths
+/// have bugs too.
+pub fn yields_per_turn(seed: u64) -> u64 {
+    crate::rng::Rng(crate::rng::mix(seed, 3)).pick(&[0, 0, 24, 48])
+}
+
+/// In a round of this seed, time passes when a thread that has read a clock is held back.
+pub fn holding_takes_time(seed: u64) -> bool {
+    crate::rng::mix(seed, 1) >> 63 == 1
 }
 
 /// One thread's turn: it moves until it has made `until` steps in all, or gives the turn up itself.

@@ -1,228 +1,204 @@
-//! Checking one test: controls, then each engine with triage of what it meets, then pairs, then the verdict.
+//! One test's check, as a value that can be paused: its first runs, its course, its loom models, and its pairs.
+//!
+//! Pausing changes none of its rounds, and nothing here reads the run's deadline.
 
-mod budget;
+mod course;
+mod loom;
 mod neighbours;
-mod overtime;
 mod pace;
 mod pairs;
-mod paused;
 mod pursuit;
-pub mod replay;
+mod replay;
 mod result;
 #[cfg(test)]
 mod tests;
 pub mod token;
 pub mod unexercised;
 
-use crate::ledger::{Entry, Ledger, Tester};
-use crate::model::{Engine, Footprint, Gap, Kind, Rule, Stop, Stopped, Verdict};
+use crate::ledger::Ledger;
+use crate::model::{Engine, Flavor, Stop};
 use crate::plan::{Job, Plan};
+use crate::profile::{Profile, Restrictions};
 use crate::rng::mix;
-use crate::round::{ProcessRunner, Runner, Worker};
-use crate::search::loom;
-use crate::suite::values::Day;
-use crate::text::{count, digest, one_line};
-use crate::triage::{self, control, repeat};
-use crate::{search, verdict};
-pub use budget::Share;
-pub use paused::Paused;
+use crate::round::{ProcessRunner, Worker};
+use crate::text::{digest, one_line};
+use crate::triage::Case;
+use course::{Course, SEARCHING_ENGINES};
+use pairs::Pairs;
+pub use replay::replay;
 pub use result::Checked;
-use std::time::Instant;
+use std::time::Duration;
 
-/// `explore` goes first: it finds most bugs soonest, and tells `threads` how much is left to do.
-const SAMPLERS: [Engine; 3] = [Engine::Explore, Engine::Threads, Engine::Tsan];
-
-/// All that a check leaves for the verdict.
-pub struct Ledgers {
-    pub own: Ledger,
-    /// Of the test beside each other test.
-    pub pairs: Vec<Ledger>,
-    pub untried_pairs: Option<u64>,
-    pub footprint: Option<Footprint>,
-    pub stop: Option<Stop>,
-    pub began: Instant,
+pub struct Check<'a> {
+    plan: &'a Plan,
+    job: &'a Job,
+    stage: Stage,
+    own: Course<'a>,
+    pairs: Pairs<'a>,
 }
 
-pub enum Progress {
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Stage {
+    FirstRuns,
+    Course,
+    Models,
+    Pairs,
+    Done,
+}
+
+/// How far a check may go before it pauses. It always goes on until its failures are judged.
+#[derive(Clone, Copy)]
+pub struct Grant {
+    pub work: Duration,
+    pub only_its_first_rounds: bool,
+}
+
+impl Grant {
+    pub const ALL: Self = Self { work: Duration::MAX, only_its_first_rounds: false };
+}
+
+pub enum Progress<'a> {
+    Paused(Box<Check<'a>>),
     Done(Box<Checked>),
-    Paused(Box<Paused>),
 }
 
-/// Without a `share` of `--max-time`, it is never paused.
-pub fn check(plan: &Plan, job: &Job, worker: &mut Worker, share: Option<Share>, earlier: Option<Paused>) -> Progress {
-    let _span = tracing::debug_span!("test", id = %one_line(&job.id)).entered();
-    let began = earlier.as_ref().map_or_else(Instant::now, Paused::began);
-    let alone = neighbours::lock_if_it_runs_alone(job);
-    let mut runner = ProcessRunner::new(job, None, worker);
-    let mut tester = tester(&mut runner, job, plan.seed).since(began);
-    // A loom model comes last, and is not taken up again.
-    if let Some(Share::FirstRounds { slice_ends, .. }) = share.filter(|_| !job.uses(Engine::Loom)) {
-        tester.slice_ends = Some(slice_ends);
-    }
-    let ended = match (job.skip_reason(), crate::interrupt::reason(), &alone, earlier) {
-        (Some(reason), ..) => Err(Stop::Skipped(reason.clone())),
-        (None, _, Err(error), _) => Err(error.clone().into()),
-        (None, _, _, Some(earlier)) => {
-            let go_on = if earlier.is_put_off { begin_late } else { go_on };
-            earlier.resume(&mut tester);
-            pursuit::aim_at_regressions(&mut tester, job).and_then(|()| go_on(&mut tester, job, share))
-        }
-        (None, Some(reason), ..) => Err(Stop::Error(format!("it was never reached: {reason}"))),
-        (None, None, ..) => {
-            pursuit::aim_at_regressions(&mut tester, job).and_then(|()| check_by_itself(&mut tester, job, share))
-        }
-    };
-    if ended == Err(Stop::Error(crate::interrupt::MADE_WAY.to_owned())) {
-        tracing::debug!("it is slow, and makes way for the tests that have had no round");
-        return paused::make_way(tester, samplers_of(job), began);
-    }
-    let ended = overtime::forgive(&mut tester.ledger, &job.id, ended);
-    let has_pairs_to_come = job.settings.pairs && matches!(share, Some(Share::FirstRounds { .. }));
-    if ended.is_ok() && (paused::wants_more_time(&tester.ledger) || has_pairs_to_come) {
-        return Progress::Paused(Box::new(Paused::of(tester, began)));
-    }
-    let known = pairs::Known::of(&tester);
-    let mut ledgers = Ledgers::of(tester, ended, began);
-    // Its fixtures are cleaned up while it still holds the lock.
-    drop((runner, alone));
-    if job.settings.pairs && ledgers.stop.is_none() {
-        let ended = pairs::run(plan, job, worker, &known, &mut ledgers);
-        ledgers.stop = overtime::forgive(&mut ledgers.own, &format!("the pairs of {}", job.id), ended).err();
-    }
-    Progress::Done(Box::new(Checked::new(job, plan.seed, ledgers)))
+fn case_of(job: &Job, run_seed: u64) -> Case<'_> {
+    let mut ledger = Ledger::default();
+    ledger.name.clone_from(&job.id);
+    let restrictions = Restrictions::new(mix(run_seed, digest(&job.id)), job.group.has(Flavor::Explore));
+    Case { settings: job.settings.clone(), lists: job.lists(), profile: Profile::default(), restrictions, ledger }
 }
 
-impl Ledgers {
-    fn of(tester: Tester, ended: Result<(), Stop>, began: Instant) -> Self {
-        let (own, footprint) = (tester.ledger, tester.footprint);
-        Self { own, pairs: Vec::new(), untried_pairs: None, footprint, stop: ended.err(), began }
+fn searching_engines(job: &Job) -> impl Iterator<Item = Engine> {
+    SEARCHING_ENGINES.into_iter().filter(|engine| job.uses(*engine))
+}
+
+impl<'a> Check<'a> {
+    pub fn new(plan: &'a Plan, job: &'a Job) -> Box<Self> {
+        let own = Course::new(case_of(job, plan.seed), searching_engines(job).map(|one| (one, job.settings.rounds)));
+        Box::new(Self { plan, job, stage: Stage::FirstRuns, own, pairs: Pairs::default() })
     }
-}
 
-fn tester<'a>(runner: &'a mut dyn Runner, job: &'a Job, run_seed: u64) -> Tester<'a> {
-    Tester::new(runner, &job.id, &job.settings, job.lists(), mix(run_seed, digest(&job.id)))
-}
-
-fn samplers_of(job: &Job) -> Vec<Engine> {
-    SAMPLERS.into_iter().filter(|engine| job.uses(*engine)).collect()
-}
-
-fn check_by_itself(tester: &mut Tester, job: &Job, share: Option<Share>) -> Result<(), Stop> {
-    let engines = samplers_of(job);
-    if !engines.is_empty() {
-        let _lock = neighbours::first_runs(tester, job)?;
-        stress(tester, &engines, share)?;
-    } else if job.settings.engines == [Engine::Loom] && !job.uses(Engine::Loom) {
-        return Err(Stop::Skipped("it runs no loom model".to_owned()));
-    } else if !job.uses(Engine::Loom) {
-        return Err(Stop::Error("none of its engines can run it".to_owned()));
+    /// Of all its rounds so far.
+    pub fn work(&self) -> Duration {
+        self.own.case.ledger.work.amount() + self.pairs.work()
     }
-    if job.uses(Engine::Loom) { run_models(tester, job) } else { Ok(()) }
-}
 
-/// All that follows the test's first runs.
-fn stress(tester: &mut Tester, engines: &[Engine], share: Option<Share>) -> Result<(), Stop> {
-    let explored_runs = search::explore::usual_largest_shape(tester).total();
-    control::settle(tester, if engines.contains(&Engine::Explore) { explored_runs } else { 0 })?;
-    if obstacle(tester, Engine::Explore).is_none() {
-        pursuit::follow_schedules(tester)?;
+    pub fn has_had_its_first_rounds(&self) -> bool {
+        self.own.has_had_its_first_rounds()
     }
-    search(tester, engines, share)
-}
 
-/// For a test that made way after its first runs.
-fn begin_late(tester: &mut Tester, job: &Job, share: Option<Share>) -> Result<(), Stop> {
-    let _lock = neighbours::lock_again(tester, job)?;
-    stress(tester, &samplers_of(job), share)
-}
-
-/// Takes up the searches that `--max-time` had cut short.
-fn go_on(tester: &mut Tester, job: &Job, share: Option<Share>) -> Result<(), Stop> {
-    if let Some(Share::Until(end)) = share {
-        neighbours::finish_footprint(tester, job, end)?;
-    }
-    let _lock = neighbours::lock_again(tester, job)?;
-    let unfinished = tester.ledger.searches.iter().filter(|search| search.stopped == Stopped::OutOfTime);
-    let mut engines: Vec<_> = unfinished.map(|search| search.engine).collect();
-    // One long round of an engine's can use the whole share.
-    engines.sort_by_key(|engine| tester.ledger.rounds_of(*engine) > 0);
-    search(tester, &engines, share)
-}
-
-fn search(tester: &mut Tester, engines: &[Engine], share: Option<Share>) -> Result<(), Stop> {
-    let ended = run_engines(tester, engines, share);
-    overtime::finish_judging(tester, &ended);
-    ended
-}
-
-fn run_engines(tester: &mut Tester, engines: &[Engine], share: Option<Share>) -> Result<(), Stop> {
-    for (done, engine) in engines.iter().enumerate() {
-        let share = share.map(|share| share.split(engines.len() - done));
-        let Some((gap, reason)) = obstacle(tester, *engine) else {
-            pace::search(tester, *engine, tester.settings.rounds, share)?;
-            continue;
-        };
-        tester.not_checked(gap, format!("{} under {engine}", tester.name), reason);
-        let paused = tester.ledger.searches.iter_mut().find(|search| search.engine == *engine);
-        paused.into_iter().for_each(|search| search.stopped = Stopped::CannotGoOn);
-    }
-    if tester.ledger.alone.never_passed && verdict::standing(&tester.ledger, tester.lists).next().is_none() {
-        return Err(Stop::Error("it never passed alone, though each failure was set aside".to_owned()));
-    }
-    repeat::look_for_rare_failures(tester)?;
-    triage::explain(tester)?;
-    if tester.ledger.rounds_of(Engine::Explore) > 0 {
-        for name in tester.footprint.iter().flat_map(|footprint| footprint.changed_unseen.clone()).collect::<Vec<_>>() {
-            let what = format!("schedules of {} at the static {name}", tester.name);
-            tester.not_checked(Gap::UnseenCode, what, "code that the scheduler cannot see changes it");
+    pub fn advance(mut self: Box<Self>, grant: Grant, worker: &mut Worker) -> Progress<'a> {
+        let _span = tracing::debug_span!("test", id = %one_line(&self.job.id)).entered();
+        self.own.case.ledger.stopwatch.set_running(true);
+        let grant = Grant { work: self.work().saturating_add(grant.work), ..grant };
+        let ended = self.run_alone(grant, worker).and_then(|()| self.run_pairs(grant, worker));
+        self.own.case.ledger.stopwatch.set_running(false);
+        match ended {
+            Ok(()) if self.stage != Stage::Done => Progress::Paused(self),
+            Ok(()) => Progress::Done(Box::new(self.into_result(None))),
+            Err(Stop::OutOfTime { has_hung }) => Progress::Done(Box::new(self.end_early(has_hung, worker))),
+            Err(stop) => Progress::Done(Box::new(self.into_result(Some(stop)))),
         }
     }
-    let (asked, most) = (tester.settings.threads, tester.conditions.most_copies);
-    if most < asked {
-        let reason = format!("it fails from load with more than {}", count(most, "copy"));
-        tester.not_checked(Gap::FewerCopies, format!("{} with {asked} copies", tester.name), reason);
-    }
-    Ok(())
-}
 
-/// Why the engine's rounds could tell nothing more.
-fn obstacle(tester: &Tester, engine: Engine) -> Option<(Gap, &'static str)> {
-    let (ledger, lists) = (&tester.ledger, tester.lists);
-    // While a list excuses a failure that comes now and then, the test still guards against others.
-    let is_broken = verdict::sift(ledger, &[], lists).findings.iter().any(|finding| {
-        finding.verdict == Verdict::Broken && verdict::covering_entry(lists.xfails, finding, Day::today()).is_none()
-    });
-    if ledger.alone.never_passed || is_broken && !tester.settings.searches_on {
-        Some((Gap::FailsAlone, "it fails alone"))
-    } else if ledger.alone.fails_in_every_process() {
-        Some((Gap::FailsAlone, "a file that it left now fails it in every process"))
-    } else if engine != Engine::Explore
-        && verdict::standing(ledger, lists).any(|entry| entry.failure.kind == Kind::Timeout)
-    {
-        // It would hang for as long again.
-        Some((Gap::TimedOut, "it had already timed out"))
-    } else if engine == Engine::Explore && !tester.can_be_scheduled() {
-        Some((Gap::MadeUpMachine, "it never passes under the scheduler"))
-    } else {
-        None
+    /// Judges what there is, when `--max-time` has run out.
+    pub fn cut_short(self: Box<Self>, worker: &mut Worker) -> Checked {
+        let _span = tracing::debug_span!("test", id = %one_line(&self.job.id)).entered();
+        self.end_early(false, worker)
     }
-}
 
-fn run_models(tester: &mut Tester, job: &Job) -> Result<(), Stop> {
-    let first_new = tester.ledger.next_id();
-    let observation = loom::run(tester)?;
-    if !observation.models.bounds.is_empty() {
-        return Ok(());
-    } else if !observation.failures.is_empty() && !observation.models.used_loom_outside {
-        tester.ledger.note("it fails under `--cfg loom` before any model begins");
-        tester.ledger.alone.never_passed = true;
-        return Ok(());
+    fn end_early(mut self: Box<Self>, has_hung: bool, worker: &mut Worker) -> Checked {
+        if let Some(reason) = self.job.skip_reason() {
+            return self.into_result(Some(Stop::Skipped(reason.clone())));
+        }
+        let (job, mut ended) = (self.job, Ok(()));
+        if !self.own.is_done() {
+            let lock = self.own.case.ledger.awaits_judging().then(|| neighbours::lock_for(job, &self.own.case.profile));
+            ended = lock
+                .transpose()
+                .map_err(Stop::from)
+                .and_then(|_lock| self.own.cut_short(&mut ProcessRunner::new(job, None, worker)));
+        }
+        if self.stage <= Stage::Models {
+            loom::leave_out(&mut self.own.case.ledger, job);
+        }
+        let ended = ended.and_then(|()| self.pairs.cut_short(job, &mut self.own.case.ledger, worker));
+        let ledger = &self.own.case.ledger;
+        let has_evidence = ledger.runs > 0 || crate::verdict::standing(ledger, job.lists()).next().is_some();
+        let stop = ended.err().or((has_hung || !has_evidence).then_some(Stop::OutOfTime { has_hung }));
+        let mut checked = self.into_result(stop);
+        checked.ran_out_of_time = true;
+        checked
     }
-    for id in tester.ledger.ids_since(first_new) {
-        tester.ledger.confirm(id, Rule::Machine, "under `--cfg loom`, loom's types work only inside a model");
+
+    /// `grant` holds the work at which to pause.
+    fn has_used(&self, grant: Grant) -> bool {
+        let is_enough = self.work() >= grant.work || grant.only_its_first_rounds && self.has_had_its_first_rounds();
+        is_enough && !self.own.case.ledger.awaits_judging() && !self.pairs.await_judging()
     }
-    let what = format!("tests of {} that run no loom model, under loom", job.group.source_name);
-    tester.not_checked(Gap::NoLoomModel, what, "loom checks only its models");
-    let has_a_result = !tester.ledger.searches.is_empty() || !tester.ledger.ids_where(Entry::is_open).is_empty();
-    if has_a_result { Ok(()) } else { Err(Stop::Skipped("it runs no loom model".to_owned())) }
+
+    fn run_alone(&mut self, grant: Grant, worker: &mut Worker) -> Result<(), Stop> {
+        let job = self.job;
+        if self.stage >= Stage::Pairs {
+            return Ok(());
+        } else if self.stage == Stage::FirstRuns {
+            self.begin()?;
+        }
+        // The runner cleans up the test's fixtures, and has to do so while the lock is still held.
+        let mut lock = neighbours::lock_for(job, &self.own.case.profile)?;
+        let runner = &mut ProcessRunner::new(job, None, worker);
+        if self.stage == Stage::FirstRuns {
+            neighbours::first_runs(&mut self.own.case, runner, job, &mut lock)?;
+            self.stage = Stage::Course;
+        }
+        while !self.own.is_done() {
+            if self.has_used(grant) {
+                return Ok(());
+            }
+            self.own.step(runner)?;
+        }
+        self.stage = Stage::Models;
+        if job.uses(Engine::Loom) {
+            loom::run_models(&mut self.own.case, runner, job)?;
+        }
+        self.stage = if job.settings.pairs { Stage::Pairs } else { Stage::Done };
+        Ok(())
+    }
+
+    /// Says why the test gets no round, if it gets none.
+    fn begin(&mut self) -> Result<(), Stop> {
+        let job = self.job;
+        if let Some(reason) = job.skip_reason() {
+            return Err(Stop::Skipped(reason.clone()));
+        } else if let Some(reason) = crate::interrupt::reason() {
+            return Err(Stop::Error(format!("it was never reached: {reason}")));
+        }
+        self.own.pursuit.aim_at_regressions(&mut self.own.case.ledger, job)?;
+        if searching_engines(job).next().is_some() {
+            return Ok(());
+        } else if job.uses(Engine::Loom) {
+            self.own.end();
+            self.stage = Stage::Models;
+            return Ok(());
+        }
+        Err(match job.settings.engines[..] {
+            [Engine::Loom] => Stop::Skipped("it runs no loom model".to_owned()),
+            _ => Stop::Error("none of its engines can run it".to_owned()),
+        })
+    }
+
+    fn run_pairs(&mut self, grant: Grant, worker: &mut Worker) -> Result<(), Stop> {
+        while self.stage == Stage::Pairs && !self.has_used(grant) {
+            let work = grant.work.saturating_sub(self.work());
+            if !self.pairs.advance(self.plan, self.job, &mut self.own.case, work, worker)? {
+                self.stage = Stage::Done;
+            }
+        }
+        Ok(())
+    }
+
+    fn into_result(self, stop: Option<Stop>) -> Checked {
+        Checked::new(self.job, self.own.case, self.pairs, stop)
+    }
 }

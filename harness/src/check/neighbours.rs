@@ -3,70 +3,49 @@
 
 use crate::cache::{self, Lock};
 use crate::error::{Context, Result};
-use crate::ledger::Tester;
 use crate::model::{Footprint, Object, Stop};
 use crate::plan::Job;
+use crate::profile::Profile;
+use crate::round::Runner;
 use crate::text::hex_digest;
-use crate::triage::{control, load};
+use crate::triage::{Case, control, load};
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
-use std::time::Instant;
 
 fn runs_alone(job: &Job) -> bool {
     job.program().is_some_and(|program| program.runs_alone)
 }
 
-/// For a test whose project says that it shares something with others.
-pub fn lock_if_it_runs_alone(job: &Job) -> Result<Option<Lock>> {
-    (runs_alone(job) && job.skip_reason().is_none()).then(|| lock(job, true)).transpose()
+/// The lock that has to be held while the test runs, as far as its profile tells. Its project may say that it runs alone.
+pub fn lock_for(job: &Job, profile: &Profile) -> Result<Option<Lock>> {
+    let reaches_outside = profile.footprint_is(|footprint| footprint.outside().next().is_some());
+    let writes = runs_alone(job) || profile.footprint_is(Footprint::writes_outside);
+    (writes || reaches_outside).then(|| lock(job, writes)).transpose()
 }
 
-/// Makes the test's first runs. The lock has to be held for as long as it runs at all.
-pub fn first_runs(tester: &mut Tester, job: &Job) -> Result<Option<Lock>, Stop> {
+/// Makes the test's first runs, and changes the lock that is `held` for the one that they call for.
+pub fn first_runs(case: &mut Case, runner: &mut dyn Runner, job: &Job, held: &mut Option<Lock>) -> Result<(), Stop> {
     if runs_alone(job) {
-        return control::first_runs(tester).map(|_| None);
+        return control::first_runs(case, runner).map(drop);
     }
-    let shared = lock(job, false)?;
-    let mut claims = Claims::open(job)?;
-    let first_new = tester.ledger.next_id();
-    let may_have_clashed = !control::first_runs(tester)?.is_empty();
-    let footprint = tester.footprint.clone().unwrap_or_default();
+    *held = Some(lock(job, false)?);
+    let (mut claims, first_new) = (Claims::open(job)?, case.ledger.next_id());
+    let has_failed = !control::first_runs(case, runner)?.is_empty();
+    let footprint = case.profile.footprint.clone().unwrap_or_default();
     claims.enter(&footprint)?;
-    if !may_reach_outside(tester) {
-        return Ok(None);
-    } else if !footprint.writes_outside() && !may_have_clashed {
-        return Ok(Some(shared));
+    *held = None;
+    if has_failed && footprint.outside().next().is_some() {
+        *held = Some(lock(job, true)?);
+        if claims.shows_a_rival(&footprint)? {
+            let ids = case.ledger.ids_since(first_new);
+            let again = control::first_runs(case, runner)?;
+            load::blame_a_neighbour(&mut case.lab(runner), &ids, &again);
+        }
+    } else {
+        *held = lock_for(job, &case.profile)?;
     }
-    drop(shared);
-    let alone = lock(job, true)?;
-    if may_have_clashed && claims.shows_a_rival(&footprint)? {
-        let ids = tester.ledger.ids_since(first_new);
-        let again = control::first_runs(tester)?;
-        load::blame_a_neighbour(tester, &ids, &again);
-    }
-    Ok(Some(alone))
-}
-
-/// A footprint that `--max-time` cut short may lack a file that comes late in the test.
-fn may_reach_outside(tester: &Tester) -> bool {
-    let mut touches = tester.footprint.iter().flat_map(Footprint::outside);
-    touches.next().is_some() || tester.baseline.footprint_cut_after.is_some()
-}
-
-/// For a check that goes on after a pause, in a share that `ends` then.
-pub fn finish_footprint(tester: &mut Tester, job: &Job, ends: Instant) -> Result<(), Stop> {
-    if tester.baseline.footprint_cut_after.is_none() {
-        return Ok(());
-    }
-    let _lock = lock_again(tester, job)?;
-    control::finish_footprint(tester, ends)
-}
-
-/// The same lock again, for a check that goes on after a pause.
-pub fn lock_again(tester: &Tester, job: &Job) -> Result<Option<Lock>> {
-    let footprint = tester.footprint.as_ref().filter(|_| may_reach_outside(tester) && !runs_alone(job));
-    footprint.map(|footprint| lock(job, footprint.writes_outside())).transpose()
+    Ok(())
 }
 
 fn lock_file(job: &Job) -> Result<PathBuf> {

@@ -1,87 +1,143 @@
-//! Runs an engine's rounds, with triage after each, until it has run enough.
+//! Runs one engine's search a round at a time, with triage after each, and says when it has run enough.
 
-use super::budget::{self, Share};
-use crate::ledger::{Entry, Purpose, SearchRecord, Tester};
+use super::pursuit::Pursuit;
+use crate::ledger::{Entry, Purpose, SearchRecord};
 use crate::model::{Engine, FoundBy, Gap, Stop, Stopped};
-use crate::round::Observation;
-use crate::search::{self, Sampler};
+use crate::round::{Observation, Runner};
+use crate::search::{self, Search};
 use crate::suite::values::Day;
-use crate::triage::{self, repeat};
+use crate::triage::{self, Case, repeat};
 use crate::verdict;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// After a finding, the least number of rounds in which a different one could still turn up.
 const ROUNDS_AFTER_A_FINDING: u64 = 8;
 
-struct Pace {
-    engine: Engine,
+pub struct Pace {
+    pub engine: Engine,
+    search: Box<dyn Search>,
     exact_rounds: Option<u32>,
-    share: Option<Share>,
-    /// Of its entry in the ledger, which is kept current in case the check is interrupted.
+    /// Of its record in the ledger, which is kept current in case the check ends early.
     index: usize,
-    began: Instant,
-    /// What it may spend. That grows if it is lent time.
-    budget: Duration,
-    standing: usize,
-    /// The rounds and the effort until then.
+    findings: usize,
+    /// The rounds and the work until then.
     last_finding: Option<(u64, Duration)>,
     timed_out: bool,
+    /// Then no control has to show how many runs a process can bear.
+    pub later_runs_only_read: bool,
 }
 
-/// Goes on with the engine's search if `--max-time` has cut one short.
-pub fn search(
-    tester: &mut Tester,
-    engine: Engine,
-    exact_rounds: Option<u32>,
-    share: Option<Share>,
-) -> Result<(), Stop> {
-    let Some(mut sampler) = search::sampler(engine, tester) else { return Ok(()) };
-    let searches = &mut tester.ledger.searches;
-    let index = searches.iter().position(|search| search.engine == engine && search.stopped == Stopped::OutOfTime);
-    let index = index.unwrap_or_else(|| {
-        searches.push(SearchRecord::new(engine));
-        searches.len() - 1
-    });
-    let mut pace = Pace {
-        engine,
-        exact_rounds,
-        share,
-        index,
-        began: Instant::now(),
-        budget: if share.is_some() && !tester.settings.budget_is_named {
-            Duration::MAX
-        } else {
-            tester.settings.budget
-        },
-        standing: verdict::standing(&tester.ledger, tester.lists).count(),
-        last_finding: None,
-        timed_out: false,
-    };
-    let stopped = loop {
-        let (wanted, controls_began) = (sampler.largest_shape(tester).total(), Instant::now());
-        if !pace.is_out_of_time(tester) {
-            // The other engines have already scaled their rounds to the test's speed.
-            repeat::allow(tester, wanted, if engine == Engine::Explore { 0 } else { wanted })?;
-        }
-        triage::examine(tester)?;
-        // Controls do not count against the budget.
-        pace.began += controls_began.elapsed();
-        if let Some(stopped) = pace.reason_to_stop(tester, &*sampler) {
-            break stopped;
-        }
-        let number = tester.ledger.searches[index].rounds + 1;
-        let observation = sampler.run_round(tester, Purpose::Search(engine, number))?;
-        pace.count(tester, &observation);
-        triage::examine(tester)?;
-        pace.look_for_a_new_finding(tester);
-    };
-    let search = &mut tester.ledger.searches[index];
-    tracing::debug!("{engine} stops after round {}: {stopped}", search.rounds);
-    (search.stopped, search.has_fewer_copies) = (stopped, tester.conditions.most_copies < tester.settings.threads);
-    if exact_rounds.is_none() && share.is_none() {
-        budget::give_back(pace.budget.saturating_sub(search.effort));
+impl Pace {
+    /// None for an engine that has no search.
+    pub fn begin(case: &mut Case, engine: Engine, exact_rounds: Option<u32>, pursuit: &Pursuit) -> Option<Self> {
+        let (search, index) = (search::of(engine, &case.ledger.searches, &pursuit.aims)?, case.ledger.searches.len());
+        case.ledger.searches.push(SearchRecord::new(engine));
+        let (findings, last_finding, timed_out, later_runs_only_read) = Default::default();
+        let pace =
+            Self { engine, search, exact_rounds, index, findings, last_finding, timed_out, later_runs_only_read };
+        Some(Self { findings: pace.findings_in(case).count(), ..pace })
     }
-    Ok(())
+
+    /// Runs one more round. False if the search has ended instead.
+    pub fn step(&mut self, case: &mut Case, runner: &mut dyn Runner, pursuit: &Pursuit) -> Result<bool, Stop> {
+        if !self.later_runs_only_read {
+            // The other engines have already scaled their rounds to the test's speed.
+            let wanted = self.search.largest_shape(case.subject()).total();
+            repeat::allow(&mut case.lab(runner), wanted, if self.engine == Engine::Explore { 0 } else { wanted })?;
+            triage::examine(case, runner)?;
+        }
+        if let Some(stopped) = self.reason_to_stop(case, pursuit) {
+            let record = &mut case.ledger.searches[self.index];
+            tracing::debug!("{} stops after round {}: {stopped}", self.engine, record.rounds);
+            (record.stopped, record.covered) = (stopped, self.search.covered());
+            record.has_fewer_copies = case.restrictions.most_copies < case.settings.threads;
+            return Ok(false);
+        }
+        let (record, before) = (&case.ledger.searches[self.index], case.ledger.work);
+        let (setup, number) = (self.search.next(case.subject(), record), record.rounds + 1);
+        let mut observation = case.lab(runner).run(&setup, Purpose::Search(self.engine, number))?;
+
+        case.profile.absorb(&observation);
+        case.ledger.runs += observation.runs;
+        if setup.is_scheduled() {
+            case.ledger.callers.get_or_insert_default().absorb(std::mem::take(&mut observation.callers));
+        }
+        let record = &mut case.ledger.searches[self.index];
+        (record.rounds, record.runs) = (number, record.runs + observation.runs);
+        (record.work, record.covered) = (record.work + (case.ledger.work - before), self.search.covered());
+        if let Some(gap) = gap_in(&observation) {
+            *record.gaps.entry(gap).or_default() += 1;
+        }
+        self.timed_out |= observation.timed_out;
+        self.search.learn(case.subject(), &setup, &observation, &case.ledger.searches[self.index]);
+        if self.engine == Engine::Explore {
+            self.later_runs_only_read = self.search.later_runs_only_read(case.subject());
+        }
+
+        triage::examine(case, runner)?;
+        let (findings, record) = (self.findings_in(case).count(), &case.ledger.searches[self.index]);
+        if findings > std::mem::replace(&mut self.findings, findings) {
+            self.last_finding = Some((record.rounds, record.work.price));
+        }
+        // The check cannot pause before that, and a search may go on for long behind a known failure.
+        if self.last_finding.is_some() && self.has_looked_on(case) && !case.ledger.alone.never_passed {
+            self.last_finding = None;
+            triage::judge(case, runner)?;
+            self.findings = self.findings_in(case).count();
+        }
+        Ok(true)
+    }
+
+    /// What a control met by luck is still worth finding under the scheduler, for its replay.
+    fn findings_in<'c>(&self, case: &'c Case) -> impl Iterator<Item = &'c Entry> + use<'c> {
+        let takes_any = self.engine != Engine::Explore;
+        let standing = verdict::standing(&case.ledger, case.lists);
+        standing.filter(move |entry| takes_any || entry.found_by == FoundBy::Engine(Engine::Explore))
+    }
+
+    fn reason_to_stop(&mut self, case: &mut Case, pursuit: &Pursuit) -> Option<Stopped> {
+        let record = &case.ledger.searches[self.index];
+        let is_before = |round: u64| self.engine == Engine::Explore && record.rounds < round;
+        if self.exact_rounds.is_some_and(|exact| record.rounds >= exact.into()) {
+            return Some(Stopped::RanExactRounds);
+        } else if self.timed_out {
+            return Some(Stopped::TimedOut);
+        } else if case.ledger.alone.fails_in_every_process()
+            || self.engine == Engine::Explore && !case.restrictions.can_be_scheduled
+        {
+            return Some(Stopped::CannotGoOn);
+        } else if self.exact_rounds.is_some() || record.rounds == 0 {
+            return None;
+        } else if self.has_found_enough(case) {
+            return Some(Stopped::Failed);
+        } else if is_before(pursuit.least_rounds) || self.search.owes_a_whole_round() {
+            return None;
+        }
+        let (is_wanted, work, budget) = (is_before(pursuit.wanted_rounds), record.work, case.settings.budget);
+        let enough = if is_wanted { None } else { self.search.has_had_enough(case.subject(), record) };
+        let for_its_budget = if work.price >= budget { Stopped::BudgetSpent } else { Stopped::Backstop };
+        enough.or_else(|| case.ledger.has_spent(work, budget).then_some(for_its_budget))
+    }
+
+    /// While only narrow xfail entries excuse the test, a different failure would still change its verdict. So would
+    /// a round that passes, if none has.
+    fn has_found_enough(&self, case: &Case) -> bool {
+        let entries = || case.lists.xfails.iter().filter(|entry| !entry.has_expired(Day::today()));
+        let is_decisive = |found: &Entry| {
+            let may_be_covered = entries().any(|entry| entry.describes(&found.failure) && entry.with.is_none());
+            !may_be_covered || entries().any(|entry| entry.is_unconditional())
+        };
+        let goes_on = case.settings.searches_on || case.ledger.alone.never_passed;
+        !goes_on && self.has_looked_on(case) && self.findings_in(case).any(is_decisive)
+    }
+
+    fn has_looked_on(&self, case: &Case) -> bool {
+        let record = &case.ledger.searches[self.index];
+        self.last_finding.is_none_or(|(round, work)| {
+            record.rounds >= round + round.max(ROUNDS_AFTER_A_FINDING)
+                || record.work.price >= work + case.settings.budget / 20
+        })
+    }
 }
 
 fn gap_in(observation: &Observation) -> Option<(Gap, String)> {
@@ -93,84 +149,5 @@ fn gap_in(observation: &Observation) -> Option<(Gap, String)> {
         Some((Gap::StepLimit, "the test met the step limit before its end".to_owned()))
     } else {
         observation.was_halted.then(|| (Gap::HaltOnError, "TSAN_OPTIONS has `halt_on_error`".to_owned()))
-    }
-}
-
-impl Pace {
-    fn count(&mut self, tester: &mut Tester, observation: &Observation) {
-        let effort = budget::effort_of(tester, self.engine, observation);
-        tester.ledger.runs += observation.runs;
-        let search = &mut tester.ledger.searches[self.index];
-        search.rounds += 1;
-        search.effort += effort;
-        if let Some(gap) = gap_in(observation) {
-            *search.gaps.entry(gap).or_default() += 1;
-        }
-        self.timed_out |= observation.timed_out;
-    }
-
-    fn look_for_a_new_finding(&mut self, tester: &Tester) {
-        let standing = verdict::standing(&tester.ledger, tester.lists).count();
-        if standing > std::mem::replace(&mut self.standing, standing) {
-            let search = &tester.ledger.searches[self.index];
-            self.last_finding = Some((search.rounds, search.effort));
-        }
-    }
-
-    fn is_out_of_time(&self, tester: &Tester) -> bool {
-        self.share.is_some_and(|share| share.is_used(&tester.ledger.searches[self.index], &tester.ledger))
-    }
-
-    fn reason_to_stop(&mut self, tester: &Tester, sampler: &dyn Sampler) -> Option<Stopped> {
-        let search = &tester.ledger.searches[self.index];
-        let is_out_of_time = self.is_out_of_time(tester);
-        let enough = if self.exact_rounds.is_some_and(|exact| search.rounds >= exact.into()) {
-            Some(Stopped::RanExactRounds)
-        } else if self.timed_out {
-            Some(Stopped::TimedOut)
-        } else if tester.ledger.alone.fails_in_every_process()
-            || self.engine == Engine::Explore && !tester.can_be_scheduled()
-        {
-            Some(Stopped::CannotGoOn)
-        } else if self.exact_rounds.is_some() || search.rounds == 0 {
-            None
-        } else if self.has_found_enough(tester, search, is_out_of_time) {
-            Some(Stopped::Failed)
-        } else if search.rounds < tester.settings.least_rounds.into() {
-            None
-        } else {
-            let is_before = |round: u64| self.engine == Engine::Explore && search.rounds < round;
-            if is_before(tester.pursuit.least_rounds) {
-                return is_out_of_time.then_some(Stopped::OutOfTime);
-            }
-            let is_wanted = is_before(tester.pursuit.wanted_rounds);
-            let enough = sampler.has_had_enough(tester, search).filter(|_| !is_wanted);
-            enough.or_else(|| self.has_spent_its_budget(tester, sampler, search).then_some(Stopped::BudgetSpent))
-        };
-        enough.or(is_out_of_time.then_some(Stopped::OutOfTime))
-    }
-
-    fn has_spent_its_budget(&mut self, tester: &Tester, sampler: &dyn Sampler, search: &SearchRecord) -> bool {
-        if search.effort >= self.budget && !tester.settings.budget_is_named && sampler.still_finds_new_behaviour() {
-            self.budget += budget::borrow(tester.settings.budget, self.budget);
-        }
-        search.effort >= self.budget || self.began.elapsed() >= self.budget.saturating_mul(budget::MOST_SLOWDOWN)
-    }
-
-    /// While only narrow xfail entries excuse the test, a different failure would still change its verdict.
-    fn has_found_enough(&self, tester: &Tester, search: &SearchRecord, is_out_of_time: bool) -> bool {
-        // What a control met by luck is still worth finding under the scheduler, for its replay.
-        let counts =
-            |entry: &&Entry| self.engine != Engine::Explore || entry.found_by == FoundBy::Engine(Engine::Explore);
-        let mut failures = verdict::standing(&tester.ledger, tester.lists).filter(counts).map(|entry| &entry.failure);
-        let entries = || tester.lists.xfails.iter().filter(|entry| !entry.has_expired(Day::today()));
-        let excuses_anything = entries().any(|entry| entry.is_unconditional());
-        let may_be_covered = |failure| entries().any(|entry| entry.describes(failure) && entry.with.is_none());
-        let is_settled = failures.any(|failure| excuses_anything || !may_be_covered(failure));
-        let has_looked_on = self.last_finding.is_none_or(|(round, effort)| {
-            search.rounds >= round + round.max(ROUNDS_AFTER_A_FINDING)
-                || search.effort >= effort + tester.settings.budget / 20
-        });
-        is_settled && (has_looked_on || is_out_of_time) && !tester.settings.searches_on
     }
 }

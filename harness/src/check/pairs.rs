@@ -1,16 +1,18 @@
 //! Runs a test beside, and after, each other test of its binary that could affect it.
 
-use super::{Ledgers, SAMPLERS, neighbours, pace};
+use super::course::Course;
+use super::{case_of, neighbours, searching_engines};
 use crate::error::Error;
-use crate::ledger::{Conditions, Entry, Ledger, Partner, Tester};
-use crate::model::{Engine, Flavor, Footprint, Gap, NotChecked, Stop};
+use crate::ledger::{Ledger, Partner};
+use crate::model::{Engine, Flavor, Footprint, Gap, OUT_OF_TIME, Stop};
 use crate::plan::{Job, Plan, Settings};
-use crate::round::{Baseline, ProcessRunner, Worker};
+use crate::profile::Restriction;
+use crate::round::{ProcessRunner, Worker};
 use crate::text::{count, digest, one_line};
-use crate::triage::{self, control, pair};
+use crate::triage::{Case, control, pair};
 use std::cmp::Reverse;
-use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::collections::{HashMap, VecDeque};
+use std::time::Duration;
 
 const SLOW_RUN: Duration = Duration::from_millis(100);
 
@@ -22,35 +24,137 @@ fn usual_rounds(engine: Engine) -> u32 {
     }
 }
 
-/// What the test's own check has learned, and its pairs can use.
-pub struct Known {
-    baseline: Baseline,
-    conditions: Conditions,
+pub(super) struct Candidate<'a> {
+    partner: &'a Job,
+    starts_threads: bool,
+    /// Of both tests.
+    footprint: Footprint,
 }
 
-impl Known {
-    pub fn of(tester: &Tester) -> Self {
-        Self { baseline: tester.baseline.clone(), conditions: tester.conditions.clone() }
+#[derive(Default)]
+pub struct Pairs<'a> {
+    /// Those that have not begun. None until they have been chosen.
+    pub(super) partners: Option<VecDeque<Candidate<'a>>>,
+    /// The last may not have ended.
+    pub(super) courses: Vec<(&'a Job, Course<'a>)>,
+}
+
+/// `own` is what the test's own check has learned.
+pub fn course_of<'a>(job: &'a Job, partner: &Job, own: &Case, run_seed: u64) -> Course<'a> {
+    let mut case = case_of(job, run_seed);
+    case.settings = Settings { threads: 2, runs: 1, ..case.settings };
+    (case.profile, case.restrictions) = (own.profile.clone(), own.restrictions.clone());
+    case.restrictions.most_copies = u32::MAX;
+    case.restrictions.add(Restriction::MostCopies(2));
+    (case.ledger.name, case.ledger.stopwatch) = (format!("{} with {}", job.id, partner.name), own.ledger.stopwatch);
+    case.ledger.alone.runs_tried = 2;
+    case.ledger.partner = Some(Partner { name: partner.name.clone(), id: partner.id.clone(), starts_threads: true });
+    let slowness = if own.profile.run_work.amount() > SLOW_RUN { 10 } else { 1 };
+    let rounds = |engine| job.settings.rounds.unwrap_or(usual_rounds(engine).div_ceil(slowness));
+    Course::new(case, searching_engines(job).map(|engine| (engine, Some(rounds(engine)))))
+}
+
+impl<'a> Pairs<'a> {
+    pub fn work(&self) -> Duration {
+        self.courses.iter().map(|(_, course)| course.case.ledger.work.amount()).sum()
+    }
+
+    pub fn await_judging(&self) -> bool {
+        self.courses.last().is_some_and(|(_, course)| course.case.ledger.awaits_judging())
+    }
+
+    /// Goes on with one pair, for about so much work. False once none is left.
+    pub fn advance(
+        &mut self,
+        plan: &'a Plan,
+        job: &'a Job,
+        own: &mut Case,
+        work: Duration,
+        worker: &mut Worker,
+    ) -> Result<bool, Stop> {
+        if self.partners.is_none() {
+            self.partners = choose(plan, job, own, worker)?;
+        }
+        if self.courses.last().is_none_or(|(_, course)| course.is_done()) {
+            let is_spent = !self.courses.is_empty() && self.work() > job.settings.budget;
+            let next = self.partners.as_mut().filter(|_| !is_spent).and_then(VecDeque::pop_front);
+            let Some(Candidate { partner, starts_threads, footprint }) = next else {
+                self.leave_out_the_rest(job, &mut own.ledger, Gap::PairsBudget, "the budget was spent");
+                return Ok(false);
+            };
+            let mut course = course_of(job, partner, own, plan.seed);
+            course.case.ledger.partner.iter_mut().for_each(|partner| partner.starts_threads = starts_threads);
+            course.case.profile.starts_threads |= starts_threads;
+            course.case.profile.footprint = Some(footprint);
+            self.courses.push((partner, course));
+        }
+        self.with_the_last(job, worker, |course, runner| {
+            let until = course.case.ledger.work.amount().saturating_add(work);
+            course.step(runner)?;
+            while !course.is_done() && course.case.ledger.work.amount() < until {
+                course.step(runner)?;
+            }
+            Ok(())
+        })?;
+        Ok(true)
+    }
+
+    pub fn cut_short(&mut self, job: &Job, own: &mut Ledger, worker: &mut Worker) -> Result<(), Stop> {
+        if job.settings.pairs && self.partners.is_none() {
+            own.leave_unchecked(Gap::MaxTime, format!("pairs of {}", job.id), OUT_OF_TIME);
+        }
+        self.leave_out_the_rest(job, own, Gap::MaxTime, OUT_OF_TIME);
+        self.with_the_last(job, worker, |course, runner| course.cut_short(runner))
+    }
+
+    /// Does nothing if the last pair has ended.
+    pub(super) fn with_the_last(
+        &mut self,
+        job: &Job,
+        worker: &mut Worker,
+        work: impl FnOnce(&mut Course, &mut ProcessRunner) -> Result<(), Stop>,
+    ) -> Result<(), Stop> {
+        let Some((partner, course)) = self.courses.last_mut().filter(|(_, course)| !course.is_done()) else {
+            return Ok(());
+        };
+        let _span = tracing::debug_span!("pair", with = %one_line(&partner.name)).entered();
+        let reaches_outside = course.case.profile.footprint_is(|footprint| footprint.outside().next().is_some());
+        let _lock = reaches_outside.then(|| neighbours::lock(job, true)).transpose()?;
+        work(course, &mut ProcessRunner::new(job, Some(partner), worker))
+    }
+
+    fn leave_out_the_rest(&self, job: &Job, own: &mut Ledger, gap: Gap, reason: &str) {
+        if let Some(untried @ 1..) = self.partners.as_ref().map(VecDeque::len) {
+            own.leave_unchecked(gap, format!("{} of {}", count(untried, "pair"), job.id), reason);
+        }
     }
 }
 
-pub fn run(plan: &Plan, job: &Job, worker: &mut Worker, known: &Known, ledgers: &mut Ledgers) -> Result<(), Stop> {
-    let (siblings, not_checked) = (plan.siblings(job), &mut ledgers.own.not_checked);
-    if known.baseline.run_time.is_none() {
-        return Ok(());
-    } else if ledgers.own.alone.never_passed || ledgers.own.alone.fails_in_every_process() {
-        not_checked.push(NotChecked::new(Gap::FailsAlone, format!("pairs of {}", job.id), "it fails alone"));
-        return Ok(());
-    } else if !job.group.has(Flavor::Explore) || !known.conditions.can_be_scheduled {
-        let what =
-            format!("pairs of {}", if job.group.has(Flavor::Explore) { &job.id } else { &job.group.source_name });
-        not_checked.push(NotChecked::new(Gap::EngineUnavailable, what, "choosing them needs the `explore` build"));
-        return Ok(());
+/// The tests that could affect this one, likeliest first. None if it can have no pairs.
+fn choose<'a>(
+    plan: &'a Plan,
+    job: &'a Job,
+    case: &mut Case,
+    worker: &mut Worker,
+) -> Result<Option<VecDeque<Candidate<'a>>>, Stop> {
+    let (siblings, ledger) = (plan.siblings(job), &mut case.ledger);
+    if case.profile.baseline.run_time.is_none() {
+        return Ok(None);
+    } else if ledger.alone.never_passed || ledger.alone.fails_in_every_process() {
+        ledger.leave_unchecked(Gap::FailsAlone, format!("pairs of {}", job.id), "it fails alone");
+        return Ok(None);
+    } else if !case.restrictions.can_be_scheduled {
+        let whose = if job.group.has(Flavor::Explore) { &job.id } else { &job.group.source_name };
+        let reason = "choosing them needs the `explore` build";
+        ledger.leave_unchecked(Gap::EngineUnavailable, format!("pairs of {whose}"), reason);
+        return Ok(None);
     }
     let footprints = job.group.footprints.get_or_init(|| footprints_of(siblings, worker, plan.seed));
     let Some(own) = siblings.iter().position(|other| other.id == job.id).and_then(|index| footprints.get(index)) else {
-        let reason = crate::interrupt::reason().unwrap_or("the footprints for its pairs could not be taken");
-        return Err(Stop::Error(reason.to_owned()));
+        return Err(match crate::interrupt::reason() {
+            None if crate::interrupt::is_out_of_time() => Stop::OutOfTime { has_hung: false },
+            reason => Stop::Error(reason.unwrap_or("the footprints for its pairs could not be taken").to_owned()),
+        });
     };
     let own = own.clone().unwrap_or_default();
 
@@ -58,9 +162,7 @@ pub fn run(plan: &Plan, job: &Job, worker: &mut Worker, known: &Known, ledgers: 
     let mut partners = Vec::new();
     for (other, theirs) in siblings.iter().zip(footprints).filter(|(other, _)| runs_at_all(other)) {
         match theirs {
-            Err(reason) => {
-                not_checked.push(NotChecked::new(Gap::FailsAlone, format!("other tests beside {}", other.id), reason));
-            }
+            Err(reason) => ledger.leave_unchecked(Gap::FailsAlone, format!("other tests beside {}", other.id), reason),
             Ok(_) if other.id == job.id || is_skipped(job, other) || is_skipped(other, job) => {}
             Ok(theirs) => partners.extend(pair::closeness(&own, theirs).map(|closeness| (closeness, other, theirs))),
         }
@@ -73,67 +175,12 @@ pub fn run(plan: &Plan, job: &Job, worker: &mut Worker, known: &Known, ledgers: 
         ranks.insert(&other.id, std::mem::replace(alike, *alike + 1));
     }
     partners.sort_by_key(|(closeness, other, _)| (ranks[&other.id], Reverse(*closeness)));
-
-    let began = Instant::now();
-    ledgers.untried_pairs = Some(partners.len() as u64);
-    for (_, partner, theirs) in &partners {
-        if !ledgers.pairs.is_empty() && began.elapsed() > job.settings.budget {
-            break;
-        }
-        let mut footprint = own.clone();
-        footprint.absorb(theirs);
-        let _lock = footprint.outside().next().map(|_| neighbours::lock(job, true)).transpose()?;
-        let (ledger, ended) = with_tester(job, partner, worker, plan.seed, ledgers.began, |tester| {
-            tester.ledger.partner.iter_mut().for_each(|partner| partner.starts_threads = theirs.starts_threads);
-            tester.baseline = Baseline { steps_per_run: None, ..known.baseline.clone() };
-            tester.conditions = Conditions { most_copies: 2, runs_tried_alone: 2, ..known.conditions.clone() };
-            tester.footprint = Some(footprint);
-            stress(tester, job)
-        });
-        ledgers.pairs.push(ledger);
-        ledgers.untried_pairs = Some((partners.len() - ledgers.pairs.len()) as u64);
-        ended?;
-    }
-    if let Some(untried @ 1..) = ledgers.untried_pairs {
-        let what = format!("{} of {}", count(untried, "pair"), job.id);
-        ledgers.own.not_checked.push(NotChecked::new(Gap::PairsBudget, what, "the budget was spent"));
-    }
-    Ok(())
-}
-
-/// The pair's ledger comes back however `work` ends.
-pub fn with_tester(
-    job: &Job,
-    partner: &Job,
-    worker: &mut Worker,
-    run_seed: u64,
-    began: Instant,
-    work: impl FnOnce(&mut Tester) -> Result<(), Stop>,
-) -> (Ledger, Result<(), Stop>) {
-    let _span = tracing::debug_span!("pair", with = %one_line(&partner.name)).entered();
-    let settings = Settings { threads: 2, runs: 1, ..job.settings.clone() };
-    let mut runner = ProcessRunner::new(job, Some(partner), worker);
-    let mut tester = super::tester(&mut runner, job, run_seed).since(began);
-    (tester.settings, tester.name) = (&settings, format!("{} with {}", job.id, partner.name));
-    tester.conditions.runs_tried_alone = 2;
-    tester.ledger.partner = Some(Partner { name: partner.name.clone(), id: partner.id.clone(), starts_threads: true });
-    let ended = work(&mut tester);
-    (tester.ledger, ended)
-}
-
-pub fn stress(tester: &mut Tester, job: &Job) -> Result<(), Stop> {
-    if pair::fails_after_the_other(tester)? {
-        return Ok(());
-    }
-    let is_slow = tester.baseline.run_time.is_some_and(|time| time > SLOW_RUN);
-    for engine in SAMPLERS.into_iter().filter(|engine| job.uses(*engine)) {
-        // Real threads would only meet again what `explore` has found.
-        if engine != Engine::Threads || tester.ledger.ids_where(Entry::is_open).is_empty() {
-            let usual = if is_slow { usual_rounds(engine).div_ceil(10) } else { usual_rounds(engine) };
-            pace::search(tester, engine, Some(job.settings.rounds.unwrap_or(usual)), None)?;
-        }
-    }
-    triage::explain(tester)
+    let with_both = |(_, other, theirs): (_, &'a Job, &Footprint)| {
+        let mut both = own.clone();
+        both.absorb(theirs);
+        Candidate { partner: other, starts_threads: theirs.starts_threads, footprint: both }
+    };
+    Ok(Some(partners.into_iter().map(with_both).collect()))
 }
 
 fn runs_at_all(job: &Job) -> bool {
@@ -148,16 +195,13 @@ fn footprints_of(siblings: &[Job], worker: &mut Worker, run_seed: u64) -> Vec<Re
         }
         // Nothing says yet whether it writes a file or a port.
         let _lock = neighbours::lock(job, true)?;
-        let mut runner = ProcessRunner::new(job, None, worker);
-        let mut tester = super::tester(&mut runner, job, run_seed);
+        let (mut runner, mut case) = (ProcessRunner::new(job, None, worker), case_of(job, run_seed));
         // The round is that test's own first footprint, with a second run. Its own check judges what fails there.
-        let seed = tester.conditions.seed;
-        let setup = control::footprint_round(&tester, 2, seed);
-        match (tester.observe(&setup), crate::interrupt::reason()) {
+        let setup = control::footprint_round(case.subject(), 2, case.restrictions.seed);
+        match (case.lab(&mut runner).observe(&setup), crate::interrupt::reason()) {
             (_, Some(reason)) => Err(Error::Setup(reason.to_owned())),
-            (Err(Stop::Error(reason) | Stop::Skipped(reason)), None) => {
-                Ok(Err(format!("it has no footprint: {reason}")))
-            }
+            (Err(Stop::OutOfTime { .. }), None) => Err(Error::Setup(OUT_OF_TIME.to_owned())),
+            (Err(stop), None) => Ok(Err(format!("it has no footprint: {stop}"))),
             (Ok(observation), None) => Ok(match observation.failures.first() {
                 Some(failure) if failure.run.map_or(observation.runs == 0, |run| run == 0) => {
                     Err(format!("it failed alone, so its footprint is unknown: {}", failure.headline()))

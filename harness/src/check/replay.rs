@@ -1,87 +1,91 @@
 //! Shows a token's failure again, or looks for it in code that has changed since.
 
+use super::course::Course;
 use super::token::{Method, Token, digest_of_build, digest_of_failure};
-use super::{Checked, Ledgers, pairs, pursuit};
-use crate::ledger::{Entry, Ledger, Purpose, Tester};
+use super::{Check, Checked, Grant, Stage, pairs, pursuit};
+use crate::ledger::{Entry, Purpose};
 use crate::model::{Engine, Nature, Stop};
-use crate::plan::Job;
-use crate::round::{ProcessRunner, Setup, Worker};
+use crate::plan::{Job, Plan};
+use crate::round::{ProcessRunner, Runner, Setup, Worker};
 use crate::status;
-use crate::triage::{self, reproduce};
-use std::time::Instant;
+use crate::triage::{self, Case, reproduce};
 
 /// With a `debugger`, the token has to hold a schedule.
-pub fn replay(job: &Job, partner: Option<&Job>, run_seed: u64, token: &Token, debugger: Option<&[String]>) -> Checked {
+pub fn replay(plan: &Plan, job: &Job, partner: Option<&Job>, token: &Token, debugger: Option<&[String]>) -> Checked {
     let has_changed = digest_of_build(job, token.engine()) != token.build;
     if has_changed {
         status::say("Changed", "the code or its build has changed since this token was made");
     }
-    let work = |tester: &mut Tester| {
-        if let Method::Schedule(setup) = &token.method {
-            if let Some(command) = debugger {
-                return debug(tester, setup, command);
-            } else if follow(tester, setup, token)? {
-                return Ok(());
-            }
-            status::say("Searching", "that schedule no longer fails, so this looks for the same failure in others");
-        }
-        // In the same build, the search that a token names finds the failure only if nothing else steers it.
-        if has_changed || matches!(token.method, Method::Schedule(_)) {
-            pursuit::aim(tester, token, &pursuit::TO_CHECK_A_FIX);
-        }
-        if tester.is_pair() {
-            pairs::stress(tester, job)?
-        } else {
-            super::check_by_itself(tester, job, None)?
-        }
-        let failures = tester.ledger.ids_where(Entry::is_open);
-        if !failures.is_empty()
-            && failures.iter().all(|id| digest_of_failure(&tester.ledger[*id].failure) != token.failure)
-        {
-            tester.ledger.note("the token's failure did not show again, but this different one did");
-        } else if failures.is_empty() && token.engine() == Engine::Explore {
-            let evidence = pursuit::evidence(token, tester.ledger.rounds_of(Engine::Explore));
-            tester.ledger.note(&evidence);
-        }
-        Ok(())
-    };
-    let (mut worker, began) = (Worker::default(), Instant::now());
-    let ledgers = match partner {
-        Some(partner) => {
-            let (ledger, ended) = pairs::with_tester(job, partner, &mut worker, run_seed, began, work);
-            let (own, pairs) = (Ledger::default(), vec![ledger]);
-            Ledgers { own, pairs, untried_pairs: None, footprint: None, stop: ended.err(), began }
-        }
-        None => {
-            let mut runner = ProcessRunner::new(job, None, &mut worker);
-            let mut tester = super::tester(&mut runner, job, run_seed);
-            let ended = work(&mut tester);
-            Ledgers::of(tester, ended, began)
-        }
-    };
-    Checked::new(job, run_seed, ledgers)
+    let (mut check, worker) = (Check::new(plan, job), &mut Worker::default());
+    check.own.case.ledger.stopwatch.set_running(true);
+    if let Some(partner) = partner {
+        check.pairs.courses.push((partner, pairs::course_of(job, partner, &check.own.case, plan.seed)));
+        check.stage = Stage::Pairs;
+    }
+    let followed = follow(check.last_course(), &mut ProcessRunner::new(job, partner, worker), token, debugger);
+    if followed != Ok(false) {
+        return check.into_result(followed.err());
+    }
+    check.last_course().pursuit.aim(token, &pursuit::TO_CHECK_A_FIX);
+    let searched = check.run_alone(Grant::ALL, worker).and_then(|()| {
+        check.pairs.with_the_last(job, worker, |course, runner| {
+            std::iter::from_fn(|| (!course.is_done()).then(|| course.step(runner))).collect()
+        })
+    });
+    let ledger = &mut check.last_course().case.ledger;
+    let failures: Vec<_> =
+        ledger.ids_where(Entry::is_open).iter().map(|id| digest_of_failure(&ledger[*id].failure)).collect();
+    // A program may have been mended in a library that it loads.
+    let is_the_same_code = !has_changed && job.program().is_none();
+    let mut stop = searched.err();
+    if failures.is_empty() && is_the_same_code {
+        let reason = "the code is as it was when it failed, so something outside it keeps the failure from showing";
+        stop = stop.or(Some(Stop::Error(reason.to_owned())));
+    } else if failures.is_empty() && token.engine() == Engine::Explore {
+        ledger.note(pursuit::evidence(token, ledger.rounds_of(Engine::Explore)));
+    } else if !failures.is_empty() && !failures.contains(&token.failure) {
+        ledger.note("the token's failure did not show again, but this different one did");
+    }
+    check.into_result(stop)
 }
 
-/// True if the schedule still shows the token's failure.
-fn follow(tester: &mut Tester, setup: &Setup, token: &Token) -> Result<bool, Stop> {
+impl<'a> Check<'a> {
+    fn last_course(&mut self) -> &mut Course<'a> {
+        self.pairs.courses.last_mut().map_or(&mut self.own, |(_, course)| course)
+    }
+}
+
+/// True if the token's schedule leaves nothing to search for.
+fn follow(
+    course: &mut Course,
+    runner: &mut dyn Runner,
+    token: &Token,
+    debugger: Option<&[String]>,
+) -> Result<bool, Stop> {
+    let (case, Method::Schedule(setup)) = (&mut course.case, &token.method) else { return Ok(false) };
+    if let Some(command) = debugger {
+        return debug(case, runner, setup, command).map(|()| true);
+    }
     // The token that this prints has to tell of the same effort.
     let purpose = Purpose::Search(Engine::Explore, token.found_at_round().unwrap_or(1));
-    tester.ledger.runs += tester.run(setup, purpose)?.runs;
+    case.ledger.runs += case.lab(runner).run(setup, purpose)?.runs;
     let is_the_tokens = |entry: &Entry| digest_of_failure(&entry.failure) == token.failure && !entry.failure.of_partner;
-    let Some(id) = tester.ledger.ids_where(is_the_tokens).first().copied() else { return Ok(false) };
+    let Some(id) = case.ledger.ids_where(is_the_tokens).first().copied() else {
+        status::say("Searching", "that schedule no longer fails, so this looks for the same failure in others");
+        return Ok(false);
+    };
     // The check that made the token has run the controls and tried the excuses.
-    tester.conditions.runs_tried_alone = setup.shape.total().max(2);
-    tester.baseline.starts_threads = tester.ledger[id].round.started_threads;
-    tester.ledger.mark_examined(id);
-    reproduce::try_replay(tester, id, setup)?;
-    triage::examine(tester)?;
-    triage::explain(tester)?;
+    case.ledger.alone.runs_tried = setup.shape.total().max(2);
+    case.profile.starts_threads = case.ledger[id].round.started_threads;
+    case.ledger.mark_examined(id);
+    reproduce::try_replay(&mut case.lab(runner), id, setup)?;
+    triage::judge(case, runner)?;
     Ok(true)
 }
 
-fn debug(tester: &mut Tester, setup: &Setup, command: &[String]) -> Result<(), Stop> {
+fn debug(case: &mut Case, runner: &mut dyn Runner, setup: &Setup, command: &[String]) -> Result<(), Stop> {
     let setup = Setup { debugger: Some(command.to_vec()), ..setup.clone() };
-    let observation = tester.run(&setup, Purpose::Search(Engine::Explore, 1))?;
+    let observation = case.lab(runner).run(&setup, Purpose::Search(Engine::Explore, 1))?;
     match observation.failures.first() {
         Some(failure) if failure.nature == Nature::Exit => {
             Err(Stop::Error("the debugger ended before the round did".into()))

@@ -1,13 +1,13 @@
 //! From a check's ledgers to the result that the reports show.
 
-use super::Ledgers;
+use super::pairs::Pairs;
 use super::token::Token;
-use crate::interrupt::OUT_OF_TIME;
 use crate::ledger::{Cause, Ledger, Partner};
-use crate::model::{Callers, Engine, Failure, Footprint, FoundBy, Gap, NotChecked, Rule, Stop, Stopped, Verdict};
+use crate::model::{Callers, Engine, Failure, Footprint, FoundBy, Gap, NotChecked, Rule, Stop, Verdict};
 use crate::plan::Job;
-use crate::report::{self, Coverage, EngineResult, Pairs, TestResult};
+use crate::report::{self, Coverage, EngineResult, TestResult};
 use crate::suite::values::Day;
+use crate::triage::Case;
 use crate::verdict::{self, Finding, SetAside, Sifted};
 use std::time::Duration;
 
@@ -29,15 +29,14 @@ pub struct Checked {
     pub callers: Vec<Callers>,
     /// `--max-time` ended a search of its, or came before any.
     pub ran_out_of_time: bool,
-    /// It ended the check before its failures were judged.
-    pub lacks_experiments: bool,
     stop: Option<Stop>,
-    run_seed: u64,
 }
 
 impl Checked {
-    pub fn new(job: &Job, run_seed: u64, ledgers: Ledgers) -> Self {
-        let Ledgers { own, pairs, untried_pairs, footprint, stop, began } = ledgers;
+    pub(super) fn new(job: &Job, case: Case, pairs: Pairs, stop: Option<Stop>) -> Self {
+        let (own, footprint, untried_pairs) =
+            (case.ledger, case.profile.footprint, pairs.partners.map(|left| left.len() as u64));
+        let pairs: Vec<_> = pairs.courses.into_iter().map(|(_, course)| course.case.ledger).collect();
         let Sifted { findings, set_aside } = verdict::sift(&own, &pairs, job.lists());
         let all = || [&own].into_iter().chain(&pairs);
         let notes = all().flat_map(|ledger| {
@@ -49,13 +48,14 @@ impl Checked {
             rounds: search.rounds,
             complete: search.is_complete(),
             stopped: search.stopped.to_string(),
+            covered: search.covered,
         });
         let mut result = TestResult {
             runs: all().map(|ledger| ledger.runs).sum(),
-            seconds: began.elapsed().as_secs_f64(),
+            seconds: own.stopwatch.elapsed().as_secs_f64(),
             shares_state: footprint.as_ref().map(Footprint::can_race),
             engines: engines.collect(),
-            pairs: untried_pairs.map(|untried| Pairs { tried: pairs.len() as u64, untried }),
+            pairs: untried_pairs.map(|untried| report::Pairs { tried: pairs.len() as u64, untried }),
             set_aside: set_aside.iter().map(public_set_aside).collect(),
             notes: notes.collect(),
             ..TestResult::unchecked(job)
@@ -63,21 +63,16 @@ impl Checked {
         result.engines.sort_by_key(|engine| engine.name);
         let suppressed =
             set_aside.iter().filter_map(|item| Some((job.lists().suppression_of(&item.failure)?, item.count)));
-        let ran_out_of_time = matches!(&stop, Some(Stop::Error(reason)) if reason.ends_with(OUT_OF_TIME))
-            || own.searches.iter().any(|search| matches!(search.stopped, Stopped::OutOfTime | Stopped::EndedEarly))
-                && stop.is_none();
         let mut checked = Self {
-            ran_out_of_time,
-            lacks_experiments: own.lacks_experiments,
+            ran_out_of_time: false,
             result,
             findings,
-            not_checked: all().flat_map(|ledger| not_checked(job, ledger)).collect(),
+            not_checked: all().flat_map(not_checked).collect(),
             suppressed: suppressed.collect(),
             for_others: set_aside.iter().filter_map(|item| for_the_partner(job, item)).collect(),
             footprint,
             callers: all().filter_map(|ledger| ledger.callers.clone()).collect(),
             stop,
-            run_seed,
         };
         checked.decide(job);
         checked
@@ -111,13 +106,12 @@ impl Checked {
         let result = &mut self.result;
         (result.verdict, result.fails_gate, result.reason) = (decision.verdict, decision.fails_gate, decision.reason);
         result.deny(&job.deny, &mut self.not_checked);
-        result.findings =
-            self.findings.iter().map(|finding| public_finding(job, self.run_seed, finding, today)).collect();
+        result.findings = self.findings.iter().map(|finding| public_finding(job, finding, today)).collect();
     }
 }
 
-fn not_checked(job: &Job, ledger: &Ledger) -> Vec<NotChecked> {
-    let name = ledger.partner.as_ref().map_or(job.id.clone(), |partner| format!("{} with {}", job.id, partner.name));
+fn not_checked(ledger: &Ledger) -> Vec<NotChecked> {
+    let name = &ledger.name;
     let mut items = ledger.not_checked.clone();
     for search in &ledger.searches {
         for ((gap, reason), rounds) in &search.gaps {
@@ -148,9 +142,9 @@ fn for_the_partner(job: &Job, item: &SetAside) -> Option<(String, Finding)> {
     Some((owner.id.clone(), finding))
 }
 
-fn public_finding(job: &Job, run_seed: u64, finding: &Finding, today: Day) -> report::Finding {
+fn public_finding(job: &Job, finding: &Finding, today: Day) -> report::Finding {
     let failure = finding.replay.as_ref().map_or(&finding.failure, |replay| &replay.failure);
-    let (token, is_on_repeat) = (Token::of(job, run_seed, finding), finding.verdict == Verdict::Unrepeatable);
+    let (token, is_on_repeat) = (Token::of(job, finding), finding.verdict == Verdict::Unrepeatable);
     let entry = verdict::covering_entry(&job.xfails, finding, today);
     let is_of_a_model = finding.found_by == FoundBy::Engine(Engine::Loom) && token.is_some();
     report::Finding {

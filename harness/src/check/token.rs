@@ -8,11 +8,14 @@ use crate::suite::{MOST_ROUNDS, MOST_RUNS, MOST_THREADS};
 use crate::text::{digest, shell_command};
 use crate::verdict::Finding;
 use data_encoding::BASE64URL_NOPAD;
+use std::collections::HashMap;
 
 /// The digit is the format's version.
 const PREFIX: &str = "rh1";
-/// A longer schedule would not be a short token. The token then names the search that found it.
-const MOST_SEGMENTS: usize = 40;
+/// A longer schedule is compressed.
+const MOST_PLAIN_SEGMENTS: usize = 40;
+/// Of a compressed schedule once it is unpacked: ten for each turn that a round can hold.
+const MOST_BYTES: usize = 10 * crate::protocol::MAX_SEGMENTS;
 
 // After the digests comes one number for the method. For a schedule, its bits are the round's conditions.
 const PATIENT: u64 = 1;
@@ -25,6 +28,8 @@ const C11: u64 = 8;
 const SCENARIO: u64 = 64;
 /// Tasks are varied. As with `C11`, a schedule then has deviations.
 const TASKS: u64 = 128;
+/// The schedule's words are the bytes of [`compress`].
+const COMPRESSED: u64 = 256;
 /// If this stands before the method, a lead follows it: the round, and the aims with their count.
 const LEAD: u64 = 1024;
 
@@ -53,7 +58,15 @@ pub struct Lead {
 #[expect(clippy::large_enum_variant, reason = "few tokens exist at a time")]
 pub enum Method {
     Schedule(Setup),
-    Search { seed: u64, threads: u32, runs: u32, rounds: u32, memory_model: MemoryModel, tasks: bool },
+    /// Only in tokens of earlier releases, for a long schedule.
+    Search {
+        seed: u64,
+        threads: u32,
+        runs: u32,
+        rounds: u32,
+        memory_model: MemoryModel,
+        tasks: bool,
+    },
     Model,
 }
 
@@ -73,21 +86,9 @@ pub fn digest_of_failure(failure: &Failure) -> u16 {
 
 impl Token {
     /// None for a finding that cannot be shown again at will.
-    pub fn of(job: &Job, run_seed: u64, finding: &Finding) -> Option<Self> {
+    pub fn of(job: &Job, finding: &Finding) -> Option<Self> {
         let (method, failure) = match &finding.replay {
-            Some(replay)
-                if replay.setup.schedule().len() + replay.setup.scheduling.deviations.len() <= MOST_SEGMENTS =>
-            {
-                (Method::Schedule(replay.setup.clone()), &replay.failure)
-            }
-            Some(replay) => {
-                let (threads, runs, rounds) = (job.settings.threads, job.settings.runs, finding.round_number as u32);
-                let memory_model = replay.setup.scheduling.memory_model;
-                (
-                    Method::Search { seed: run_seed, threads, runs, rounds, memory_model, tasks: job.settings.tasks },
-                    &replay.failure,
-                )
-            }
+            Some(replay) => (Method::Schedule(replay.setup.clone()), &replay.failure),
             None if finding.found_by == FoundBy::Engine(Engine::Loom) && finding.verdict == Verdict::Race => {
                 (Method::Model, &finding.failure)
             }
@@ -161,27 +162,25 @@ impl Token {
                     _ => None,
                 };
                 let conditions = conditions | if scenario.is_some() { SCENARIO } else { 0 };
+                let is_long = setup.schedule().len() > MOST_PLAIN_SEGMENTS;
+                let conditions = conditions | if is_long { COMPRESSED } else { 0 };
                 numbers.extend([conditions, shape.copies.into(), shape.runs.into(), *seed]);
                 if freedoms != 0 {
                     numbers.push(scheduling.deviations.len() as u64);
                     numbers.extend(scheduling.deviations.iter().map(|deviation| deviation.pack()));
                 }
                 numbers.extend(scenario.into_iter().flatten());
-                numbers.extend(setup.schedule().iter().map(|segment| segment.pack()));
+                match is_long {
+                    true => numbers.extend(compress(setup.schedule()).into_iter().map(u64::from)),
+                    false => numbers.extend(setup.schedule().iter().map(|segment| segment.pack())),
+                }
             }
             Method::Search { seed, threads, runs, rounds, .. } => {
                 numbers.extend([SEARCH | freedoms, (*threads).into(), (*runs).into(), *seed, (*rounds).into()])
             }
             Method::Model => numbers.push(MODEL),
         }
-        let mut bytes = Vec::new();
-        for mut number in numbers {
-            while number >= 0x80 {
-                bytes.push(number as u8 | 0x80);
-                number >>= 7;
-            }
-            bytes.push(number as u8);
-        }
+        let mut bytes = to_bytes(numbers);
         bytes.extend(checksum(&bytes));
         format!("{PREFIX}{}", BASE64URL_NOPAD.encode(&bytes))
     }
@@ -203,10 +202,7 @@ impl Token {
     }
 
     fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let numbers = bytes
-            .split_inclusive(|byte| *byte < 0x80)
-            .map(|number| number.iter().rfold(0u64, |high, byte| high << 7 | u64::from(byte & 0x7f)));
-        let numbers: Vec<u64> = numbers.collect();
+        let numbers = to_numbers(bytes);
         let ([test, partner, build, failure], rest) = numbers.split_first_chunk()?;
         let within = |number: u64, most: u32| u32::try_from(number).ok().filter(|number| (1..=most).contains(number));
         let (lead, rest) = match *rest {
@@ -220,7 +216,7 @@ impl Token {
         let memory_model = if rest.first()? & C11 == 0 { MemoryModel::Sc } else { MemoryModel::C11 };
         let method = match *rest {
             [conditions, copies, runs, seed, ref words @ ..]
-                if conditions & !(PATIENT | REAL_CORES | C11 | SCENARIO | TASKS) == 0 =>
+                if conditions & !(PATIENT | REAL_CORES | C11 | SCENARIO | TASKS | COMPRESSED) == 0 =>
             {
                 let (count, words) = if conditions & (C11 | TASKS) == 0 { (&0, words) } else { words.split_first()? };
                 let (deviations, schedule) = words.split_at_checked(usize::try_from(*count).ok()?)?;
@@ -230,7 +226,10 @@ impl Token {
                     [seed, omitted, ref schedule @ ..] => (Some(Scenario::Given { seed, omitted }), schedule),
                     _ => return None,
                 };
-                let schedule = schedule.iter().map(|word| Segment::unpack(*word)).collect();
+                let schedule = match conditions & COMPRESSED {
+                    0 => schedule.iter().map(|word| Segment::unpack(*word)).collect(),
+                    _ => decompress(&schedule.iter().map(|byte| *byte as u8).collect::<Vec<_>>())?,
+                };
                 let setup = Setup { scenario, ..Setup::new(Flavor::Explore, shape, seed) };
                 Method::Schedule(setup.following(schedule).with(|scheduling| {
                     scheduling.clock = if conditions & PATIENT == 0 { ClockMode::Hurried } else { ClockMode::Patient };
@@ -262,6 +261,50 @@ impl Token {
     }
 }
 
+/// Seven bits to a byte, lowest first.
+fn to_bytes(numbers: impl IntoIterator<Item = u64>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for mut number in numbers {
+        while number >= 0x80 {
+            bytes.push(number as u8 | 0x80);
+            number >>= 7;
+        }
+        bytes.push(number as u8);
+    }
+    bytes
+}
+
+fn to_numbers(bytes: &[u8]) -> Vec<u64> {
+    let numbers = bytes.split_inclusive(|byte| *byte < 0x80);
+    numbers.map(|number| number.iter().rfold(0, |high: u64, byte| high << 7 | u64::from(byte & 0x7f))).collect()
+}
+
+/// Each turn becomes its thread and how many steps it has, since those repeat in a loop.
+fn compress(schedule: &[Segment]) -> Vec<u8> {
+    let mut steps: HashMap<u16, u64> = HashMap::new();
+    let turns = schedule.iter().flat_map(|&Segment { thread, until }| {
+        let length = until.map(|until| until.wrapping_sub(steps.insert(thread, until).unwrap_or(0)));
+        [thread.into(), until.is_some().into()].into_iter().chain(length)
+    });
+    miniz_oxide::deflate::compress_to_vec(&to_bytes(turns), 9)
+}
+
+fn decompress(bytes: &[u8]) -> Option<Vec<Segment>> {
+    let mut numbers =
+        to_numbers(&miniz_oxide::inflate::decompress_to_vec_with_limit(bytes, MOST_BYTES).ok()?).into_iter();
+    let (mut steps, mut schedule) = (HashMap::<u16, u64>::new(), Vec::new());
+    while let Some(thread) = numbers.next() {
+        let (thread, mut until) = (u16::try_from(thread).ok()?, None);
+        if numbers.next()? == 1 {
+            let steps = steps.entry(thread).or_default();
+            *steps = steps.wrapping_add(numbers.next()?);
+            until = Some(*steps);
+        }
+        schedule.push(Segment { thread, until });
+    }
+    Some(schedule)
+}
+
 fn checksum(bytes: &[u8]) -> [u8; 3] {
     let [a, b, c, ..] = digest(bytes).to_le_bytes();
     [a, b, c]
@@ -275,7 +318,7 @@ mod tests {
     fn tokens() -> impl Strategy<Value = Token> {
         let segment =
             (any::<u16>(), proptest::option::of(1..1u64 << 40)).prop_map(|(thread, until)| Segment { thread, until });
-        let segments = proptest::collection::vec(segment, 0..MOST_SEGMENTS);
+        let segments = proptest::collection::vec(segment, 0..2 * MOST_PLAIN_SEGMENTS);
         let deviation =
             (any::<(u16, u8)>(), 0..1u64 << 40).prop_map(|((thread, choice), step)| Deviation { thread, step, choice });
         let deviations = proptest::option::of(proptest::collection::vec(deviation, 0..4));

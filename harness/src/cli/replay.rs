@@ -1,7 +1,7 @@
 //! `cargo racehorse replay`.
 
 use super::{Ending, NoTests};
-use crate::check::replay::replay;
+use crate::check::replay;
 use crate::check::token::{Method, Token, digest_of_test};
 use crate::error::{Error, Result};
 use crate::model::Verdict;
@@ -40,11 +40,9 @@ pub fn run(options: &Options) -> Result<u8> {
     effort.budget = effort.budget.or(Some(Span(SEARCH_BUDGET)));
     effort.memory_model = token.memory_model();
     effort.tasks = Some(token.varies_tasks());
-    let mut least_rounds = 0;
-    if let Method::Search { seed, threads, runs, rounds, .. } = token.method {
+    if let Method::Search { seed, threads, runs, .. } = token.method {
         effort =
             Effort { seed: Some(Seed::Fixed(seed)), threads: Some(Count(threads)), runs: Some(Count(runs)), ..effort };
-        least_rounds = rounds;
     }
     let debugger = options.debugger.as_deref().map(|command| debugger(command, &token)).transpose()?;
     if effort.verbose {
@@ -58,12 +56,12 @@ pub fn run(options: &Options) -> Result<u8> {
     (job.xfails, job.skip, job.ignored) = (Vec::new(), None, None);
     job.settings.rounds =
         effort.rounds.map(|rounds| rounds.0).or(job.settings.rounds.map(|rounds| rounds.saturating_mul(5).max(1000)));
-    job.settings.least_rounds = least_rounds;
+    job.regressions.clear();
     plan.build_for(&[index])?;
     plan.deny_nothing();
 
     let partner = partner.map(|partner| &plan.jobs[partner]);
-    let checked = replay(&plan.jobs[index], partner, plan.seed, &token, debugger.as_deref());
+    let checked = replay(&plan, &plan.jobs[index], partner, &token, debugger.as_deref());
     status::to_stdout(&terminal::line(&checked.result));
     if checked.result.verdict == Verdict::Pass {
         status::say("Gone", "the failure did not show again");

@@ -9,7 +9,7 @@ mod survey;
 mod update;
 
 use crate::error::{Error, Result};
-use crate::interrupt::OUT_OF_TIME;
+use crate::model::OUT_OF_TIME;
 use crate::plan::options::{Effort, Filter, Selection};
 use crate::plan::{Finder, Plan};
 use crate::report::{files, terminal};

@@ -3,8 +3,7 @@
 use super::entries;
 use crate::check::Checked;
 use crate::error::{Error, Result};
-use crate::interrupt::OUT_OF_TIME;
-use crate::model::{Kind, Verdict};
+use crate::model::{Kind, OUT_OF_TIME, Verdict};
 use crate::plan::Plan;
 use crate::suite::values::Span;
 use crate::text::count;
@@ -34,8 +33,6 @@ pub fn run(plan: &mut Plan, selected: &[usize]) -> Result<Survey> {
     let mut survey: Survey = dispatch::check_showing_progress(plan, selected).into_iter().collect();
     for job in &mut plan.jobs {
         job.settings.budget /= 4;
-        // `--max-time` would take its place.
-        job.settings.budget_is_named |= limit.is_some();
     }
     let seed = plan.seed;
     settle(plan, &mut survey, end);
@@ -76,10 +73,9 @@ fn settle(plan: &mut Plan, survey: &mut Survey, end: Option<Instant>) {
         for (index, again) in dispatch::check_all(plan, &unsettled, |_, _| ()) {
             let test = survey.get_mut(&index).expect("only surveyed tests are rerun");
             let before = entries::xfails("", entries::failures(test));
-            // A conflict whose experiments were cut short would be listed as a race. The test stays unsettled.
-            let is_judged = !again.lacks_experiments;
-            test.findings.extend(again.findings.into_iter().filter(|_| is_judged));
-            let is_quiet = is_judged && entries::xfails("", entries::failures(test)) == before;
+            let is_whole = !again.ran_out_of_time;
+            test.findings.extend(again.findings);
+            let is_quiet = is_whole && entries::xfails("", entries::failures(test)) == before;
             quiet_reruns.entry(index).and_modify(|quiet| *quiet = if is_quiet { *quiet + 1 } else { 0 });
         }
         quiet_reruns.retain(|_, quiet| *quiet < QUIET_RERUNS);

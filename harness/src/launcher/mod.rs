@@ -1,6 +1,7 @@
 //! Starting the process of a round, and watching over it.
 
 mod binary;
+mod meetings;
 mod output;
 mod process;
 mod quiet;
@@ -8,13 +9,14 @@ pub mod sanitizer;
 mod stall;
 mod watch;
 
-use crate::protocol::{Event, Log, Mark};
+use crate::protocol::{Effect, Event, Log, Mark};
 pub use binary::Binary;
+pub use meetings::Meetings;
 pub use output::Output;
 pub use process::Launcher;
 use std::path::PathBuf;
 use std::process::ExitStatus;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub struct Limits<'a> {
     /// How long the round may go without a run or a hook ending.
@@ -23,8 +25,8 @@ pub struct Limits<'a> {
     pub grace: Duration,
     /// How long every thread has to stay blocked for that to be a deadlock.
     pub patience: Duration,
-    /// When the round is interrupted, unless it has failed.
-    pub cut_off: Option<Instant>,
+    /// `--max-time` may end it.
+    pub may_be_cut: bool,
     pub forbidden_output: &'a [crate::suite::values::Text],
     pub keeps_all_output: bool,
 }
@@ -36,8 +38,13 @@ pub enum Ending {
     Died(ExitStatus),
     Deadlock,
     Timeout,
-    /// We ended it: time had run out, or its reused process refused a call.
+    /// We ended it: the run was stopped, or its reused process refused a call.
     Interrupted,
+    /// `--max-time` ended it, when no run had ended for so long, and perhaps while no thread of it could ever wake.
+    OutOfTime {
+        silent_for: Duration,
+        is_blocked: bool,
+    },
 }
 
 pub struct Round {
@@ -54,7 +61,14 @@ pub struct Round {
     pub runs: u64,
     pub threads_started: u64,
     pub steps: u64,
-    pub choices: u64,
+    pub accesses: u64,
+    pub system_calls: u64,
+    pub virtual_time: Duration,
+    pub openings: u64,
+    /// None if they were too many.
+    pub effects: Option<Vec<Effect>>,
+    /// Those that it was given, and its own.
+    pub met: Meetings,
     pub meetings: u64,
     pub novelties: u64,
     /// Only the marks on addresses where threads may meet.
@@ -71,6 +85,10 @@ pub struct Round {
 }
 
 impl Round {
+    pub fn was_interrupted(&self) -> bool {
+        matches!(self.ending, Ending::Interrupted | Ending::OutOfTime { .. })
+    }
+
     pub fn left_control(&self) -> Option<&str> {
         self.log.events().find_map(|event| if let Event::LeftControl { reason } = event { Some(reason) } else { None })
     }

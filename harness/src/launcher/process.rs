@@ -3,15 +3,16 @@
 use super::output::Output;
 use super::quiet::Running;
 use super::sanitizer;
-use super::{Ending, Limits, Round, watch};
+use super::{Ending, Limits, Meetings, Round, watch};
 use crate::launcher::Binary;
 use crate::model::Flavor;
 use crate::os::{self, SharedBoard, Socket};
-use crate::protocol::{self, Event, Log, Mark, Order, Request, Wire};
+use crate::protocol::{self, Effect, Event, Log, Mark, Order, Request, Wire};
 use std::collections::HashSet;
 use std::io::{self, PipeReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use tempfile::TempDir;
@@ -33,6 +34,8 @@ pub struct Launcher {
     scratch: TempDir,
     rounds: u64,
     has_waiting_process: bool,
+    /// What the board holds.
+    met: Meetings,
     /// After a round had to be killed, a signal meant for it could still hit the next.
     pub is_spent: bool,
 }
@@ -71,6 +74,7 @@ impl Launcher {
             scratch,
             rounds: 0,
             has_waiting_process: false,
+            met: Meetings::default(),
             is_spent: false,
         };
         let (mut printed, start) = (Output::default(), Instant::now());
@@ -111,12 +115,10 @@ impl Launcher {
         os::read_status(&mut self.socket)
     }
 
-    /// Starts a new search: what earlier rounds learned is forgotten.
-    pub fn forget(&self) {
-        let contention = &self.board.contention;
-        if contention.site_count.swap(0, Relaxed) > 0 {
-            contention.contended.iter().chain(&contention.meetings).for_each(|byte| byte.store(0, Relaxed));
-        }
+    /// What the next round knows of where threads meet.
+    pub fn teach(&mut self, met: &Meetings) {
+        met.write(&self.board.contention, &self.met);
+        self.met = met.clone();
     }
 
     pub fn run(&mut self, request: &Request, limits: &Limits) -> io::Result<Round> {
@@ -220,8 +222,13 @@ impl Launcher {
         marks
     }
 
-    fn collect(&self, ending: Ending, elapsed: Duration, log: Log, output: Output, tmpdir: PathBuf) -> Round {
-        let progress = &self.board.progress;
+    fn collect(&mut self, ending: Ending, elapsed: Duration, log: Log, output: Output, tmpdir: PathBuf) -> Round {
+        let (progress, contention) = (&self.board.progress, &self.board.contention);
+        if progress.novelties.load(Relaxed) > 0 || contention.site_count.load(Relaxed) != self.met.sites() {
+            self.met = Meetings::read(contention);
+        }
+        let effects = self.board.effects.get(..progress.effects.load(Relaxed) as usize);
+        let unpack = |words: &[AtomicU64; 4]| Effect::unpack(words.each_ref().map(|word| word.load(Relaxed)));
         let segments = self.board.schedule.get(..progress.segments.load(Relaxed) as usize);
         let damage = if progress.seal.load(Relaxed) != SEAL {
             Some("the test overwrote the memory through which its rounds report")
@@ -244,7 +251,12 @@ impl Launcher {
             runs: progress.runs.load(Relaxed),
             threads_started: progress.threads_started.load(Relaxed),
             steps: progress.steps.load(Relaxed),
-            choices: progress.choices.load(Relaxed),
+            accesses: progress.accesses.load(Relaxed),
+            system_calls: progress.system_calls.load(Relaxed),
+            virtual_time: Duration::from_nanos(progress.virtual_time.load(Relaxed)),
+            openings: progress.openings.load(Relaxed),
+            effects: effects.map(|effects| effects.iter().map(unpack).collect()),
+            met: self.met.clone(),
             novelties: progress.novelties.load(Relaxed),
             meetings: progress.meetings.load(Relaxed),
             failures: progress.failures.load(Relaxed),

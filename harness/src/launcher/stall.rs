@@ -68,6 +68,12 @@ impl Stall {
         stands_still
     }
 
+    /// For a while now, every thread has waited with no timeout, and for no child.
+    pub fn is_blocked(&self) -> bool {
+        let all_wait = self.tasks.all(&[State::Parked, State::Waiting]) && !self.tasks.have_children();
+        all_wait && self.tasks_since.elapsed() > Duration::from_secs(1)
+    }
+
     pub fn judge(&mut self, launcher: &Launcher, limits: &Limits, running: &mut Running) -> Option<Ending> {
         let stalled = self.began.elapsed();
         if stalled < self.last_look + (self.last_look / 8).clamp(FIRST_LOOK, Duration::from_millis(200)) {

@@ -51,16 +51,20 @@ pub fn until_the_end(
     limits: &Limits,
     mut running: Running,
 ) -> io::Result<Ending> {
-    let (mut stall, mut last_progress) = (Stall::begin(), (0, 0));
+    let (mut stall, mut last_progress, mut last_beat) = (Stall::begin(), (0, 0), Instant::now());
     let ending = loop {
         if await_reply(launcher, output, TICK)? {
             return launcher.read_status().map(Ending::Died);
         }
-        let is_cut_off = limits.cut_off.is_some_and(|end| Instant::now() >= end);
-        if crate::interrupt::reason().is_some() || is_cut_off && launcher.board.progress.failures.load(Relaxed) == 0 {
-            break Ending::Interrupted;
-        }
         let progress = (launcher.board.progress.beats.load(Relaxed), launcher.board.progress.steps.load(Relaxed));
+        if progress.0 != last_progress.0 {
+            last_beat = Instant::now();
+        }
+        if crate::interrupt::reason().is_some() {
+            break Ending::Interrupted;
+        } else if limits.may_be_cut && crate::interrupt::is_out_of_time() {
+            break Ending::OutOfTime { silent_for: last_beat.elapsed(), is_blocked: stall.is_blocked() };
+        }
         if progress != last_progress {
             (stall, last_progress) = (Stall::begin(), progress);
             running.set_suspect(false);

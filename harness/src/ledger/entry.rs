@@ -30,6 +30,8 @@ pub struct Entry {
     /// It is how the test fails once it has had all the runs that it is good for.
     pub is_at_repeat: bool,
     pub is_examined: bool,
+    /// Its replay and its cause have been looked for.
+    pub is_explained: bool,
     pub experiments: Vec<Experiment>,
     pub cause: Option<Cause>,
     pub replay: Option<Replay>,
@@ -89,7 +91,7 @@ impl FailedRound {
             setup: setup.to_repeat(observation),
             is_deterministic: scheduled.is_deterministic,
             left_control: scheduled.left_control.is_some(),
-            was_in_a_reused_process: setup.scheduling.reuses_process,
+            was_in_a_reused_process: setup.scheduling.reuses_process && !observation.was_refused_reuse,
             used_clock: scheduled.used_clock,
             started_threads: observation.started_threads,
             runs_begun: setup.shape.total().min((observation.runs as u32).saturating_add(setup.shape.copies)),
@@ -115,6 +117,7 @@ impl Entry {
             headline_varies: false,
             is_at_repeat: false,
             is_examined: false,
+            is_explained: false,
             experiments: Vec::new(),
             cause: None,
             replay: None,
@@ -172,6 +175,8 @@ impl Entry {
     pub(super) fn prefer(&mut self, sighting: Self) {
         let rank = |entry: &Self| (entry.follows.is_some(), !entry.round.is_deterministic, entry.round.setup.size());
         if !sighting.round.setup.is_handicapped() && rank(&sighting) < rank(self) {
+            // A round that the scheduler controlled may give the replay that the last one could not.
+            self.is_explained &= self.round.is_deterministic || !sighting.round.is_deterministic;
             (self.round, self.follows) = (sighting.round, sighting.follows);
         }
     }

@@ -1,23 +1,45 @@
 //! All of one test's failures and experiments.
 //!
-//! The ledger only grows. No code can take an entry out, and [`Tester`], the one way to run a round, enters
-//! every failure before its caller sees any. Triage adds experiments to entries, and `verdict` reads them.
+//! The ledger only grows: no code can take an entry out. Triage adds experiments to entries, and `verdict` reads them.
 
+mod enter;
 mod entry;
-mod tester;
 
-use crate::model::{Callers, Engine, Failure, Gap, NotChecked, Rule, Stopped};
+use crate::model::{Callers, Covered, Engine, Failure, Gap, NotChecked, Rule, Stopped, Work};
 use crate::text::one_line;
+pub use enter::{Purpose, Sighting};
 pub use entry::{Cause, Entry, Experiment, FailedRound, Replay};
 use std::collections::BTreeMap;
-use std::time::Duration;
-pub use tester::{Conditions, Purpose, Tester};
+use std::time::{Duration, Instant};
 
 /// Later entries keep no output and no stacks, which would fill memory and tell nothing new.
 const MOST_DETAILED: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct EntryId(usize);
+
+impl std::fmt::Display for EntryId {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        (self.0 + 1).fmt(out)
+    }
+}
+
+/// The real time that a check has run for, without its pauses. It is only reported.
+#[derive(Clone, Copy, Default)]
+pub struct Stopwatch {
+    before: Duration,
+    since: Option<Instant>,
+}
+
+impl Stopwatch {
+    pub fn elapsed(self) -> Duration {
+        self.before + self.since.map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
+    pub fn set_running(&mut self, is_running: bool) {
+        *self = Self { before: self.elapsed(), since: is_running.then(Instant::now) };
+    }
+}
 
 /// The other test of a pair.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,6 +51,8 @@ pub struct Partner {
 
 #[derive(Default)]
 pub struct Ledger {
+    /// How not-checked entries name the test.
+    pub name: String,
     pub partner: Option<Partner>,
     entries: Vec<Entry>,
     pub alone: Alone,
@@ -37,8 +61,9 @@ pub struct Ledger {
     pub runs: u64,
     /// None unless `explore` has looked.
     pub callers: Option<Callers>,
-    /// `--max-time` ended the check before its failures were judged.
-    pub lacks_experiments: bool,
+    /// Of all its rounds.
+    pub work: Work,
+    pub stopwatch: Stopwatch,
     pub notes: Vec<String>,
     pub not_checked: Vec<NotChecked>,
 }
@@ -47,6 +72,12 @@ pub struct Ledger {
 #[derive(Default)]
 pub struct Alone {
     pub never_passed: bool,
+    /// The most runs that one copy has been tried for in one process.
+    pub runs_tried: u32,
+    /// The most that were asked of it under the scheduler, whether or not it got through them.
+    pub runs_rehearsed: u32,
+    /// A round has done what a reused process cannot undo, so others would too.
+    pub was_refused_reuse: bool,
     pub limit: Option<RepeatLimit>,
     /// It passed, then copies ran, and now it fails in every fresh process.
     pub is_spoiled: bool,
@@ -71,8 +102,10 @@ pub struct SearchRecord {
     pub engine: Engine,
     pub rounds: u64,
     pub stopped: Stopped,
-    /// The time that its rounds would take on an idle machine.
-    pub effort: Duration,
+    /// Those that ended.
+    pub runs: u64,
+    pub work: Work,
+    pub covered: Option<Covered>,
     /// What its rounds left unchecked, and in how many.
     pub gaps: BTreeMap<(Gap, String), u64>,
     pub has_fewer_copies: bool,
@@ -80,8 +113,8 @@ pub struct SearchRecord {
 
 impl SearchRecord {
     pub fn new(engine: Engine) -> Self {
-        let (effort, gaps) = Default::default();
-        Self { engine, rounds: 0, stopped: Stopped::EndedEarly, effort, gaps, has_fewer_copies: false }
+        let (rounds, runs, work, covered, gaps) = Default::default();
+        Self { engine, rounds, stopped: Stopped::EndedEarly, runs, work, covered, gaps, has_fewer_copies: false }
     }
 
     /// Some rounds were cut off, left control or had fewer copies.
@@ -110,9 +143,9 @@ impl Ledger {
         self.entries().filter(|(_, entry)| holds(entry)).map(|(id, _)| id).collect()
     }
 
-    /// Of an engine's. Controls do not count.
-    pub fn has_a_round(&self) -> bool {
-        self.searches.iter().any(|search| search.rounds > 0)
+    /// Some failure has not had its excuses tried, or its cause named.
+    pub fn awaits_judging(&self) -> bool {
+        self.entries.iter().any(|entry| !entry.is_examined || entry.is_open() && !entry.is_explained)
     }
 
     pub fn ids_since(&self, first: EntryId) -> Vec<EntryId> {
@@ -129,7 +162,7 @@ impl Ledger {
             (entry.failure.output, entry.failure.stacks) = Default::default();
         }
         let id = self.next_id();
-        tracing::debug!("failure {} is a {}: {}", id.0 + 1, entry.failure.kind, one_line(entry.failure.headline()));
+        tracing::debug!("failure {id} is a {}: {}", entry.failure.kind, one_line(entry.failure.headline()));
         self.entries.push(entry);
         id
     }
@@ -139,19 +172,9 @@ impl Ledger {
         self.add_experiment(id, Experiment { rule, is_positive: true, evidence: evidence.into() });
     }
 
-    /// The experiment speaks against the excuse, or was inconclusive.
-    pub fn refute(&mut self, id: EntryId, rule: Rule, evidence: impl Into<String>) {
-        self.add_experiment(id, Experiment { rule, is_positive: false, evidence: evidence.into() });
-    }
-
-    fn add_experiment(&mut self, id: EntryId, experiment: Experiment) {
+    pub fn add_experiment(&mut self, id: EntryId, experiment: Experiment) {
         let outcome = if experiment.is_positive { "holds" } else { "does not hold" };
-        tracing::debug!(
-            "failure {}: the {} excuse {outcome}: {}",
-            id.0 + 1,
-            experiment.rule,
-            one_line(&experiment.evidence)
-        );
+        tracing::debug!("failure {id}: the {} excuse {outcome}: {}", experiment.rule, one_line(&experiment.evidence));
         self.entries[id.0].experiments.push(experiment);
     }
 
@@ -159,18 +182,22 @@ impl Ledger {
         self.entries[id.0].is_examined = true;
     }
 
+    pub fn mark_explained(&mut self, id: EntryId) {
+        self.entries[id.0].is_explained = true;
+    }
+
     pub fn mark_at_repeat(&mut self, id: EntryId) {
         self.entries[id.0].is_at_repeat = true;
     }
 
     pub fn forget_cause(&mut self, id: EntryId) {
-        self.entries[id.0].cause = None;
+        (self.entries[id.0].cause, self.entries[id.0].is_explained) = (None, false);
     }
 
     pub fn set_cause(&mut self, id: EntryId, cause: Cause) {
         let names: Vec<_> = cause.objects.iter().map(ToString::to_string).collect();
         let relation = if cause.is_conflict { "is a conflict over" } else { "may be over" };
-        tracing::debug!("failure {} {relation} [{}]", id.0 + 1, one_line(&names.join(", ")));
+        tracing::debug!("failure {id} {relation} [{}]", one_line(&names.join(", ")));
         self.entries[id.0].cause = Some(cause);
     }
 
@@ -186,8 +213,25 @@ impl Ledger {
         }
     }
 
-    pub fn has_a_note_that_starts(&self, start: &str) -> bool {
-        self.notes.iter().any(|note| note.starts_with(start))
+    pub fn leave_unchecked(&mut self, gap: Gap, what: String, reason: impl Into<String>) {
+        let item = NotChecked::new(gap, what, reason);
+        if !self.not_checked.contains(&item) {
+            tracing::debug!("not checked: {}", one_line(&format!("{}: {}", item.what, item.reason)));
+            self.not_checked.push(item);
+        }
+    }
+
+    /// True if `work` uses up `most`. Where only the clock says so, that is reported.
+    pub fn has_spent(&mut self, work: Work, most: Duration) -> bool {
+        if work.price < most && work.amount() >= most {
+            self.note_the_backstop();
+        }
+        work.amount() >= most
+    }
+
+    pub fn note_the_backstop(&mut self) {
+        let reason = "it runs code whose cost cannot be seen, so the clock limited its rounds, and they may vary";
+        self.leave_unchecked(Gap::Backstop, format!("some rounds of {}", self.name), reason);
     }
 
     pub fn rounds_of(&self, engine: Engine) -> u64 {

@@ -2,6 +2,7 @@
 
 mod callers;
 mod code;
+mod covered;
 mod engine;
 mod failure;
 mod footprint;
@@ -11,9 +12,11 @@ mod shared;
 mod stopped;
 mod table;
 mod verdict;
+mod work;
 
 pub use callers::{Callers, Unshared};
 pub use code::{Frame, Location, Place, ThreadStack};
+pub use covered::Covered;
 pub use engine::{Engine, Flavor, FoundBy, MemoryModel};
 pub use failure::{Failure, Nature, gist};
 pub use footprint::{Footprint, Touch};
@@ -22,7 +25,8 @@ pub use shape::Shape;
 pub use shared::{Object, Resource, Shared};
 pub use stopped::Stopped;
 pub use table::{Line, Row, ScheduleTable};
-pub use verdict::{Kind, Rule, Stop, Verdict};
+pub use verdict::{Kind, OUT_OF_TIME, Rule, Stop, Verdict};
+pub use work::Work;
 
 /// An enum whose variants print as they are spelled in JSON and YAML.
 macro_rules! words {

@@ -53,6 +53,7 @@ words! {
         TimedOut = "timed-out",
         MadeUpMachine = "made-up-machine",
         MaxTime = "max-time",
+        Backstop = "backstop",
         Tasks = "tasks",
         PairsBudget = "pairs-budget",
         Fences = "fences",

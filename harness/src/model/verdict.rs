@@ -62,4 +62,22 @@ words! {
 pub enum Stop {
     Skipped(String),
     Error(String),
+    /// `--max-time` ran out. If `has_hung`, it did so in a round that should long have ended.
+    OutOfTime {
+        has_hung: bool,
+    },
+}
+
+pub const OUT_OF_TIME: &str = "`--max-time` ran out";
+
+impl std::fmt::Display for Stop {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Skipped(reason) | Self::Error(reason) => out.write_str(reason),
+            Self::OutOfTime { has_hung: false } => write!(out, "{OUT_OF_TIME} before it had a round"),
+            Self::OutOfTime { has_hung: true } => {
+                write!(out, "{OUT_OF_TIME} while a round of it was blocked or spinning; run it with no limit")
+            }
+        }
+    }
 }

@@ -21,15 +21,11 @@ pub struct Settings {
     pub runs_are_named: bool,
     pub rounds: Option<u32>,
     pub budget: Duration,
-    /// Otherwise a search that still finds new behaviour may have more.
-    pub budget_is_named: bool,
     pub timeout: Duration,
     pub short_timeout: Duration,
     pub memory_model: MemoryModel,
     pub tasks: bool,
     pub pairs: bool,
-    /// No search ends for its budget or its guesses before this round. `replay` sets it.
-    pub least_rounds: u32,
     /// A finding does not end the search. `init` sets it, to list them all.
     pub searches_on: bool,
 }
@@ -49,13 +45,11 @@ impl Settings {
             runs_are_named: tuning.runs.is_some(),
             rounds: tuning.rounds.map(|count| count.0),
             budget: tuning.budget.map_or(Duration::from_secs(2), |span| span.0),
-            budget_is_named: tuning.budget.is_some(),
             timeout: tuning.timeout.map_or(Duration::from_secs(30), |span| span.0),
             short_timeout: tuning.short_timeout.map_or(Duration::from_millis(1), |span| span.0),
             memory_model: tuning.memory_model.unwrap_or(MemoryModel::C11),
             tasks: tuning.tasks.unwrap_or(false),
             pairs,
-            least_rounds: 0,
             searches_on: false,
         }
     }

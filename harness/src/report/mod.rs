@@ -10,7 +10,8 @@ mod schedule;
 pub mod terminal;
 
 use crate::model::{
-    Engine, Gap, Kind, Location, NotChecked, ScheduleTable, Shared, ThreadStack, Unshared, Verdict, gist, words,
+    Covered, Engine, Gap, Kind, Location, NotChecked, ScheduleTable, Shared, ThreadStack, Unshared, Verdict, gist,
+    words,
 };
 use crate::plan::{Job, Shard};
 use crate::text::count;
@@ -98,10 +99,13 @@ pub struct TestResult {
 pub struct EngineResult {
     pub name: Engine,
     pub rounds: u64,
-    /// False if a budget, a limit or a loss of control cut the search short. Only `loom` ever tries every schedule.
+    /// False if a budget, a limit or a loss of control cut the search short. It does not mean exhaustive: see `covered`.
     pub complete: bool,
     /// Why no further round was run.
     pub stopped: String,
+    /// The highest bound within which `explore` tried every order of the threads. Absent if it finished none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub covered: Option<Covered>,
 }
 
 /// Counts the other tests that share state with this one.
@@ -237,6 +241,8 @@ impl Report {
             .iter()
             .filter(|test| !test.fails_gate && test.engines.iter().any(|engine| !engine.complete))
             .count();
+        let bounds = self.tests.iter().flat_map(|test| &test.engines).filter_map(|engine| engine.covered);
+        let covered = bounds.filter(|covered| covered.preemptions >= 2).count();
         let set_aside = self.tests.iter().filter(|test| !test.set_aside.is_empty()).count();
         let unaffected = self.tests.iter().filter(|test| test.unaffected).count();
         let lines = [
@@ -245,6 +251,8 @@ impl Report {
             (!seen.is_empty()).then(|| {
                 format!("{sharing} of {} touched shared state or started a thread", count(seen.len(), "test"))
             }),
+            (covered > 0)
+                .then(|| format!("{} had every schedule of up to 2 forced switches tried", count(covered, "test"))),
             (!pairs.is_empty()).then(|| {
                 format!("{} run, {} not tried", count(sum(|pairs| pairs.tried), "pair"), sum(|pairs| pairs.untried))
             }),

@@ -28,12 +28,10 @@ fn style_of(test: &TestResult) -> Style {
 /// How much was tried, such as `412 runs; threads 2 rounds, explore 9 rounds`.
 pub fn effort(test: &TestResult) -> String {
     let engines = test.engines.iter().map(|engine| {
-        format!(
-            "{} {}{}",
-            engine.name,
-            count(engine.rounds, "round"),
-            if engine.complete { "" } else { " (cut short)" }
-        )
+        let covered = engine.covered.map(|covered| format!("covered {covered}"));
+        let remarks: Vec<_> = covered.into_iter().chain((!engine.complete).then(|| "cut short".to_owned())).collect();
+        let remarks = if remarks.is_empty() { String::new() } else { format!(" ({})", remarks.join("; ")) };
+        format!("{} {}{remarks}", engine.name, count(engine.rounds, "round"))
     });
     std::iter::once(count(test.runs, "run")).chain(engines).collect::<Vec<_>>().join(", ")
 }

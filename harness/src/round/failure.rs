@@ -200,7 +200,7 @@ impl Reader<'_> {
         let deliberate = &self.baseline.deliberate_panics;
         let earlier = thread_panics.iter().find(|panic| !deliberate.contains(&panic.location));
         Ok(Some(match logged.as_ref().unwrap_or(&self.round.ending) {
-            Ending::Finished | Ending::Interrupted => return Ok(None),
+            Ending::Finished | Ending::Interrupted | Ending::OutOfTime { .. } => return Ok(None),
             // A failing model often aborts while it unwinds.
             Ending::Died(_) if self.ran_a_model() && !thread_panics.is_empty() => thread_panics.remove(0),
             Ending::Died(status) => self.crash(*status)?,

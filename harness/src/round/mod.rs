@@ -10,6 +10,7 @@ mod hang;
 mod journal;
 mod kit;
 mod labels;
+mod origins;
 mod process;
 mod races;
 mod sanitizer;
@@ -19,45 +20,31 @@ mod table;
 mod trace;
 mod usage;
 
-use crate::model::{Callers, Failure, Flavor, Footprint, Gap, Location, ScheduleTable, Stop};
-use crate::protocol::{Deviation, Mark, Segment};
+pub use crate::launcher::Meetings;
+use crate::model::{Callers, Failure, Footprint, Gap, Location, ScheduleTable, Stop};
+use crate::protocol::{Deviation, Effect, Mark, Segment};
 pub use kit::KitUse;
 pub use process::{ProcessRunner, Worker};
-pub use setup::{Choices, Company, Members, STEP_LIMIT, Setup, steps_to_meet_again};
+pub use setup::{Choices, Company, Members, STEP_LIMIT, Setup, Tracking, steps_to_meet_again};
 pub use sites::{Nearness, Site};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 pub use usage::{LibraryState, Usage, Usages};
 
 /// Runs rounds of one test, or of one pair. Engines and triage see no more of a process than this.
 pub trait Runner {
-    fn has(&self, flavor: Flavor) -> bool;
-    fn run(&mut self, setup: &Setup, baseline: &Baseline) -> Result<Observation, Stop>;
+    /// If it `may_be_cut`, the end of `--max-time` ends the round.
+    fn run(&mut self, setup: &Setup, baseline: &Baseline, may_be_cut: bool) -> Result<Observation, Stop>;
 }
 
 /// What the controls have shown to be normal for the test.
 #[derive(Clone, Debug, Default)]
 pub struct Baseline {
-    /// How long one run takes alone. None before the first control.
+    /// How long one run took alone. None before the first control. It only sets how long a round may hang.
     pub run_time: Option<Duration>,
-    /// And how many steps, under the scheduler.
-    pub steps_per_run: Option<u64>,
-    /// One run under the scheduler took very many steps, whether or not it got to its end there.
-    pub is_long: bool,
-    /// In the round that took its footprint.
-    pub steps_per_second: f64,
-    /// All the time that `--max-time` left for its footprint, if that was too little.
-    pub footprint_cut_after: Option<Duration>,
-    pub starts_threads: bool,
-    /// It writes what copies share only on first use, as far as `explore` has seen.
-    pub later_runs_only_read: bool,
-    /// The kit starts all the threads that it needs, so every round has one copy.
-    pub starts_own_copies: bool,
     /// It is refused a thread or a process even alone, so a refusal is no sign of our load.
     pub is_refused_a_task: bool,
     /// Where its threads panic although it passes, which they then do on purpose.
     pub deliberate_panics: Vec<Option<Location>>,
-    /// When the next round has to make way for other tests, if it has not failed by then.
-    pub cut_off: Option<Instant>,
 }
 
 #[derive(Debug, Default)]
@@ -73,7 +60,11 @@ pub struct Observation {
     pub cpu_time: Option<Duration>,
     /// Runs that ended.
     pub runs: u64,
-    /// Or had tasks whose order was ours to choose. One copy can then race by itself, just as with threads.
+    /// Those that test code started.
+    pub threads: u64,
+    /// It has done what a reused process cannot undo.
+    pub was_refused_reuse: bool,
+    /// It started a thread, or had tasks whose order was ours to choose. One copy can then race by itself, just as with threads.
     pub started_threads: bool,
     /// On a single-threaded runtime.
     pub spawned_tasks: bool,
@@ -81,6 +72,8 @@ pub struct Observation {
     pub timed_out: bool,
     /// We ended it early, so it shows only what had failed by then.
     pub was_interrupted: bool,
+    /// Why the check cannot go on after it, though its failures count.
+    pub stop: Option<Stop>,
     /// The system refused it a thread or a process.
     pub refused_a_task: bool,
     /// The sanitizer ended it at its first report.
@@ -124,8 +117,18 @@ pub struct Scheduled {
     pub left_control: Option<String>,
     pub met_step_limit: bool,
     pub steps: u64,
-    /// Steps at which a strategy could have switched.
-    pub choices: u64,
+    /// Those of them on memory that is not the thread's own stack.
+    pub accesses: u64,
+    pub system_calls: u64,
+    pub virtual_time: Duration,
+    /// Points at which it could have deviated, or have ended a short wait early.
+    pub openings: u64,
+    /// If they were asked for, and were not too many.
+    pub effects: Option<Vec<Effect>>,
+    /// Those of its effects' origins that were not known, each with whether it is in the thread machinery.
+    pub origins: Vec<(u64, bool)>,
+    /// Those that it was given, and its own.
+    pub met: Meetings,
     /// Accesses that met another thread's, and the kinds of meeting that were new to the search.
     pub meetings: u64,
     pub novelties: u64,

@@ -17,6 +17,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
+/// Beyond what a run should take. It is less than the time that `dispatch` lets a round go on past `--max-time`.
+const LONGEST_SILENCE: Duration = Duration::from_secs(2);
+
 /// What one of our threads keeps from test to test.
 #[derive(Default)]
 pub struct Worker {
@@ -32,8 +35,8 @@ pub struct ProcessRunner<'a> {
     /// The other test, for a pair.
     partner: Option<&'a Job>,
     worker: &'a mut Worker,
-    /// A round has done what cannot be undone, so others would too.
-    needs_own_processes: bool,
+    /// The last round did what a reused process cannot undo.
+    was_refused_reuse: bool,
     /// The flavor for which the test's fixtures are set up.
     set_up_for: Option<Flavor>,
 }
@@ -47,17 +50,14 @@ impl Drop for ProcessRunner<'_> {
 }
 
 impl Runner for ProcessRunner<'_> {
-    fn has(&self, flavor: Flavor) -> bool {
-        self.job.group.has(flavor)
-    }
-
-    fn run(&mut self, setup: &Setup, baseline: &Baseline) -> Result<Observation, Stop> {
-        let round = match self.start(setup, baseline)? {
+    fn run(&mut self, setup: &Setup, baseline: &Baseline, may_be_cut: bool) -> Result<Observation, Stop> {
+        let round = match self.start(setup, baseline, may_be_cut)? {
             Ok(round) => round,
             // The launcher is gone, perhaps killed from outside. A new one gets one try.
             Err(lost) => {
                 tracing::debug!("trying again with a new launcher: {}", one_line(&lost.to_string()));
-                self.start(setup, baseline)?.map_err(|error| Stop::Error(format!("cannot run a round: {error}")))?
+                self.start(setup, baseline, may_be_cut)?
+                    .map_err(|error| Stop::Error(format!("cannot run a round: {error}")))?
             }
         };
         self.observe(round, setup, baseline)
@@ -66,7 +66,7 @@ impl Runner for ProcessRunner<'_> {
 
 impl<'a> ProcessRunner<'a> {
     pub fn new(job: &'a Job, partner: Option<&'a Job>, worker: &'a mut Worker) -> Self {
-        Self { job, partner, worker, set_up_for: None, needs_own_processes: false }
+        Self { job, partner, worker, set_up_for: None, was_refused_reuse: false }
     }
 
     /// Each flavor has fixtures of its own, but they may use the same file or port. So only one's exist at a time.
@@ -103,9 +103,11 @@ impl<'a> ProcessRunner<'a> {
         Ok(&mut launchers[index].2)
     }
 
-    fn start(&mut self, setup: &Setup, baseline: &Baseline) -> Result<std::io::Result<Round>, Stop> {
+    fn start(&mut self, setup: &Setup, baseline: &Baseline, may_be_cut: bool) -> Result<std::io::Result<Round>, Stop> {
         if let Some(reason) = crate::interrupt::reason() {
             return Err(Stop::Error(reason.to_owned()));
+        } else if may_be_cut && crate::interrupt::is_out_of_time() {
+            return Err(Stop::OutOfTime { has_hung: false });
         }
         let followed = match &setup.scheduling.choices {
             Choices::Strategy { branch: Some((prefix, _)), .. } => prefix,
@@ -115,23 +117,22 @@ impl<'a> ProcessRunner<'a> {
         let deviations: Vec<u64> = setup.scheduling.deviations.iter().map(|deviation| deviation.pack()).collect();
         let void_functions = self.void_functions();
         let request = Request { void_functions: &void_functions, ..self.request(setup, &script, &deviations) };
-        let limits = self.limits(setup, baseline);
+        let limits = self.limits(setup, baseline, may_be_cut);
         self.set_up(setup.flavor)?;
-        if setup.scheduling.reuses_process && !self.needs_own_processes {
+        if setup.scheduling.reuses_process {
             let launcher = self.launcher(setup.flavor)?;
+            launcher.teach(&setup.scheduling.met);
             let round = in_company(setup.company, || launcher.run_in_reused_process(&request, &limits)).transpose();
             if launcher.has_refused_a_call() {
                 tracing::debug!("its rounds get a process each: one did what a reused process cannot undo");
-                self.needs_own_processes = true;
+                self.was_refused_reuse = true;
             }
             if let Some(round) = round {
                 return Ok(round);
             }
         }
         let launcher = self.launcher(setup.flavor)?;
-        if setup.scheduling.forgets {
-            launcher.forget();
-        }
+        launcher.teach(&setup.scheduling.met);
         match &setup.debugger {
             None => Ok(in_company(setup.company, || launcher.run(&request, &limits))),
             Some(command) => match launcher.run_under(command, &request, &limits) {
@@ -156,15 +157,20 @@ impl<'a> ProcessRunner<'a> {
     {
         let (job, hooks, settings) = (self.job, &self.job.hooks, &self.job.settings);
         let sees_all_ordering = job.group.instrumented.get().is_none_or(|target| !target.has_unseen_ordering);
+        let models_memory = setup.scheduling.memory_model == MemoryModel::C11 && sees_all_ordering;
         let mut scheduling = protocol::Scheduling {
             script: Some(script),
             hold: None,
             strategy: protocol::Strategy::Serial,
             strategy_seed: 0,
             only_sites: None,
-            expected_choices: 0,
+            may_deviate: false,
+            tracking: setup.scheduling.tracking.as_ref().map(|tracking| protocol::Tracking {
+                known_origins: &tracking.known_origins,
+                has_plain_accesses: tracking.has_plain_accesses || !models_memory,
+            }),
             deviations,
-            models_memory: setup.scheduling.memory_model == MemoryModel::C11 && sees_all_ordering,
+            models_memory,
             step_limit: setup.scheduling.step_limit,
             lets_go_at_limit: setup.scheduling.lets_go_at_limit,
             short_timeout: settings.short_timeout.as_nanos() as u64,
@@ -176,10 +182,10 @@ impl<'a> ProcessRunner<'a> {
             varies_tasks: setup.scheduling.varies_tasks,
             notes_callers: setup.scheduling.notes_callers,
         };
-        if let Choices::Strategy { strategy, seed, branch, only_sites, expected_choices } = &setup.scheduling.choices {
+        if let Choices::Strategy { strategy, seed, branch, only_sites, may_deviate } = &setup.scheduling.choices {
             (scheduling.script, scheduling.hold) = branch.as_ref().map(|(_, hold)| (script, *hold)).unzip();
             (scheduling.strategy, scheduling.strategy_seed) = (*strategy, *seed);
-            (scheduling.only_sites, scheduling.expected_choices) = (only_sites.as_deref(), *expected_choices);
+            (scheduling.only_sites, scheduling.may_deviate) = (only_sites.as_deref(), *may_deviate);
         }
         Request {
             // With one copy, the other test runs first: it is this one that may then fail.
@@ -204,11 +210,10 @@ impl<'a> ProcessRunner<'a> {
         }
     }
 
-    fn limits(&self, setup: &Setup, baseline: &Baseline) -> Limits<'a> {
+    fn limits(&self, setup: &Setup, baseline: &Baseline, may_be_cut: bool) -> Limits<'a> {
         let asked =
             self.partner.iter().map(|partner| partner.settings.timeout).fold(self.job.settings.timeout, Ord::max);
-        let slowdown = if setup.flavor.is_instrumented() { 50 } else { 4 };
-        let expected = baseline.run_time.unwrap_or_default() * slowdown;
+        let expected = baseline.run_time.unwrap_or_default() * slowdown(setup);
         let rivals = if let Company::Busy(threads) = setup.company { threads } else { 0 };
         let (timeout, grace) = match gives_up_early(setup) {
             true => (Duration::from_secs(5) + expected, Duration::ZERO),
@@ -220,7 +225,7 @@ impl<'a> ProcessRunner<'a> {
             timeout,
             grace,
             patience: patience.min(asked),
-            cut_off: baseline.cut_off,
+            may_be_cut,
             forbidden_output: &self.job.group.source.fail_on_output,
             keeps_all_output: self.job.program().is_some(),
         }
@@ -236,9 +241,7 @@ impl<'a> ProcessRunner<'a> {
             Event::Fault { message } => Some(message),
             _ => None,
         });
-        if round.ending == Ending::Interrupted && !round.has_a_failure() {
-            return Err(Stop::Error(crate::interrupt::reason().unwrap_or(crate::interrupt::MADE_WAY).to_owned()));
-        } else if let Some(reason) = fault.or(round.damage) {
+        if let Some(reason) = fault.or(round.damage) {
             return Err(Stop::Error(reason.to_owned()));
         }
         let (toolchain, Worker { debug, toolchain_statics, .. }) =
@@ -262,7 +265,10 @@ impl<'a> ProcessRunner<'a> {
             started_threads: round.threads_started > 0
                 || round.log.events().any(|event| matches!(event, Event::VariedTasks)),
             spawned_tasks: round.log.events().any(|event| matches!(event, Event::SpawnedTasks)),
-            was_interrupted: round.ending == Ending::Interrupted,
+            was_interrupted: round.was_interrupted(),
+            stop: stop_after(round, setup, baseline),
+            threads: round.threads_started,
+            was_refused_reuse: std::mem::take(&mut self.was_refused_reuse),
             refused_a_task: round.refused_a_task,
             timed_out: round.ending == Ending::Timeout,
             scheduled: scheduled(round, setup),
@@ -293,6 +299,7 @@ impl<'a> ProcessRunner<'a> {
             Record::Trace => observation.trace = Some(reader.trace(&mut observation, &races)),
         }
         observation.callers = reader.callers();
+        observation.scheduled.origins = reader.origins();
         reader.read_kit_events(&mut observation);
         observation.needs_own_process = match &observation.footprint {
             _ if ends_its_process => Some("it ends its process"),
@@ -300,6 +307,21 @@ impl<'a> ProcessRunner<'a> {
         };
         Ok(observation)
     }
+}
+
+/// A round that `--max-time` ends has hung if it is blocked, or has been silent for far longer than a run should take.
+fn stop_after(round: &Round, setup: &Setup, baseline: &Baseline) -> Option<Stop> {
+    let Ending::OutOfTime { silent_for, is_blocked } = round.ending else {
+        return crate::interrupt::reason().filter(|_| round.was_interrupted()).map(|reason| Stop::Error(reason.into()));
+    };
+    let expected = baseline.run_time.map(|time| time * slowdown(setup) * setup.shape.copies);
+    let is_overdue = expected.is_some_and(|expected| silent_for > expected + LONGEST_SILENCE);
+    Some(Stop::OutOfTime { has_hung: is_blocked || is_overdue })
+}
+
+/// At most how many times as long as a control one of its runs takes.
+fn slowdown(setup: &Setup) -> u32 {
+    if setup.flavor.is_instrumented() { 50 } else { 4 }
 }
 
 /// A footprint is not worth a long wait. If the test really hangs, the engines will show that.
@@ -357,7 +379,13 @@ fn scheduled(round: &Round, setup: &Setup) -> Scheduled {
         left_control: round.left_control().map(str::to_owned),
         met_step_limit: round.met_step_limit(),
         steps: round.steps,
-        choices: round.choices,
+        accesses: round.accesses,
+        system_calls: round.system_calls,
+        virtual_time: round.virtual_time,
+        openings: round.openings,
+        effects: round.effects.clone(),
+        origins: Vec::new(),
+        met: round.met.clone(),
         meetings: round.meetings,
         novelties: round.novelties,
         outline: round.outline.clone(),

@@ -1,6 +1,6 @@
 //! Everything that says which round to run.
 
-use super::Observation;
+use super::{Meetings, Observation};
 use crate::model::{Flavor, MemoryModel, Shape};
 pub use crate::protocol::STEP_LIMIT;
 use crate::protocol::{ClockMode, Deviation, Hold, Record, Scenario, Segment, Stall, Strategy};
@@ -37,12 +37,20 @@ pub struct Scheduling {
     /// At the step limit the round goes on with real threads, where it ends or times out. Otherwise it is cut off.
     pub lets_go_at_limit: bool,
     pub record: Record,
-    /// Start without knowing where the threads of earlier rounds met.
-    pub forgets: bool,
+    /// Where threads are known to meet. It steers a strategy, and says which steps a trace holds.
+    pub met: Meetings,
+    pub tracking: Option<Tracking>,
     /// Each caller is logged only once, so whoever sets this has to keep the observation's `callers`.
     pub notes_callers: bool,
     /// The round may run in a process that has run others, and has been put back as it was.
     pub reuses_process: bool,
+}
+
+/// Asks for the round's effects, as `protocol::Tracking` does.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tracking {
+    pub known_origins: Vec<u64>,
+    pub has_plain_accesses: bool,
 }
 
 /// Who decides which thread moves.
@@ -57,7 +65,8 @@ pub enum Choices {
         branch: Option<(Vec<Segment>, Hold)>,
         /// Keeps its switches to these sites and to outside resources.
         only_sites: Option<Vec<u64>>,
-        expected_choices: u64,
+        /// It may draw stale loads and spurious events.
+        may_deviate: bool,
     },
 }
 
@@ -93,7 +102,8 @@ impl Setup {
             step_limit: STEP_LIMIT,
             lets_go_at_limit: false,
             record: Record::Nothing,
-            forgets: false,
+            met: Meetings::default(),
+            tracking: None,
             notes_callers: false,
             reuses_process: false,
             varies_tasks: false,
@@ -143,6 +153,10 @@ impl Setup {
         self.with(|scheduling| scheduling.choices = Choices::Schedule(schedule))
     }
 
+    pub fn knowing(&self, met: &Meetings) -> Self {
+        self.with(|scheduling| scheduling.met = met.clone())
+    }
+
     /// It ends after at most so many steps.
     pub fn within(&self, steps: u64) -> Self {
         self.with(|scheduling| scheduling.step_limit = scheduling.step_limit.min(steps))
@@ -155,21 +169,27 @@ impl Setup {
     /// The setup that runs the observed round again.
     pub fn to_repeat(&self, observation: &Observation) -> Self {
         self.with(|scheduling| {
-            (scheduling.record, scheduling.forgets, scheduling.notes_callers) = (Record::Nothing, false, false);
-            scheduling.reuses_process = false;
-            if let (Choices::Strategy { .. }, Some(taken)) = (&scheduling.choices, &observation.scheduled.schedule) {
+            (scheduling.record, scheduling.notes_callers, scheduling.reuses_process) = (Record::Nothing, false, false);
+            scheduling.met = observation.scheduled.met.clone();
+            // A tracked round has rules of its own past the end of its script.
+            let chose = scheduling.tracking.take().is_some() || matches!(scheduling.choices, Choices::Strategy { .. });
+            if let Some(taken) = observation.scheduled.schedule.as_ref().filter(|_| chose) {
                 scheduling.choices = Choices::Schedule(taken.clone());
                 scheduling.deviations.clone_from(&observation.scheduled.deviations);
             }
         })
     }
 
+    /// The forced ones.
+    pub fn switches(&self) -> usize {
+        self.schedule().iter().filter(|segment| segment.until.is_some()).count()
+    }
+
     /// Orders failing rounds from the easiest to read.
     pub fn size(&self) -> (Shape, usize, usize, usize) {
-        let switches = self.schedule().iter().filter(|segment| segment.until.is_some()).count();
         // The reuse of blocks, which is chosen before the first step, is nothing to read.
         let deviations = self.scheduling.deviations.iter().filter(|deviation| deviation.step > 0).count();
-        (self.shape, deviations, switches, self.schedule().len())
+        (self.shape, deviations, self.switches(), self.schedule().len())
     }
 }
 
@@ -184,6 +204,9 @@ impl Display for Setup {
         let Scheduling { choices, clock, real_cores, .. } = &self.scheduling;
         if self.is_scheduled() {
             match choices {
+                Choices::Schedule(segments) if self.scheduling.tracking.is_some() => {
+                    write!(out, ", enumerated, from a schedule of {} turns", segments.len())?
+                }
                 Choices::Schedule(segments) => write!(out, ", a schedule of {} turns", segments.len())?,
                 Choices::Strategy { only_sites: Some(_), .. } => out.write_str(", switching only at some sites")?,
                 Choices::Strategy { branch: Some((prefix, _)), .. } => {
@@ -197,7 +220,7 @@ impl Display for Setup {
             out.write_str(match clock {
                 ClockMode::Hurried => "",
                 ClockMode::Patient => ", real waits",
-                ClockMode::Blameless => ", real waits, hiding the time held back",
+                ClockMode::Compensated => ", real waits, hiding the time held back",
             })?;
             out.write_str(if self.scheduling.reuses_process { ", reused process" } else { "" })?;
             out.write_str(if *real_cores { ", real cores" } else { "" })?;

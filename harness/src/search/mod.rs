@@ -1,65 +1,47 @@
-//! The engines choose rounds. They judge nothing: what fails goes into the ledger, and they carry on.
+//! Each engine's search chooses its rounds. A search is a value: it runs nothing, reads no clock and judges nothing.
 
 pub mod explore;
-pub mod loom;
 mod threads;
 mod tsan;
 
-use crate::ledger::{Purpose, SearchRecord, Tester};
-use crate::model::{Engine, Footprint, Shape, Stop, Stopped};
-use crate::round::Observation;
+use crate::ledger::SearchRecord;
+use crate::model::{Covered, Engine, Shape, Stopped};
+use crate::profile::Subject;
+use crate::round::{Observation, Setup};
 
-/// For a test of which not even one run fits into a round.
-pub const COPIES_OF_A_SLOW_TEST: u32 = 3;
-
-/// An engine that samples rounds, one at a time.
-pub trait Sampler {
+pub trait Search: Send {
     /// The largest round that it would like to run. Controls show how much of that the test can take.
-    fn largest_shape(&self, tester: &Tester) -> Shape;
+    fn largest_shape(&self, subject: Subject) -> Shape;
 
-    fn run_round(&mut self, tester: &mut Tester, purpose: Purpose) -> Result<Observation, Stop>;
+    fn next(&mut self, subject: Subject, so_far: &SearchRecord) -> Setup;
+
+    /// `so_far` counts this round too.
+    fn learn(&mut self, _: Subject, _: &Setup, _: &Observation, _so_far: &SearchRecord) {}
 
     /// Its own reason to stop, if it has one.
-    fn has_had_enough(&self, tester: &Tester, so_far: &SearchRecord) -> Option<Stopped>;
+    fn has_had_enough(&mut self, subject: Subject, so_far: &SearchRecord) -> Option<Stopped>;
 
-    /// More time would probably not be wasted.
-    fn still_finds_new_behaviour(&self) -> bool {
+    /// It has cut each of its rounds short on purpose, so it may not stop yet.
+    fn owes_a_whole_round(&self) -> bool {
         false
     }
+
+    /// It has seen that a second run in a process only reads what the first one left.
+    fn later_runs_only_read(&self, _: Subject) -> bool {
+        false
+    }
+
+    fn covered(&self) -> Option<Covered> {
+        None
+    }
 }
 
-/// None for `loom`, whose one round is a whole search.
-pub fn sampler(engine: Engine, tester: &mut Tester) -> Option<Box<dyn Sampler>> {
+/// None for `loom`, whose one round is a whole search. `aims` are functions in which a switch has failed the test.
+pub fn of(engine: Engine, earlier: &[SearchRecord], aims: &[u16]) -> Option<Box<dyn Search>> {
     match engine {
-        Engine::Threads => Some(Box::new(threads::Threads::new(tester))),
-        Engine::Explore => Some(Box::new(explore::Explore::new(tester))),
-        Engine::Tsan => Some(Box::new(tsan::Tsan(shape_on_real_threads(tester)))),
+        Engine::Explore => Some(Box::new(explore::Explore::new(aims))),
+        Engine::Threads => Some(Box::new(threads::Threads::after(earlier))),
+        Engine::Tsan => Some(Box::new(tsan::Tsan)),
         Engine::Loom => None,
     }
-}
-
-/// A slow test gets fewer runs.
-fn shape_on_real_threads(tester: &mut Tester) -> Shape {
-    let copies = if tester.needs_no_copy() { 1 } else { tester.settings.threads };
-    let asked = Shape::new(copies, tester.settings.runs);
-    if tester.conditions.is_once_only && !tester.is_pair() {
-        return Shape::ONCE;
-    }
-    let fitting = tester.runs_that_fit();
-    let is_very_slow = fitting == 0 && !tester.settings.threads_are_named;
-    let copies = if is_very_slow { asked.copies.min(COPIES_OF_A_SLOW_TEST) } else { asked.copies };
-    let shape = Shape::new(copies, (fitting / copies).clamp(1, asked.runs));
-    let start = "it is slow, so a round was";
-    if shape != asked && tester.ledger.alone.limit.is_none() && !tester.ledger.has_a_note_that_starts(start) {
-        tester.ledger.note(format!("{start} {shape} (copies x runs) rather than {asked}"));
-    }
-    shape
-}
-
-fn seems_to_share_nothing(tester: &Tester) -> bool {
-    let can_race = |footprint: &Footprint| match tester.conditions.is_once_only {
-        true => tester.starts_threads() || !footprint.is_complete,
-        false => footprint.can_race(),
-    };
-    !tester.is_pair() && tester.footprint.as_ref().is_some_and(|footprint| !can_race(footprint))
 }

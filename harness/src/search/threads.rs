@@ -1,48 +1,47 @@
 //! Real threads, released together by a barrier. It reaches what the scheduler cannot see.
 
-use super::{Sampler, seems_to_share_nothing, shape_on_real_threads};
-use crate::ledger::{Purpose, SearchRecord, Tester};
-use crate::model::{Engine, Flavor, Footprint, Shape, Stop, Stopped};
+use super::Search;
+use crate::ledger::SearchRecord;
+use crate::model::{Engine, Flavor, Footprint, Shape, Stopped};
+use crate::profile::Subject;
 use crate::rng::mix;
-use crate::round::{Observation, Setup};
+use crate::round::Setup;
+use std::time::Duration;
 
-/// Where `explore` met no unseen code and ran out of new schedules, so many rounds are enough, with half its effort.
+/// Where `explore` met no unseen code and ran out of new schedules, so many rounds are enough, with some of its work.
 const ROUNDS_BESIDE_EXPLORE: u64 = 3;
 
 pub struct Threads {
-    shape: Shape,
-    rounds: u64,
+    /// None unless `explore` was complete.
+    work_beside_explore: Option<Duration>,
 }
 
 impl Threads {
-    pub fn new(tester: &mut Tester) -> Self {
-        Self { shape: shape_on_real_threads(tester), rounds: 0 }
+    pub fn after(earlier: &[SearchRecord]) -> Self {
+        let explored = earlier.iter().find(|search| search.engine == Engine::Explore && search.is_complete());
+        Self { work_beside_explore: explored.map(|search| search.work.price / 4) }
     }
 }
 
-impl Sampler for Threads {
-    fn largest_shape(&self, _: &Tester) -> Shape {
-        self.shape
+impl Search for Threads {
+    fn largest_shape(&self, subject: Subject) -> Shape {
+        subject.shape_on_real_threads()
     }
 
-    fn run_round(&mut self, tester: &mut Tester, purpose: Purpose) -> Result<Observation, Stop> {
+    fn next(&mut self, subject: Subject, so_far: &SearchRecord) -> Setup {
         // Whatever is set up on first use can race only once in a process, so most rounds are short.
-        let varies_runs = tester.settings.rounds.is_none() && !tester.settings.runs_are_named;
-        let runs = if varies_runs && !self.rounds.is_multiple_of(3) { self.shape.runs.min(2) } else { self.shape.runs };
-        let shape = tester.fit(Shape { runs, ..self.shape });
-        let setup = Setup::new(Flavor::Plain, shape, mix(tester.conditions.seed, self.rounds));
-        self.rounds += 1;
-        tester.run(&setup, purpose)
+        let varies_runs = subject.settings.rounds.is_none() && !subject.settings.runs_are_named;
+        let Shape { copies, runs } = self.largest_shape(subject);
+        let runs = if varies_runs && !so_far.rounds.is_multiple_of(3) { runs.min(2) } else { runs };
+        Setup::new(Flavor::Plain, subject.fit(Shape { copies, runs }), mix(subject.restrictions.seed, so_far.rounds))
     }
 
-    fn has_had_enough(&self, tester: &Tester, so_far: &SearchRecord) -> Option<Stopped> {
-        if seems_to_share_nothing(tester) {
+    fn has_had_enough(&mut self, subject: Subject, so_far: &SearchRecord) -> Option<Stopped> {
+        if subject.seems_to_share_nothing() {
             return Some(Stopped::SharesNothing);
         }
-        let mut searches = tester.ledger.searches.iter();
-        let explored = searches.find(|search| search.engine == Engine::Explore && search.is_complete())?;
-        let sees_everything = tester.footprint.as_ref().is_some_and(Footprint::sees_everything);
-        let has_had_its_share = so_far.rounds >= ROUNDS_BESIDE_EXPLORE && so_far.effort >= explored.effort / 2;
-        (sees_everything && has_had_its_share).then_some(Stopped::LeftToExplore)
+        let has_had_its_part =
+            so_far.rounds >= ROUNDS_BESIDE_EXPLORE && so_far.work.price >= self.work_beside_explore?;
+        (has_had_its_part && subject.profile.footprint_is(Footprint::sees_everything)).then_some(Stopped::LeftToExplore)
     }
 }

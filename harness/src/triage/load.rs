@@ -4,118 +4,120 @@
 //! share of descriptors and memory, through a stall, or beside busy threads. No other copy runs there, so nothing
 //! can race with it. Second, the failure has to go with fewer copies, and the search goes on with those.
 
-use crate::ledger::{Entry, EntryId, Purpose, Tester};
+use super::{Lab, Outcome};
+use crate::ledger::{Entry, EntryId, Purpose};
 use crate::model::{Engine, Failure, Flavor, Kind, Nature, Rule, Shape, Stop};
+use crate::profile::Restriction;
 use crate::protocol::Stall;
 use crate::rng::mix;
 use crate::round::{Company, Setup};
-use crate::search::explore::PATIENCE;
 use crate::text::count;
-use std::time::Instant;
 
 /// Readings of the clock before which a stall is tried.
 const STALL_POINTS: u64 = 16;
+/// Rounds of `explore` that would have met a lost wake-up.
+const SEARCHED: u64 = 20;
 const BUSY_ATTEMPTS: u32 = 10;
 const MOST_BUSY_THREADS: u32 = 128;
 /// How many times over a failure as frequent as the one seen would have come, had load not been its cause.
 const MARGIN: u32 = 8;
 
-pub(super) fn examine(tester: &mut Tester, id: EntryId) -> Result<(), Stop> {
-    let entry = tester.ledger[id].clone();
+pub(super) fn examine(lab: &mut Lab, id: EntryId) -> Result<Outcome, Stop> {
+    let entry = lab.ledger[id].clone();
     if entry.failure.is_hang() || entry.round.setup.flavor == Flavor::Loom {
-        return Ok(());
+        return Ok(Outcome::default());
     }
-    let is_short = is_short_of_something(tester, id, &entry)?;
-    if !is_short && !is_too_slow(tester, id, &entry)? {
-        tester.ledger.refute(id, Rule::Load, "load alone was not shown to bring it about");
-        return Ok(());
+    let is_short = is_short_of_something(lab, id, &entry)?;
+    if !is_short && !is_too_slow(lab, id, &entry)? {
+        return Ok(Outcome::refuted(Rule::Load, "load alone was not shown to bring it about"));
     }
     // Load also brings out a race among the test's own threads, or a failure that is just rare.
-    let needs_margin = !is_short && (tester.starts_threads() || entry.round.setup.shape.copies == 1);
-    let Some(copies) = most_bearable(tester, id, &entry, needs_margin)? else {
-        tester.ledger.refute(id, Rule::Load, "it does not go with less load");
-        return Ok(());
+    let needs_margin = !is_short && (lab.profile.starts_threads || entry.round.setup.shape.copies == 1);
+    let Some(copies) = most_bearable(lab, id, &entry, needs_margin)? else {
+        return Ok(Outcome::refuted(Rule::Load, "it does not go with less load"));
     };
     let how = match entry.failure.nature {
         Nature::Refused => "the system refused that many copies what they need",
         _ => "one copy fails in the same way with the rest of the load in separate processes",
     };
-    let relief = if entry.round.setup.shape.copies == 1 {
-        "while our other work is paused".to_owned()
-    } else {
-        tester.conditions.most_copies = tester.conditions.most_copies.min(copies);
-        format!("with {}", count(copies, "copy"))
-    };
-    tester.ledger.confirm(id, Rule::Load, format!("it fails from load: {how}, and it passes {relief}"));
-    Ok(())
+    let holds = |relief: &str| Outcome::holds(Rule::Load, format!("it fails from load: {how}, and it passes {relief}"));
+    Ok(match entry.round.setup.shape.copies {
+        1 => holds("while our other work is paused"),
+        _ => holds(&format!("with {}", count(copies, "copy"))).with(Restriction::MostCopies(copies)),
+    })
 }
 
 /// An experiment's own load can fail a test in a new way.
-pub(super) fn examine_handicapped(tester: &mut Tester, id: EntryId) -> Result<(), Stop> {
-    let setup = tester.ledger[id].round.setup.clone();
-    if setup.is_handicapped() && !tester.shows(id, &Setup { company: Company::Quiet, ..setup })? {
-        tester.ledger.confirm(id, Rule::Load, "it came only under the load that an experiment put on it");
+pub(super) fn examine_handicapped(lab: &mut Lab, id: EntryId) -> Result<Outcome, Stop> {
+    let setup = lab.ledger[id].round.setup.clone();
+    if setup.is_handicapped() && !lab.shows(id, &Setup { company: Company::Quiet, ..setup })? {
+        return Ok(Outcome::holds(Rule::Load, "it came only under the load that an experiment put on it"));
     }
-    Ok(())
+    Ok(Outcome::default())
 }
 
 /// For the entries of first runs that another worker's test may have disturbed. `again` is what failed without it.
-pub fn blame_a_neighbour(tester: &mut Tester, ids: &[EntryId], again: &[Failure]) {
+pub fn blame_a_neighbour(lab: &mut Lab, ids: &[EntryId], again: &[Failure]) {
     for id in ids {
-        if !again.iter().any(|failure| tester.is_the_same(*id, failure)) {
+        if !again.iter().any(|failure| lab.is_the_same(*id, failure)) {
             let evidence = "another test that we ran at the same time used the same file or port, and it goes without";
-            tester.ledger.confirm(*id, Rule::Load, evidence);
+            lab.ledger.confirm(*id, Rule::Load, evidence);
         }
     }
 }
 
 /// Of memory, descriptors or processes.
-fn is_short_of_something(tester: &mut Tester, id: EntryId, entry: &Entry) -> Result<bool, Stop> {
+fn is_short_of_something(lab: &mut Lab, id: EntryId, entry: &Entry) -> Result<bool, Stop> {
     let Setup { shape, seed, .. } = entry.round.setup;
     if shape.copies == 1 || entry.failure.nature == Nature::Refused {
         return Ok(shape.copies > 1);
     }
     let lone = match entry.round.setup.is_scheduled() {
-        true => tester.scheduled(tester.alone(1), seed).within(tester.steps_to_look_for(&[id])),
-        false => Setup::new(Flavor::Plain, tester.alone(1), seed),
+        true => lab.subject().scheduled(lab.subject().one_copy(1), seed).within(lab.steps_to_look_for(&[id])),
+        false => Setup::new(Flavor::Plain, lab.subject().one_copy(1), seed),
     };
     // Half a share, since copies also cost what one alone does not, such as an arena of the allocator each.
     let starved = Setup { company: Company::Share(2 * shape.copies), ..lone };
-    let first = tester.run(&starved, Purpose::Examine(&[id]))?;
+    let first = lab.run(&starved, Purpose::Examine(&[id]))?;
     // Which allocation is the one too many is chance.
     let is_out_of_memory = |failure: &Failure| matches!(failure.nature, Nature::OutOfMemory | Nature::Refused);
     if is_out_of_memory(&entry.failure) {
         return Ok(first.failures.iter().any(is_out_of_memory));
     }
-    let Some(witness) = tester.sighting_of(id, &first).cloned() else { return Ok(false) };
-    let witnesses: Vec<_> = [witness].into_iter().chain(tester.provoke(id, &starved)?).collect();
-    Ok(entry.failure.is_explained_by(&witnesses) && !tester.shows(id, &Setup { company: Company::Usual, ..starved })?)
+    let Some(witness) = lab.sighting_of(id, &first).cloned() else { return Ok(false) };
+    let witnesses: Vec<_> = [witness].into_iter().chain(lab.provoke(id, &starved)?).collect();
+    Ok(entry.failure.is_explained_by(&witnesses) && !lab.shows(id, &Setup { company: Company::Usual, ..starved })?)
 }
 
-fn is_too_slow(tester: &mut Tester, id: EntryId, entry: &Entry) -> Result<bool, Stop> {
+fn is_too_slow(lab: &mut Lab, id: EntryId, entry: &Entry) -> Result<bool, Stop> {
     let setup = &entry.round.setup;
-    let may_be_timed = tester.footprint.as_ref().is_none_or(|footprint| footprint.uses_clock || !footprint.is_complete);
+    let may_be_timed =
+        lab.profile.footprint.as_ref().is_none_or(|footprint| footprint.uses_clock || !footprint.is_complete);
     if setup.is_scheduled() || !may_be_timed || !matches!(entry.failure.kind, Kind::Panic | Kind::Check) {
         return Ok(false);
     }
     // A lost wake-up looks just like slowness to a test with a timeout. Only a search that met none rules that out.
-    let mut searches = tester.ledger.searches.iter();
-    let is_searched =
-        searches.any(|search| search.engine == Engine::Explore && search.rounds >= PATIENCE && !search.is_partial());
-    if tester.starts_threads() && (!is_searched || setup.shape.copies == 1) {
+    let mut searches = lab.ledger.searches.iter();
+    let is_searched = searches.any(|search| {
+        search.engine == Engine::Explore
+            && (search.rounds >= SEARCHED || search.covered.is_some())
+            && !search.is_partial()
+    });
+    if lab.profile.starts_threads && (!is_searched || setup.shape.copies == 1) {
         return Ok(false);
     }
-    if setup.shape.copies == 1 && tester.shows(id, &Setup { company: Company::Quiet, ..setup.clone() })? {
+    if setup.shape.copies == 1 && lab.shows(id, &Setup { company: Company::Quiet, ..setup.clone() })? {
         return Ok(false);
     }
-    let may_stall = tester.can_be_scheduled() && (is_searched || !tester.copies_may_share() || setup.shape.copies == 1);
-    Ok(may_stall && comes_with_a_stall(tester, id, entry)? || comes_beside_busy_threads(tester, id, entry)?)
+    let may_stall = lab.restrictions.can_be_scheduled
+        && (is_searched || !lab.profile.copies_may_share() || setup.shape.copies == 1);
+    Ok(may_stall && comes_with_a_stall(lab, id, entry)? || comes_beside_busy_threads(lab, id, entry)?)
 }
 
 /// A stall is rare, and real load need not bring one again. Under the scheduler it can be put anywhere.
-fn comes_with_a_stall(tester: &mut Tester, id: EntryId, entry: &Entry) -> Result<bool, Stop> {
-    let lone = tester.scheduled(tester.alone(1), entry.round.setup.seed);
-    let undisturbed = tester.run(&lone, Purpose::Examine(&[id]))?;
+fn comes_with_a_stall(lab: &mut Lab, id: EntryId, entry: &Entry) -> Result<bool, Stop> {
+    let lone = lab.subject().scheduled(lab.subject().one_copy(1), entry.round.setup.seed);
+    let undisturbed = lab.run(&lone, Purpose::Examine(&[id]))?;
     if !undisturbed.failures.is_empty() {
         return Ok(false);
     }
@@ -124,25 +126,25 @@ fn comes_with_a_stall(tester: &mut Tester, id: EntryId, entry: &Entry) -> Result
     let nanos = entry.round.elapsed.as_nanos() as u64;
     for reading in (0..readings).step_by(readings.div_ceil(STALL_POINTS).max(1) as usize) {
         let stalled = |nanos| Setup { company: Company::Stalled(Stall { reading, nanos }), ..lone.clone() };
-        if let Some(witness) = tester.provoke(id, &stalled(nanos))? {
+        if let Some(witness) = lab.provoke(id, &stalled(nanos))? {
             // A longer stall shows which values of the message are times.
-            let witnesses: Vec<_> = [witness].into_iter().chain(tester.provoke(id, &stalled(3 * nanos))?).collect();
+            let witnesses: Vec<_> = [witness].into_iter().chain(lab.provoke(id, &stalled(3 * nanos))?).collect();
             return Ok(entry.failure.is_explained_by(&witnesses));
         }
     }
     Ok(false)
 }
 
-fn comes_beside_busy_threads(tester: &mut Tester, id: EntryId, entry: &Entry) -> Result<bool, Stop> {
+fn comes_beside_busy_threads(lab: &mut Lab, id: EntryId, entry: &Entry) -> Result<bool, Stop> {
     let shape = entry.round.setup.shape;
-    let lone = Setup::new(Flavor::Plain, tester.alone(shape.runs.min(4)), 0);
+    let lone = Setup::new(Flavor::Plain, lab.subject().one_copy(shape.runs.min(4)), 0);
     let mut witnesses = Vec::new();
     for factor in [2, 4] {
         let crowded = Setup { company: Company::Busy((factor * shape.copies).min(MOST_BUSY_THREADS)), ..lone.clone() };
-        let (deadline, mut attempts) = (Instant::now() + tester.allowance() / 2, 0);
-        while attempts < BUSY_ATTEMPTS && (attempts < 2 || Instant::now() < deadline) {
+        let (allowance, mut attempts) = (lab.allow(0.5), 0);
+        while attempts < BUSY_ATTEMPTS && (attempts < 2 || lab.has_left(allowance)) {
             attempts += 1;
-            witnesses.extend(tester.provoke(id, &crowded)?);
+            witnesses.extend(lab.provoke(id, &crowded)?);
             if entry.failure.is_explained_by(&witnesses) {
                 return Ok(true);
             }
@@ -151,19 +153,19 @@ fn comes_beside_busy_threads(tester: &mut Tester, id: EntryId, entry: &Entry) ->
     Ok(false)
 }
 
-/// Halves the copies until the failure goes. None if it never does, or if time runs out first.
-fn most_bearable(tester: &mut Tester, id: EntryId, entry: &Entry, needs_margin: bool) -> Result<Option<u32>, Stop> {
+/// Halves the copies until the failure goes. None if it never does, or if its allowance is spent first.
+fn most_bearable(lab: &mut Lab, id: EntryId, entry: &Entry, needs_margin: bool) -> Result<Option<u32>, Stop> {
     let Shape { mut copies, runs } = entry.round.setup.shape;
     let runs_until_it_came = entry.round_number * u64::from(entry.round.setup.shape.total());
     loop {
         copies = (copies / 2).max(1);
-        let shape = if copies == 1 { tester.alone(runs) } else { Shape { copies, runs } };
+        let shape = if copies == 1 { lab.subject().one_copy(runs) } else { Shape { copies, runs } };
         let company = if copies == 1 { Company::Quiet } else { Company::Usual };
         let rounds = (u64::from(MARGIN) * runs_until_it_came).div_ceil(shape.total().into());
-        let (deadline, mut is_gone) = (Instant::now() + MARGIN * tester.allowance(), true);
+        let (allowance, mut is_gone) = (lab.allow(MARGIN.into()), true);
         for round in 0..if needs_margin { rounds } else { 1 } {
-            let setup = Setup { company, ..Setup::new(Flavor::Plain, shape, mix(tester.conditions.seed, round)) };
-            if Instant::now() > deadline || tester.shows(id, &setup)? {
+            let setup = Setup { company, ..Setup::new(Flavor::Plain, shape, mix(lab.restrictions.seed, round)) };
+            if !lab.has_left(allowance) || lab.shows(id, &setup)? {
                 is_gone = false;
                 break;
             }

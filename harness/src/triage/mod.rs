@@ -1,8 +1,9 @@
 //! Controls, excuses, causes and pairs: experiments that add to the ledger.
 //!
 //! An excuse is one module with one `examine` function. It needs a positive experiment on the same failure: that
-//! the failure comes with no concurrency too, or goes when only an artefact of ours is removed. It then changes the
-//! tester's conditions, so that the search goes on without that artefact. Anything less leaves the failure standing.
+//! the failure comes with no concurrency too, or goes when only an artefact of ours is removed. It returns that
+//! evidence, and a restriction under which the search goes on without the artefact. Anything less leaves the failure
+//! standing.
 
 mod aftermath;
 mod cause;
@@ -10,6 +11,7 @@ mod clock;
 mod conflict;
 pub mod control;
 mod fence;
+mod lab;
 pub mod load;
 mod machine;
 pub mod pair;
@@ -19,11 +21,36 @@ mod reuse;
 mod shrink;
 mod spoil;
 
-use crate::ledger::{Entry, EntryId, Tester};
-use crate::model::Stop;
+use crate::ledger::{EntryId, Experiment};
+use crate::model::{Rule, Stop};
+use crate::profile::Restriction;
+use crate::round::Runner;
 pub use conflict::MOST_CULPRITS;
+pub use lab::{Case, Lab};
 
-type Excuse = fn(&mut Tester, EntryId) -> Result<(), Stop>;
+type Excuse = fn(&mut Lab, EntryId) -> Result<Outcome, Stop>;
+
+/// What an excuse has found out. The default is that it does not apply.
+#[derive(Default)]
+struct Outcome {
+    experiment: Option<Experiment>,
+    restriction: Option<Restriction>,
+}
+
+impl Outcome {
+    fn holds(rule: Rule, evidence: impl Into<String>) -> Self {
+        Self { experiment: Some(Experiment { rule, is_positive: true, evidence: evidence.into() }), restriction: None }
+    }
+
+    /// The experiment speaks against the excuse, or was inconclusive.
+    fn refuted(rule: Rule, evidence: impl Into<String>) -> Self {
+        Self { experiment: Some(Experiment { rule, is_positive: false, evidence: evidence.into() }), restriction: None }
+    }
+
+    fn with(self, restriction: Restriction) -> Self {
+        Self { restriction: Some(restriction), ..self }
+    }
+}
 
 /// These need no round.
 const EVIDENT: [Excuse; 2] = [aftermath::examine, fence::examine];
@@ -44,63 +71,62 @@ const MOST_PASSES: usize = 3;
 const MOST_PASSES_TO_EXPLAIN: usize = 8;
 
 /// Tries the excuses on each failure that has not had them yet.
-pub fn examine(tester: &mut Tester) -> Result<(), Stop> {
+pub fn examine(case: &mut Case, runner: &mut dyn Runner) -> Result<(), Stop> {
     for pass in 0..=MOST_PASSES {
-        for id in tester.ledger.ids_where(|entry| !entry.is_examined) {
-            try_excuses(tester, id, &EVIDENT)?;
-            if pass < MOST_PASSES && !tester.ledger[id].failure.is_detected() && !is_known_to_stand(tester, id) {
-                try_excuses(tester, id, &EXPERIMENTAL)?;
+        for id in case.ledger.ids_where(|entry| !entry.is_examined) {
+            try_excuses(case, runner, id, &EVIDENT)?;
+            // The same failure may already have come in a round that nothing excuses.
+            let stands = case.lab(runner).twin(id, |entry| entry.is_examined && entry.is_open()).is_some();
+            if pass < MOST_PASSES && !case.ledger[id].failure.is_detected() && !stands {
+                try_excuses(case, runner, id, &EXPERIMENTAL)?;
             }
-            try_excuses(tester, id, if pass < MOST_PASSES { &[pair::examine] } else { &[] })?;
-            tester.ledger.mark_examined(id);
+            try_excuses(case, runner, id, if pass < MOST_PASSES { &[pair::examine] } else { &[] })?;
+            case.ledger.mark_examined(id);
         }
     }
     Ok(())
 }
 
-fn try_excuses(tester: &mut Tester, id: EntryId, excuses: &[Excuse]) -> Result<(), Stop> {
+fn try_excuses(case: &mut Case, runner: &mut dyn Runner, id: EntryId, excuses: &[Excuse]) -> Result<(), Stop> {
     for excuse in excuses {
-        if tester.ledger[id].is_open() && !tester.ledger.alone.is_spoiled {
-            excuse(tester, id)?;
+        if case.ledger[id].is_open() && !case.ledger.alone.is_spoiled {
+            let Outcome { experiment, restriction } = excuse(&mut case.lab(runner), id)?;
+            experiment.into_iter().for_each(|experiment| case.ledger.add_experiment(id, experiment));
+            restriction.into_iter().for_each(|restriction| case.restrictions.add(restriction));
         }
     }
     Ok(())
 }
 
-/// The same failure has already come in a round that nothing excuses.
-fn is_known_to_stand(tester: &Tester, id: EntryId) -> bool {
-    let failure = &tester.ledger[id].failure;
-    tester
-        .ledger
-        .entries()
-        .any(|(other, entry)| entry.is_examined && entry.is_open() && tester.is_the_same(other, failure))
-}
-
-/// Once the engines are done: finds a replay and a cause for each failure that stands.
-pub fn explain(tester: &mut Tester) -> Result<(), Stop> {
-    let mut first_new = None;
+/// Does all that is left to do about the failures so far: each is then set aside, or has had its replay and its
+/// cause looked for.
+pub fn judge(case: &mut Case, runner: &mut dyn Runner) -> Result<(), Stop> {
+    examine(case, runner)?;
+    repeat::look_for_rare_failures(&mut case.lab(runner))?;
     for _ in 0..MOST_PASSES_TO_EXPLAIN {
-        let next = tester.ledger.next_id();
-        let (mut ids, reopened) = (tester.ledger.ids_where(Entry::is_open), cause::reopen(tester));
-        ids.retain(|id| first_new.is_none_or(|first| *id >= first) || reopened.contains(id));
+        examine(case, runner)?;
+        let lab = &mut case.lab(runner);
+        cause::reopen(lab);
+        let ids = lab.ledger.ids_where(|entry| entry.is_open() && !entry.is_explained);
         if ids.is_empty() {
             break;
         }
-        reproduce::all(tester, &ids)?;
-        cause::name_all(tester, &ids)?;
-        examine(tester)?;
-        first_new = Some(next);
+        reproduce::all(lab, &ids)?;
+        cause::name_all(lab, &ids)?;
+        ids.into_iter().for_each(|id| lab.ledger.mark_explained(id));
     }
+    examine(case, runner)?;
+    case.ledger.ids_where(|entry| !entry.is_explained).into_iter().for_each(|id| case.ledger.mark_explained(id));
     Ok(())
 }
 
 /// One entry for each failure among these. Of a deadlock's, it is the one with the fewest bystanders.
-fn distinct(tester: &Tester, ids: &[EntryId]) -> Vec<EntryId> {
+fn distinct(lab: &Lab, ids: &[EntryId]) -> Vec<EntryId> {
     let mut ids = ids.to_vec();
-    ids.sort_by_key(|id| (tester.ledger[*id].follows.is_some(), tester.ledger[*id].failure.places.len()));
+    ids.sort_by_key(|id| (lab.ledger[*id].follows.is_some(), lab.ledger[*id].failure.places.len()));
     let mut leaders: Vec<EntryId> = Vec::new();
     for id in ids {
-        if !leaders.iter().any(|leader| tester.is_the_same(*leader, &tester.ledger[id].failure)) {
+        if !leaders.iter().any(|leader| lab.is_the_same(*leader, &lab.ledger[id].failure)) {
             leaders.push(id);
         }
     }

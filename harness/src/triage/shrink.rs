@@ -6,54 +6,58 @@
 
 mod calls;
 
-use crate::ledger::{EntryId, Purpose, Tester};
+use super::Lab;
+use super::lab::Allowance;
+use crate::ledger::{EntryId, Purpose};
 use crate::model::{Shape, Stop};
-use crate::protocol::Segment;
+use crate::protocol::{Record, Segment};
 use crate::round::{Detour, Observation, Setup, steps_to_meet_again};
-use crate::search::explore::Search;
-use std::time::{Duration, Instant};
+use crate::search::explore::Guided;
 
 const ROUNDS_PER_SHAPE: u64 = 120;
-/// Failing rounds that are shrunk besides the first, each of at most so many turns.
+/// A bug that is shown as one of weak memory is looked for in the wrong place, so ruling that out is worth the most.
+const ROUNDS_WITHOUT_DEVIATIONS: u64 = 1_000;
+/// Failing rounds that are shrunk besides the first.
 const MOST_OTHER_ROUNDS: u32 = 6;
-const SHORT_SCHEDULE: usize = 16;
+/// Forced switches. Finding the failure again with so few takes less work than cutting down a round with many.
+const FEW_SWITCHES: usize = 8;
+/// Of the rounds that drop pieces of one schedule.
 const MOST_ATTEMPTS: u64 = 1500;
 
-struct Shrinker<'a, 'test> {
-    tester: &'a mut Tester<'test>,
+struct Shrinker<'a, 'l> {
+    lab: &'a mut Lab<'l>,
     id: EntryId,
     best: Setup,
     attempts: u64,
-    deadline: Instant,
+    allowance: Allowance,
 }
 
-pub fn shrink(tester: &mut Tester, id: EntryId) -> Result<Setup, Stop> {
-    let (best, deadline) = (tester.ledger[id].round.setup.clone(), Instant::now() + allowance(tester) / 2);
-    let mut shrinker = Shrinker { tester, id, best, attempts: 0, deadline };
+pub fn shrink(lab: &mut Lab, id: EntryId) -> Result<Setup, Stop> {
+    let (best, allowance) = (lab.ledger[id].round.setup.clone(), lab.allow(0.5));
+    let mut shrinker = Shrinker { lab, id, best, attempts: 0, allowance };
+    shrinker.drop_deviations()?;
     shrinker.try_smaller_shapes()?;
-    if shrinker.tester.needs_no_copy() {
-        shrinker.deadline = Instant::now() + 10 * allowance(shrinker.tester);
-        shrinker.drop_calls()?;
+    if shrinker.lab.subject().needs_no_copy() {
+        shrinker.allow(10.0).drop_calls()?;
     }
-    shrinker.best = drop_switches(shrinker.tester, id, shrinker.best.clone())?;
-    shrinker.deadline = Instant::now() + allowance(shrinker.tester) / 2;
-    shrinker.try_other_rounds()?;
+    if shrinker.best.switches() > FEW_SWITCHES {
+        let mut search = shrinker.allow(0.5).search_like_the_best();
+        shrinker.finds_it_in(&mut search, ROUNDS_PER_SHAPE, |setup| setup.switches() <= FEW_SWITCHES)?;
+    }
+    shrinker.best = drop_switches(shrinker.lab, id, shrinker.best.clone())?;
+    shrinker.allow(2.0).try_without_deviations()?;
+    shrinker.allow(0.5).try_other_rounds()?;
     Ok(shrinker.best)
 }
 
-fn allowance(tester: &Tester) -> Duration {
-    tester.allowance().min(Duration::from_secs(30))
-}
-
 /// Keeps the round's shape, and only those of its switches that the entry's failure needs.
-pub fn drop_switches(tester: &mut Tester, id: EntryId, setup: Setup) -> Result<Setup, Stop> {
-    let deadline = Instant::now() + allowance(tester);
+pub fn drop_switches(lab: &mut Lab, id: EntryId, setup: Setup) -> Result<Setup, Stop> {
     // A shortened schedule may leave a thread spinning for one that never gets a turn.
-    let steps = tester.run(&setup, Purpose::Examine(&[id]))?.scheduled.steps;
+    let steps = lab.run(&reusing(&setup), Purpose::Examine(&[id]))?.scheduled.steps;
     let best = setup.with(|scheduling| {
         (scheduling.step_limit, scheduling.lets_go_at_limit) = (steps_to_meet_again(steps), false);
     });
-    let mut shrinker = Shrinker { tester, id, best, attempts: 0, deadline };
+    let mut shrinker = Shrinker { allowance: lab.allow(1.0), lab, id, best, attempts: 0 };
     while shrinker.drop_deviations()?
         | shrinker.cut_detours()?
         | shrinker.drop_segments()?
@@ -63,48 +67,79 @@ pub fn drop_switches(tester: &mut Tester, id: EntryId, setup: Setup) -> Result<S
     Ok(shrunk.with(|scheduling| scheduling.deviations = shrinker.best.scheduling.deviations))
 }
 
+/// Only the result has to fail in a fresh process, and its replay shows that.
+fn reusing(setup: &Setup) -> Setup {
+    setup.with(|scheduling| scheduling.reuses_process = true)
+}
+
 impl Shrinker<'_, '_> {
-    fn has_time(&self) -> bool {
-        self.attempts < MOST_ATTEMPTS && Instant::now() < self.deadline
+    /// Begins a stage that may take so many times the test's allowance.
+    fn allow(&mut self, times: f64) -> &mut Self {
+        (self.allowance, self.attempts) = (self.lab.allow(times), 0);
+        self
+    }
+
+    fn may_go_on(&mut self) -> bool {
+        self.attempts < MOST_ATTEMPTS && self.lab.has_left(self.allowance)
+    }
+
+    /// It deviates only if the best round does.
+    fn search_of(&self, shape: Shape) -> Guided {
+        Guided::of_shape(shape).deviating(!self.best.scheduling.deviations.is_empty())
+    }
+
+    fn search_like_the_best(&self) -> Guided {
+        self.search_of(self.best.shape).of_scenario(self.best.scenario)
     }
 
     /// The failure comes first in its round, where a schedule ends, and will come again.
     fn is_good(&self, observation: &Observation) -> bool {
         let mut candidates = observation.failures.first().into_iter().chain(&observation.detected);
-        candidates.any(|failure| self.tester.is_the_same(self.id, failure)) && observation.scheduled.is_deterministic
+        candidates.any(|failure| self.lab.is_the_same(self.id, failure)) && observation.scheduled.is_deterministic
     }
 
     /// A schedule does not carry over to another shape, so each is searched anew, smallest first.
     fn try_smaller_shapes(&mut self) -> Result<(), Stop> {
         let own = self.best.shape;
-        let fewest = if self.tester.ledger[self.id].round.started_threads && !self.tester.is_pair() { 1 } else { 2 };
+        let fewest = if self.lab.ledger[self.id].round.started_threads && !self.lab.subject().is_pair { 1 } else { 2 };
         let shapes =
             (fewest..=own.copies.min(4)).flat_map(|copies| (1..=own.runs).map(move |runs| Shape { copies, runs }));
         let mut shapes: Vec<_> = shapes.filter(|shape| *shape != own).collect();
         shapes.sort_by_key(|shape| shape.total());
         for shape in shapes {
-            if self.finds_it_in(&mut Search::of_shape(shape), ROUNDS_PER_SHAPE)? {
+            if self.finds_it_in(&mut self.search_of(shape), ROUNDS_PER_SHAPE, |_| true)? {
                 break;
             }
         }
         Ok(())
     }
 
-    /// Where dropping pieces ends depends on the round that it began with. A failure may need no stale load, or one
-    /// switch, in a round that has the threads in other roles.
+    /// A stale load often only stands in for a switch just before the store that it misses.
+    fn try_without_deviations(&mut self) -> Result<(), Stop> {
+        if self.best.size().1 == 0 {
+            return Ok(());
+        }
+        let traced = self.lab.run(&self.best.recording(Record::Trace), Purpose::Examine(&[self.id]))?;
+        let mut search = self.search_like_the_best().deviating(false).aimed_at(traced.trace.unwrap_or_default().aims);
+        if self.finds_it_in(&mut search, ROUNDS_WITHOUT_DEVIATIONS, |_| true)? {
+            self.best = drop_switches(self.lab, self.id, self.best.clone())?;
+        }
+        Ok(())
+    }
+
+    /// Where dropping pieces ends depends on the round that it began with. A failure may need fewer switches in a
+    /// round that has the threads in other roles.
     fn try_other_rounds(&mut self) -> Result<(), Stop> {
-        let (mut search, mut tries) = (Search::of_shape(self.best.shape).of_scenario(self.best.scenario), 0);
+        let (mut search, mut tries) = (self.search_like_the_best(), 0);
         for _ in 0..ROUNDS_PER_SHAPE {
             let (_, deviations, switches, _) = self.best.size();
-            if deviations == 0 && switches < 2 || tries == MOST_OTHER_ROUNDS || !self.has_time() {
+            if deviations < 2 && switches < 2 || tries == MOST_OTHER_ROUNDS || !self.may_go_on() {
                 break;
             }
-            let (setup, observation) = search.look_for(self.tester, &[self.id])?;
-            // One deviation is given up only for none.
-            let may_be_smaller = deviations != 1 || setup.size().1 == 0;
-            if may_be_smaller && setup.schedule().len() <= SHORT_SCHEDULE && self.is_good(&observation) {
+            let (setup, observation) = self.lab.look_for(&[self.id], &mut search)?;
+            if setup.switches() <= 2 * FEW_SWITCHES && self.is_good(&observation) {
                 tries += 1;
-                let shrunk = drop_switches(self.tester, self.id, setup)?;
+                let shrunk = drop_switches(self.lab, self.id, setup)?;
                 if shrunk.size() < self.best.size() {
                     self.best = shrunk;
                 }
@@ -113,14 +148,19 @@ impl Shrinker<'_, '_> {
         Ok(())
     }
 
-    /// Takes the first of the search's rounds that shows the failure.
-    fn finds_it_in(&mut self, search: &mut Search, rounds: u64) -> Result<bool, Stop> {
+    /// Takes the first of the search's rounds that shows the failure, and will do.
+    fn finds_it_in(
+        &mut self,
+        search: &mut Guided,
+        rounds: u64,
+        will_do: impl Fn(&Setup) -> bool,
+    ) -> Result<bool, Stop> {
         for _ in 0..rounds {
-            if !self.has_time() {
+            if !self.may_go_on() {
                 break;
             }
-            let (setup, observation) = search.look_for(self.tester, &[self.id])?;
-            if self.is_good(&observation) {
+            let (setup, observation) = self.lab.look_for(&[self.id], search)?;
+            if self.is_good(&observation) && will_do(&setup) {
                 self.best = setup;
                 return Ok(true);
             } else if setup.scenario.is_some() && observation.kit.scenario.is_none() {
@@ -137,11 +177,11 @@ impl Shrinker<'_, '_> {
     }
 
     fn adopts_round(&mut self, candidate: Setup) -> Result<bool, Stop> {
-        if !self.has_time() {
+        if !self.may_go_on() {
             return Ok(false);
         }
         self.attempts += 1;
-        let observation = self.tester.run(&candidate, Purpose::Examine(&[self.id]))?;
+        let observation = self.lab.run(&reusing(&candidate), Purpose::Examine(&[self.id]))?;
         let still_fails = self.is_good(&observation);
         if still_fails {
             self.best = candidate;
@@ -155,7 +195,7 @@ impl Shrinker<'_, '_> {
         let mut size = before.next_power_of_two();
         while size > 0 {
             let mut end = self.best.scheduling.deviations.len();
-            while end > 0 && self.has_time() {
+            while end > 0 && self.may_go_on() {
                 let start = end.saturating_sub(size);
                 self.adopts_round(self.best.with(|scheduling| drop(scheduling.deviations.drain(start..end))))?;
                 end = start;
@@ -168,10 +208,10 @@ impl Shrinker<'_, '_> {
     /// Takes out passes of a spin loop that only a stale load caused, and moves the thread's later steps up.
     fn cut_detours(&mut self) -> Result<bool, Stop> {
         let before = self.best.scheduling.deviations.len();
-        if before < 2 || !self.has_time() {
+        if before < 2 || !self.may_go_on() {
             return Ok(false);
         }
-        let detours = self.tester.run(&self.best, Purpose::Examine(&[self.id]))?.scheduled.detours;
+        let detours = self.lab.run(&reusing(&self.best), Purpose::Examine(&[self.id]))?.scheduled.detours;
         for Detour { thread, from, to } in detours.into_iter().rev() {
             let moved = |step: u64| if step >= to { step - (to - from) } else { step.min(from) };
             let mut schedule = self.best.schedule().to_vec();
@@ -194,7 +234,7 @@ impl Shrinker<'_, '_> {
         let mut size = before.next_power_of_two();
         while size > 0 {
             let mut end = self.best.schedule().len();
-            while end > 0 && self.has_time() {
+            while end > 0 && self.may_go_on() {
                 let (start, schedule) = (end.saturating_sub(size), self.best.schedule());
                 self.adopts([&schedule[..start], &schedule[end..]].concat())?;
                 end = start;

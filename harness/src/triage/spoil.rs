@@ -3,7 +3,8 @@
 //! This is no excuse. The test passed alone before its copies ran, so the failure stays a race. But every further
 //! round would fail too, and would make the test look broken.
 
-use crate::ledger::{EntryId, Purpose, Tester};
+use super::{Lab, Outcome};
+use crate::ledger::{EntryId, Purpose};
 use crate::model::{FoundBy, Stop};
 use crate::round::Setup;
 
@@ -11,23 +12,23 @@ use crate::round::Setup;
 const TRIES: u32 = 3;
 const TRIES_WITH_THREADS: u32 = 12;
 
-pub fn examine(tester: &mut Tester, id: EntryId) -> Result<(), Stop> {
-    let alone = &tester.ledger.alone;
+pub(super) fn examine(lab: &mut Lab, id: EntryId) -> Result<Outcome, Stop> {
+    let alone = &lab.ledger.alone;
     let fails_anyway = alone.never_passed
         || alone.fails_in_every_process()
-        || tester.ledger.entries().any(|(_, entry)| entry.found_by == FoundBy::Control && entry.is_open());
-    if fails_anyway || tester.is_pair() {
-        return Ok(());
+        || lab.ledger.entries().any(|(_, entry)| entry.found_by == FoundBy::Control && entry.is_open());
+    if fails_anyway || lab.subject().is_pair {
+        return Ok(Outcome::default());
     }
     let mut subjects = vec![id];
-    for _ in 0..if tester.starts_threads() { TRIES_WITH_THREADS } else { TRIES } {
-        let first_new = tester.ledger.next_id();
-        if tester.run(&Setup::control(1), Purpose::Examine(&subjects))?.failures.is_empty() {
-            return Ok(());
+    for _ in 0..if lab.profile.starts_threads { TRIES_WITH_THREADS } else { TRIES } {
+        let first_new = lab.ledger.next_id();
+        if lab.run(&Setup::control(1), Purpose::Examine(&subjects))?.failures.is_empty() {
+            return Ok(Outcome::default());
         }
-        subjects.extend(tester.ledger.ids_since(first_new));
+        subjects.extend(lab.ledger.ids_since(first_new));
     }
-    tester.ledger.alone.is_spoiled = true;
-    tester.ledger.note("since its copies ran, it fails alone too: they left a file in a state that it cannot use");
-    Ok(())
+    lab.ledger.alone.is_spoiled = true;
+    lab.ledger.note("since its copies ran, it fails alone too: they left a file in a state that it cannot use");
+    Ok(Outcome::default())
 }

@@ -42,7 +42,9 @@ pub fn decide(stop: Option<&Stop>, findings: &[Finding], xfails: &[Xfail], today
     let decision = |verdict, fails_gate, reason: Option<String>| Decision { verdict, fails_gate, reason };
     let failures: Vec<_> = findings.iter().filter(|finding| finding.verdict != Verdict::Unrepeatable).collect();
     match stop {
-        Some(Stop::Error(reason)) => return decision(Verdict::Error, true, Some(reason.clone())),
+        Some(stop @ (Stop::Error(_) | Stop::OutOfTime { .. })) => {
+            return decision(Verdict::Error, true, Some(stop.to_string()));
+        }
         Some(Stop::Skipped(reason)) if failures.is_empty() => {
             return decision(Verdict::Skipped, false, Some(reason.clone()));
         }

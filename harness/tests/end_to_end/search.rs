@@ -48,7 +48,10 @@ fn so_does_one_whose_loop_is_taken_for_a_spin() {
         r#"use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
         #[test] fn loops() {
             let flag = AtomicU64::new(0);
-            std::thread::scope(|scope| _ = scope.spawn(|| (0..2_000_000).for_each(|_| flag.store(1, SeqCst))));
+            std::thread::scope(|scope| {
+                scope.spawn(|| (0..2_000_000).for_each(|_| flag.store(1, SeqCst)));
+                flag.load(SeqCst);
+            });
         }"#,
     );
     let run = project.run("--engine explore --threads 1 --runs 1 --rounds 2");
@@ -156,71 +159,16 @@ fn under_max_time_every_test_gets_its_first_rounds_before_any_gets_more() {
 }
 
 #[test]
-fn under_max_time_a_slow_test_makes_way_for_the_others() {
-    // Only its second run in a process is slow, and a control comes to that.
-    let project = Project::with_lib(&format!(
-        "{TURNSTILE}#[test] fn a_crawls() {{
-            static RUNS: AtomicUsize = AtomicUsize::new(0);
-            if RUNS.fetch_add(1, SeqCst) == 1 {{ std::thread::sleep(std::time::Duration::from_secs(600)) }}
-        }}
-        #[test] fn b_races() {{ enter() }}"
-    ));
-    let run = project.run("--engine explore --threads 2 --runs 2 --max-time 4s --jobs 1");
-    run.judges("b_races", "race").judges("a_crawls", "error");
-}
-
-/// So many wait that the first test's slice of 30 s is the shortest.
-fn with_a_crowd_waiting(first: &str) -> Project {
-    let crowd: String = (0..80).map(|number| format!("#[test] fn quick_{number}() {{}}\n")).collect();
-    Project::with_lib(&format!("{TURNSTILE}{first}{crowd}"))
-}
-
-#[test]
-fn a_test_that_made_way_keeps_its_first_runs_and_still_meets_its_copies() {
-    let slow = "#[test] fn a_slow() { std::thread::sleep(std::time::Duration::from_millis(500)); enter() }";
-    let run = with_a_crowd_waiting(slow).run("--engine explore --threads 2 --runs 1 --max-time 30s --jobs 1 -v");
-    let log = run.judges("a_slow", "race").stderr.as_str();
-    assert!(log.contains("/a_slow}: it is slow, and makes way"), "{log}");
-    assert_eq!(log.matches("/a_slow}: control (plain build, 1 x 1,").count(), 1, "{log}");
-}
-
-#[test]
-fn of_the_tests_that_made_way_the_quickest_goes_first() {
+fn under_max_time_a_slow_test_waits_for_the_quicker_ones() {
     let sleeper = |name: &str, millis: u32| {
         format!("#[test] fn {name}() {{ std::thread::sleep(std::time::Duration::from_millis({millis})); enter() }}")
     };
-    let project = with_a_crowd_waiting(&(sleeper("a_slowest", 2000) + &sleeper("b_slow", 500)));
-    let log = project.run("--engine explore --threads 2 --runs 1 --rounds 1 --max-time 30s --jobs 1 -v").stderr;
-    let first_round = |test: &str| log.find(&format!("/{test}}}: explore round 1 ")).unwrap_or(usize::MAX);
-    assert!(first_round("b_slow") < first_round("a_slowest"), "{log}");
-}
-
-#[test]
-fn a_footprint_that_max_time_cut_short_is_taken_again_when_there_is_time() {
-    let long =
-        "#[test] fn a_long() { let mut sum = Box::new(0u64); for n in 0..300_000 { *sum += std::hint::black_box(n) } }";
-    let run = with_a_crowd_waiting(long).run("--engine explore --max-time 30s --jobs 1 -v");
-    let footprints: Vec<_> = run.stderr.lines().filter(|line| line.contains("/a_long}: its footprint")).collect();
-    assert!(footprints[0].contains("not followed"), "{footprints:?}");
-    assert_eq!(run.exits(0).test("a_long")["engines"][0]["stopped"], "the test shares nothing");
-}
-
-#[test]
-fn a_test_that_may_write_a_file_makes_way_only_between_rounds() {
-    // Its footprint is cut short before the file, and its control takes longer than its first run suggests.
-    let late = r#"#[test] fn a_late() {
-        static RUNS: std::sync::Mutex<u64> = std::sync::Mutex::new(0);
-        let mut sum = Box::new(0u64);
-        for n in 0..300_000 { *sum += std::hint::black_box(n) }
-        let mut runs = RUNS.lock().unwrap();
-        *runs += 1;
-        std::fs::File::create_new("marker").unwrap();
-        std::thread::sleep(std::time::Duration::from_millis(if *runs == 2 { 700 } else { 0 }));
-        std::fs::remove_file("marker").unwrap();
-    }"#;
-    let project = with_a_crowd_waiting(late);
-    project.run("--engine threads --threads 2 --runs 1 --rounds 1 --max-time 30s --jobs 1").judges("a_late", "pass");
-    assert!(!project.path("marker").exists());
+    let project =
+        Project::with_lib(&(TURNSTILE.to_owned() + &sleeper("a", 200) + &sleeper("b", 110) + &sleeper("c", 0)));
+    let run = project.run("--engine explore --threads 2 --runs 1 --rounds 2 --max-time 10min --jobs 1 -v");
+    let [a, b, c] = ["a", "b", "c"].map(|test| run.stderr.find(&format!("/{test}}}: explore round 1 ")).unwrap());
+    assert!(c < b && b < a, "{}", run.stderr);
+    assert_eq!(run.judges("a", "race").stderr.matches("/a}: its footprint").count(), 1);
 }
 
 #[test]
@@ -249,7 +197,8 @@ fn a_conflict_is_told_from_a_race_though_max_time_ends_a_later_round() {
             assert!(is_alone);
         }"#,
     );
-    project.run("--threads 2 --runs 1 --rounds 2 --max-time 6s").judges("stays", "conflict");
+    let run = project.run("--threads 2 --runs 1 --rounds 2 --max-time 6s");
+    assert_eq!(run.exits(1).finding("stays", "panic")["verdict"], "conflict");
 }
 
 #[test]

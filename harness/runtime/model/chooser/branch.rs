@@ -99,6 +99,10 @@ impl Chooser for Branch {
         if self.has_branched { self.search.quanta_per_turn() } else { self.prefix.quanta_per_turn() }
     }
 
+    fn spares_private_work(&self) -> bool {
+        self.has_branched
+    }
+
     fn note_overlong_turn(&mut self) {
         self.mover().note_overlong_turn();
     }
@@ -128,9 +132,5 @@ impl Chooser for Branch {
         self.prefix.stop();
         self.search.stop();
         (self.has_branched, self.held) = (true, None);
-    }
-
-    fn offers_counted(&self) -> u64 {
-        0
     }
 }

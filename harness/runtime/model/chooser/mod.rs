@@ -5,7 +5,6 @@
 mod branch;
 mod deviations;
 mod lockstep;
-mod pct;
 mod pos;
 mod priorities;
 mod replay;
@@ -95,6 +94,8 @@ pub trait Chooser: Send {
     fn turn_ends_at(&self) -> Option<u64>;
     /// How long the mover may go on before it has to let another.
     fn quanta_per_turn(&self) -> u64;
+    /// Quanta of private work do not count against that. What is private depends on what the search has learned.
+    fn spares_private_work(&self) -> bool;
     /// The mover has gone on for that long.
     fn note_overlong_turn(&mut self) {}
     fn end_turn(&mut self);
@@ -107,13 +108,16 @@ pub trait Chooser: Send {
     fn begin_again(&mut self) {}
     /// From now on, let each thread run for as long as it can.
     fn stop(&mut self);
-    /// How many contended steps have been offered, which tells the next round how to spread its switches.
-    fn offers_counted(&self) -> u64;
 }
 
 pub(super) fn new(scheduling: &Scheduling<'static>) -> &'static mut dyn Chooser {
     let search = || search::Search::new(scheduling, Rng(scheduling.strategy_seed), Rng(!scheduling.strategy_seed));
-    match (scheduling.script.map(|script| replay::Replay::new(script, scheduling.deviations)), scheduling.hold) {
+    match (
+        scheduling
+            .script
+            .map(|script| replay::Replay::new(script, scheduling.deviations, scheduling.tracking.is_some())),
+        scheduling.hold,
+    ) {
         (Some(prefix), Some(hold)) => arena::leak(branch::Branch::new(prefix, hold, search())),
         (Some(replay), None) => arena::leak(replay),
         (None, _) => arena::leak(search()),

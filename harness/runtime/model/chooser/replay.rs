@@ -7,7 +7,12 @@ use super::{Chooser, Offer, Opening, UNHURRIED_QUANTA, View};
 use crate::model::threads::ThreadId;
 use crate::protocol::{Deviation, Segment};
 
+/// For the last turn of an enumerated script, which has to get to its first effect, and may then wait for another.
+const QUANTA_OF_A_LAST_TURN: u64 = 50;
+
 pub struct Replay {
+    /// Nobody will follow this script again, only the schedule that it leads to.
+    is_enumerated: bool,
     remaining: &'static [u64],
     current: Option<Segment>,
     deviations: &'static [u64],
@@ -15,8 +20,8 @@ pub struct Replay {
 }
 
 impl Replay {
-    pub fn new(script: &'static [u64], deviations: &'static [u64]) -> Self {
-        Self { remaining: script, current: None, deviations, priorities: Priorities::default() }
+    pub fn new(script: &'static [u64], deviations: &'static [u64], is_enumerated: bool) -> Self {
+        Self { is_enumerated, remaining: script, current: None, deviations, priorities: Priorities::default() }
     }
 
     pub fn has_ended(&self) -> bool {
@@ -52,7 +57,15 @@ impl Chooser for Replay {
     }
 
     fn quanta_per_turn(&self) -> u64 {
-        if self.current.is_some() { u64::MAX } else { UNHURRIED_QUANTA }
+        match self.current {
+            Some(_) if self.is_enumerated && self.has_ended() => QUANTA_OF_A_LAST_TURN,
+            Some(_) => u64::MAX,
+            None => UNHURRIED_QUANTA,
+        }
+    }
+
+    fn spares_private_work(&self) -> bool {
+        self.is_enumerated
     }
 
     fn end_turn(&mut self) {
@@ -72,9 +85,5 @@ impl Chooser for Replay {
     fn stop(&mut self) {
         self.remaining = &[];
         self.current = None;
-    }
-
-    fn offers_counted(&self) -> u64 {
-        0
     }
 }

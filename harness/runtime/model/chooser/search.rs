@@ -6,9 +6,9 @@
 
 use super::deviations::Deviations;
 use super::priorities::Priorities;
-use super::{Chooser, Interest, Offer, Opening, UNHURRIED_QUANTA, View, lockstep, pct, pos, walk};
+use super::{Chooser, Interest, Offer, Opening, UNHURRIED_QUANTA, View, lockstep, pos, walk};
 use crate::model::arena;
-use crate::model::scheduler::QUANTUM;
+use crate::model::pacing::QUANTUM;
 use crate::model::threads::ThreadId;
 use crate::protocol::{self, Scheduling};
 use crate::rng::Rng;
@@ -24,8 +24,6 @@ const SHORT_TURN: u64 = 5;
 /// What a strategy works with at an offered step.
 pub struct Choice<'a> {
     pub offer: &'a Offer,
-    /// Counts the contended steps of this round, from one.
-    pub number: u64,
     pub view: &'a View<'a>,
     pub priorities: &'a mut Priorities,
     pub rng: &'a mut Rng,
@@ -39,15 +37,15 @@ pub struct Search {
     strategy: &'static mut dyn Strategy,
     rng: Rng,
     priorities: Priorities,
-    deviations: Deviations,
+    deviations: Option<Deviations>,
     only_sites: Option<&'static [u64]>,
     quanta_per_turn: u64,
     expires_early: bool,
     /// A thread keeps the turn when it starts or wakes another.
     is_serial: bool,
     is_stopped: bool,
-    expected_choices: u64,
-    offers: u64,
+    /// Since the kit's last scenario began.
+    has_had_a_choice: bool,
     offers_this_turn: u64,
     preemptions: u64,
 }
@@ -59,13 +57,12 @@ impl Strategy for Steady {
     fn consider(&mut self, _: Choice) {}
 }
 
-fn strategy(named: protocol::Strategy, expected_choices: u64, rng: &mut Rng) -> &'static mut dyn Strategy {
-    match (named, expected_choices) {
-        (protocol::Strategy::Serial | protocol::Strategy::Steady, _) => arena::leak(Steady),
-        (protocol::Strategy::Lockstep, _) => arena::leak(lockstep::Lockstep::new()),
-        (protocol::Strategy::Pos, _) => arena::leak(pos::Pos::new(rng)),
-        (protocol::Strategy::Pct, choices @ 1..) => arena::leak(pct::Pct::new(rng, choices)),
-        (protocol::Strategy::Pct | protocol::Strategy::Walk, _) => arena::leak(walk::Walk::new(rng)),
+fn strategy(named: protocol::Strategy, rng: &mut Rng) -> &'static mut dyn Strategy {
+    match named {
+        protocol::Strategy::Serial | protocol::Strategy::Steady => arena::leak(Steady),
+        protocol::Strategy::Lockstep => arena::leak(lockstep::Lockstep::new()),
+        protocol::Strategy::Pos => arena::leak(pos::Pos::new(rng)),
+        protocol::Strategy::Walk => arena::leak(walk::Walk::new(rng)),
     }
 }
 
@@ -74,20 +71,19 @@ impl Search {
         // Long turns let a thread get through private work to the window. Short ones end a wait that never yields.
         let quanta_per_turn =
             rng.pick(&[SHORT_TURN, 500, 10_000, 10_000]).min(SHORT_TURN + scheduling.step_limit / (8 * QUANTUM));
-        let strategy = strategy(scheduling.strategy, scheduling.expected_choices, &mut rng);
+        let strategy = strategy(scheduling.strategy, &mut rng);
         Self {
             strategy,
             // Some rounds go without, to reach what lies behind a timeout that does not expire.
             expires_early: !rng.one_in(4),
             rng,
             priorities: Priorities::default(),
-            deviations: Deviations::new(for_deviations),
+            deviations: scheduling.may_deviate.then(|| Deviations::new(for_deviations)),
             only_sites: scheduling.only_sites,
             quanta_per_turn,
             is_serial: scheduling.strategy == protocol::Strategy::Serial,
             is_stopped: false,
-            expected_choices: scheduling.expected_choices,
-            offers: 0,
+            has_had_a_choice: false,
             offers_this_turn: 0,
             preemptions: 0,
         }
@@ -122,9 +118,9 @@ impl Chooser for Search {
             // At a fixed count, a loop that polls under a lock could be stopped inside it every time.
             self.priorities.demote(view.me);
         } else if self.preemptions < MOST_PREEMPTIONS && !self.is_serial {
-            self.offers += u64::from(is_contended);
+            self.has_had_a_choice |= is_contended;
             let (priorities, rng) = (&mut self.priorities, &mut self.rng);
-            self.strategy.consider(Choice { offer, number: self.offers, view, priorities, rng });
+            self.strategy.consider(Choice { offer, view, priorities, rng });
         } else {
             return false;
         }
@@ -133,9 +129,8 @@ impl Chooser for Search {
         preempts
     }
 
-    /// An experiment that keeps to some sites asks what switching there can do by itself.
     fn deviates(&mut self, opening: &Opening, _: &View) -> u8 {
-        if self.only_sites.is_some() { 0 } else { self.deviations.draw(opening) }
+        self.deviations.as_mut().map_or(0, |deviations| deviations.draw(opening))
     }
 
     fn turn_ends_at(&self) -> Option<u64> {
@@ -144,6 +139,10 @@ impl Chooser for Search {
 
     fn quanta_per_turn(&self) -> u64 {
         if self.is_stopped { UNHURRIED_QUANTA } else { self.quanta_per_turn }
+    }
+
+    fn spares_private_work(&self) -> bool {
+        true
     }
 
     /// It may be waiting for another thread, and have been stopped while it held what that one needs.
@@ -173,19 +172,14 @@ impl Chooser for Search {
     }
 
     fn begin_again(&mut self) {
-        if self.offers > 0 {
-            self.expected_choices = std::mem::take(&mut self.offers);
-            let next = self.rng.pick(&[protocol::Strategy::Walk, protocol::Strategy::Pos, protocol::Strategy::Pct]);
-            (self.strategy, self.is_serial) = (strategy(next, self.expected_choices, &mut self.rng), false);
+        if std::mem::take(&mut self.has_had_a_choice) {
+            let next = self.rng.pick(&[protocol::Strategy::Walk, protocol::Strategy::Pos]);
+            (self.strategy, self.is_serial) = (strategy(next, &mut self.rng), false);
         }
     }
 
     fn stop(&mut self) {
         self.is_stopped = true;
-    }
-
-    fn offers_counted(&self) -> u64 {
-        self.offers
     }
 }
 

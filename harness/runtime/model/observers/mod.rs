@@ -1,6 +1,7 @@
 //! The readers of the event stream. A new one is a module here, and a line in `observe`.
 
 mod callers;
+mod effects;
 mod heap;
 mod outline;
 mod recorder;
@@ -12,6 +13,7 @@ use super::turn::own_work;
 use crate::model::image::Image;
 use crate::protocol::{Record, Scheduling};
 use callers::Callers;
+use effects::Effects;
 use outline::Outline;
 use recorder::Recorder;
 use sharing::Sharing;
@@ -20,16 +22,18 @@ pub struct Observers {
     sharing: Sharing,
     callers: Option<Callers>,
     outline: Option<Outline>,
+    effects: Option<Effects>,
     recorder: Option<Recorder>,
 }
 
 impl Observers {
-    pub fn new(scheduling: &Scheduling, image: &Image) -> Self {
+    pub fn new(scheduling: &Scheduling<'static>, image: &Image) -> Self {
         let records = scheduling.record != Record::Nothing;
         let outline = (scheduling.script.is_none() || scheduling.hold.is_some()).then(Outline::new);
         Self {
             sharing: Sharing::new(),
             outline,
+            effects: scheduling.tracking.map(Effects::new),
             callers: scheduling.notes_callers.then(|| Callers::new(scheduling.varies_tasks)),
             recorder: records.then(|| Recorder::new(scheduling.record, image)),
         }
@@ -39,6 +43,7 @@ impl Observers {
     pub fn observe(&mut self, event: &Event, context: &Context) {
         own_work(|| self.sharing.observe(event, context));
         own_work(|| self.outline.iter_mut().for_each(|outline| outline.observe(event, context)));
+        own_work(|| self.effects.iter_mut().for_each(|effects| effects.observe(event, context)));
         // These read the test's memory and stack, so a crash in them may be the test's.
         if let Some(callers) = &mut self.callers {
             callers.observe(event, context);

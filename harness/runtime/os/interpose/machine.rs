@@ -46,6 +46,7 @@ pub fn unpin() {
 pub unsafe fn fill_with_entropy(buffer: *mut u8, length: usize) -> bool {
     note_entropy();
     let Some(mut turn) = Turn::take().filter(|_| !buffer.is_null()) else { return false };
+    turn.emit(crate::model::event::Event::DrawsEntropy);
     (0..length).for_each(|offset| buffer.add(offset).write(turn.entropy.next() as u8));
     true
 }

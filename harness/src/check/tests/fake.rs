@@ -1,13 +1,15 @@
 //! A test that is only a function from a round's setup to what fails in it.
 
-use crate::ledger::Tester;
-use crate::model::{Engine, Failure, Flavor, Footprint, Kind, Object, Place, Resource, Rule, Stop, Touch, Verdict};
+use crate::check::course::Course;
+use crate::ledger::Ledger;
+use crate::model::{Engine, Failure, Footprint, Kind, Object, Place, Resource, Rule, Stop, Touch, Verdict};
 use crate::plan::Settings;
+use crate::profile::{Profile, Restrictions};
 use crate::protocol::Record;
 use crate::round::{Baseline, Observation, Runner, Scheduled, Setup, Trace};
 use crate::suite::values::Day;
 use crate::suite::{Lists, Tuning, Xfail};
-use crate::triage::control;
+use crate::triage::{Case, control};
 use crate::verdict::{self, Sifted};
 use std::time::Duration;
 
@@ -17,8 +19,8 @@ pub struct Fake<'a> {
     behaviour: Behaviour<'a>,
     pub footprint: Footprint,
     pub run_time: Duration,
-    /// How many times as fast a run is in each round as in the one before.
-    pub speed_up: f64,
+    /// How many times as long as their price its rounds take.
+    pub slowness: f64,
     /// The runs of a scheduled round that end before the step limit.
     pub runs_within_step_limit: u32,
     /// Of a scheduled round that passes. One that fails has a hundred.
@@ -58,7 +60,7 @@ impl<'a> Fake<'a> {
             behaviour: Box::new(behaviour),
             footprint: Footprint { is_complete: true, touches, ..Footprint::default() },
             run_time: Duration::from_micros(50),
-            speed_up: 1.0,
+            slowness: 1.0,
             runs_within_step_limit: u32::MAX,
             steps: 100,
             meetings: 0,
@@ -82,11 +84,17 @@ impl<'a> Fake<'a> {
             ..Settings::new(&Tuning::default(), false)
         };
         let lists = Lists { xfails: &xfails, suppressions: &[] };
-        let mut tester = Tester::new(&mut self, "fake", &settings, lists, 0);
-        let ended = control::first_runs(&mut tester).and_then(|_| super::super::stress(&mut tester, &engines, None));
-        let sifted = verdict::sift(&tester.ledger, &[], lists);
+        let (profile, restrictions, ledger) = (Profile::default(), Restrictions::new(0, true), Ledger::default());
+        let exact_rounds = engines.iter().map(|engine| (*engine, self.exact_rounds));
+        let mut course = Course::new(Case { settings, lists, profile, restrictions, ledger }, exact_rounds);
+        let mut ended = control::first_runs(&mut course.case, &mut self).map(drop);
+        while ended.is_ok() && !course.is_done() {
+            ended = course.step(&mut self);
+        }
+        let ledger = course.case.ledger;
+        let sifted = verdict::sift(&ledger, &[], lists);
         let verdict = verdict::decide(ended.err().as_ref(), &sifted.findings, &xfails, Day(0)).verdict;
-        let not_checked = tester.ledger.not_checked.iter().map(|item| item.code.clone()).collect();
+        let not_checked = ledger.not_checked.iter().map(|item| item.code.clone()).collect();
         Judged { verdict, sifted, not_checked, rounds: self.rounds }
     }
 }
@@ -98,14 +106,9 @@ impl Judged {
 }
 
 impl Runner for Fake<'_> {
-    fn has(&self, _: Flavor) -> bool {
-        true
-    }
-
-    fn run(&mut self, setup: &Setup, _: &Baseline) -> Result<Observation, Stop> {
+    fn run(&mut self, setup: &Setup, _: &Baseline, _: bool) -> Result<Observation, Stop> {
         let failures = (self.behaviour)(setup);
         self.rounds.push((setup.clone(), failures.clone()));
-        self.run_time = self.run_time.div_f64(self.speed_up);
         let ended = failures.first().and_then(|failure| failure.run).map(|run| (run + 1) * setup.shape.copies);
         let most_runs = if setup.is_scheduled() { self.runs_within_step_limit } else { u32::MAX };
         let scheduled = Scheduled {
@@ -113,13 +116,16 @@ impl Runner for Fake<'_> {
             is_deterministic: true,
             steps: if failures.is_empty() { self.steps } else { 100 },
             meetings: self.meetings,
+            virtual_time: self.run_time * setup.shape.total(),
             used_clock: self.footprint.uses_clock,
             clock_readings: 2 * u64::from(self.footprint.uses_clock),
             ..Scheduled::default()
         };
+        let elapsed = (self.run_time * setup.shape.total()).mul_f64(self.slowness);
         Ok(Observation {
             failures,
-            elapsed: self.run_time * setup.shape.total(),
+            elapsed,
+            cpu_time: Some(elapsed).filter(|_| !self.footprint.uses_clock),
             runs: ended.unwrap_or(setup.shape.total()).min(most_runs).into(),
             started_threads: self.footprint.starts_threads,
             scheduled: if setup.is_scheduled() { scheduled } else { Scheduled::default() },

@@ -63,11 +63,37 @@ fn a_control_that_the_step_limit_cuts_short_is_not_run_again() {
 }
 
 #[test]
-fn a_control_is_not_run_again_because_it_was_a_little_faster() {
-    let fake = Fake::new(|_| Vec::new()).with(|fake| fake.engines = vec![Engine::Explore]);
-    let judged = fake.with(|fake| (fake.run_time, fake.speed_up) = (Duration::from_millis(250), 1.08)).judge();
-    let controls = judged.rounds.iter().filter(|(setup, _)| !setup.is_scheduled() && setup.shape.runs > 1);
-    assert_eq!(controls.count(), 1);
+fn a_slower_machine_runs_the_same_rounds_until_the_backstop_acts_and_says_so() {
+    let judge = |slowness: f64| {
+        let fake = Fake::new(|_| Vec::new())
+            .with(|fake| (fake.run_time, fake.slowness) = (Duration::from_millis(20), slowness));
+        let judged = fake.with(|fake| (fake.exact_rounds, fake.engines) = (None, vec![Engine::Threads])).judge();
+        (judged.rounds.into_iter().map(|(setup, _)| setup).collect::<Vec<_>>(), judged.not_checked)
+    };
+    let (usual, slow, unseen) = (judge(1.0), judge(8.0), judge(100.0));
+    assert_eq!((&usual, usual.1.len()), (&slow, 0));
+    assert!(unseen.0.len() < usual.0.len());
+    assert_eq!(unseen.1, ["backstop"]);
+}
+
+#[test]
+fn a_test_with_threads_is_broken_only_if_no_schedule_passes() {
+    let judge = |passing_round: u32| {
+        let mut rounds = 0;
+        let fails = move |setup: &Setup| {
+            rounds += u32::from(setup.is_scheduled());
+            when(!setup.is_scheduled() || rounds != passing_round, panic("a", "no"))
+        };
+        Fake::new(fails).with(|fake| (fake.footprint.starts_threads, fake.exact_rounds) = (true, None)).judge().verdict
+    };
+    assert_eq!((judge(18), judge(u32::MAX)), (Verdict::Race, Verdict::Broken));
+}
+
+#[test]
+fn a_test_whose_engines_finish_no_run_is_no_pass() {
+    let fake =
+        Fake::new(|_| Vec::new()).with(|fake| (fake.runs_within_step_limit, fake.engines) = (0, vec![Engine::Explore]));
+    assert_eq!(fake.judge().verdict, Verdict::Error);
 }
 
 #[test]

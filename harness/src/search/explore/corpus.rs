@@ -13,11 +13,11 @@ use super::outline::{self, Spot, spot};
 use crate::model::Shape;
 use crate::protocol::{Hold, Mark, Role, Segment};
 use crate::rng::{Rng, mix};
-use crate::round::Setup;
+use crate::round::{Nearness, Setup, Site};
 use std::collections::{HashMap, HashSet};
-use std::rc::Rc;
+use std::sync::Arc;
 
-const MOST_WAYS: usize = 8;
+const MOST_ROUTES: usize = 8;
 /// Bounds memory, and the time that choosing takes.
 const MOST_LEADS: usize = 4_000;
 /// A lead of this weight is followed before the search turns to chance.
@@ -58,9 +58,9 @@ impl Size {
 }
 
 /// One way to get to a lead's spot.
-struct Way {
+struct Route {
     /// With the schedule that it took.
-    round: Rc<Setup>,
+    round: Arc<Setup>,
     mark: Mark,
     rival: u16,
     /// It has made a shared step by then, and so may be past those that matter.
@@ -69,7 +69,7 @@ struct Way {
     switches: usize,
 }
 
-impl Way {
+impl Route {
     fn size(&self) -> (bool, usize, u32) {
         (self.rival_has_begun, self.switches, self.round.shape.total())
     }
@@ -79,14 +79,14 @@ struct Lead {
     key: Key,
     weight: f64,
     tries: u32,
-    ways: Vec<Way>,
-    ways_seen: u64,
+    routes: Vec<Route>,
+    routes_seen: u64,
 }
 
 impl Lead {
     /// A crowd is slow, so going back to one has to promise more.
     fn cost(&self) -> f64 {
-        if self.tries > 0 && Size::of(self.ways[0].round.shape) == Size::Crowd { 4.0 } else { 1.0 }
+        if self.tries > 0 && Size::of(self.routes[0].round.shape) == Size::Crowd { 4.0 } else { 1.0 }
     }
 }
 
@@ -103,12 +103,11 @@ pub struct Corpus {
     leads_begun: HashMap<Spot, u32>,
     /// How much more or less some sites matter than their steps suggest.
     emphasis: HashMap<u16, f64>,
-    newest: Option<Rc<Setup>>,
 }
 
 /// A round to run: `round` up to the end of `prefix`, and then `hold`.
 pub struct Branch {
-    pub round: Rc<Setup>,
+    pub round: Arc<Setup>,
     pub prefix: Vec<Segment>,
     pub hold: Hold,
     /// The step that is held back, if this round is to give the leads that pass it.
@@ -126,16 +125,15 @@ impl Corpus {
     pub fn learn(&mut self, round: Setup, outline: &[Mark], held: Option<Held>, may_hold: impl Fn(&Mark) -> bool) {
         let known = self.conflicts.len();
         self.conflicts.extend(outline::conflicts(outline));
-        let is_first_of_its_size = self.sizes.insert((Size::of(round.shape), round.size().2 == 0));
+        let is_first_of_its_size = self.sizes.insert((Size::of(round.shape), round.switches() == 0));
         let is_new = self.conflicts.len() > known || self.lacks_a_spot_of(outline) || is_first_of_its_size;
         self.spots.extend(outline.iter().map(spot));
         if !is_new && held.is_none() {
             return;
         }
-        let (round, weights) = (Rc::new(round), outline::weights(outline));
+        let (round, weights) = (Arc::new(round), outline::weights(outline));
         let mut found = Vec::new();
         if is_new {
-            self.newest = Some(Rc::clone(&round));
             for (index, rival) in outline::races(outline) {
                 let (mark, weights) = (outline[index], weights[index]);
                 // A rival that only does the same again is the less telling one.
@@ -167,7 +165,7 @@ impl Corpus {
                 let rival_has_begun = first_turns.get(&rival).is_some_and(|first| *first < mark.turn);
                 let switches = forced.partition_point(|turn| *turn < mark.turn);
                 let weight = if switches > FEW_SWITCHES { weight / 2.0 } else { weight };
-                self.add(key, Way { round: Rc::clone(&round), mark, rival, rival_has_begun, switches }, weight);
+                self.add(key, Route { round: Arc::clone(&round), mark, rival, rival_has_begun, switches }, weight);
             }
         }
     }
@@ -182,12 +180,12 @@ impl Corpus {
         outline.iter().any(|mark| !sites.contains(&mark.site))
     }
 
-    fn add(&mut self, key: Key, way: Way, weight: f64) {
+    fn add(&mut self, key: Key, route: Route, weight: f64) {
         if let Key::Before(spot, _) = key {
             let known = self.spot_weights.entry(spot).or_default();
             *known = known.max(weight);
         }
-        let size = Size::of(way.round.shape);
+        let size = Size::of(route.round.shape);
         let is_known_smaller =
             self.lead_index.contains_key(&(key, Size::Smallest)) || self.lead_index.contains_key(&(key, Size::Larger));
         let weight = weight * if size == Size::Crowd && is_known_smaller { 0.1 } else { size.share() };
@@ -197,30 +195,34 @@ impl Corpus {
                 return;
             }
             self.lead_index.insert((key, size), self.leads.len());
-            self.leads.push(Lead { key, weight, tries: 0, ways: Vec::new(), ways_seen: 0 });
+            self.leads.push(Lead { key, weight, tries: 0, routes: Vec::new(), routes_seen: 0 });
         }
         let lead = &mut self.leads[self.lead_index[&(key, size)]];
-        // The first way is the simplest, and gives the lead its weight. The others are a fair sample of the rest.
-        lead.ways_seen += 1;
-        if lead.ways.first().is_some_and(|first| way.size() < first.size()) {
-            (lead.weight, lead.tries, lead.ways[0]) = (weight, 0, way);
+        // The first route is the simplest, and gives the lead its weight. The others are a fair sample of the rest.
+        lead.routes_seen += 1;
+        if lead.routes.first().is_some_and(|first| route.size() < first.size()) {
+            (lead.weight, lead.tries, lead.routes[0]) = (weight, 0, route);
             if let Key::Before(spot, _) = key {
                 self.leads_begun.remove(&spot);
             }
-        } else if lead.ways.len() < MOST_WAYS {
-            lead.ways.push(way);
-        } else if let place @ 1..MOST_WAYS = (mix(way.round.seed, lead.ways_seen) % lead.ways_seen) as usize {
-            lead.ways[place] = way;
+        } else if lead.routes.len() < MOST_ROUTES {
+            lead.routes.push(route);
+        } else if let place @ 1..MOST_ROUTES = (mix(route.round.seed, lead.routes_seen) % lead.routes_seen) as usize {
+            lead.routes[place] = route;
         }
     }
 
-    /// The round that last showed something new.
-    pub fn newest(&self) -> Option<&Setup> {
-        self.newest.as_deref()
-    }
-
-    pub fn emphasise(&mut self, site: u16, factor: f64) {
-        let known = self.emphasis.entry(site).or_insert(factor);
+    /// Favours the user's sites, so that a framework's own steps do not crowd them out, and above all the `aims`.
+    pub fn emphasise(&mut self, site: &Site, aims: &[u16]) {
+        let factor = match site.nearness {
+            _ if aims.contains(&site.aim) => 30.0,
+            Nearness::InTheProject => 3.0,
+            Nearness::InWhatItCalls => 1.0,
+            Nearness::Deeper => 0.6,
+            Nearness::Apart => 0.3,
+            Nearness::ThreadMachinery => 0.1,
+        };
+        let known = self.emphasis.entry(site.site).or_insert(factor);
         *known = known.max(factor);
     }
 
@@ -263,8 +265,8 @@ impl Corpus {
         if let (Key::Before(spot, _), true) = (lead.key, is_first) {
             *self.leads_begun.entry(spot).or_default() += 1;
         }
-        let way = if is_first { 0 } else { rng.below(lead.ways.len() as u64) as usize };
-        let Way { round, mark, rival, .. } = &lead.ways[way];
+        let route = if is_first { 0 } else { rng.below(lead.routes.len() as u64) as usize };
+        let Route { round, mark, rival, .. } = &lead.routes[route];
         let mut prefix = round.schedule()[..mark.turn as usize].to_vec();
         prefix.push(Segment { thread: mark.thread, until: Some(mark.step) });
         let span = 4 << rng.below(4);
@@ -272,7 +274,7 @@ impl Corpus {
         let is_single = matches!(lead.key, Key::Before(..));
         let holds_alike = is_single && (is_first || rng.one_in(2));
         Some(Branch {
-            round: Rc::clone(round),
+            round: Arc::clone(round),
             prefix,
             hold: Hold { site: mark.site, visit: mark.visit, rival: *rival, holds_alike, lasts },
             held: (is_single && lasts.is_none()).then_some(Held { mark: *mark, weight: lead.weight }),

@@ -1,13 +1,13 @@
 //! Brings a failure about again while switching threads only at some sites, and at outside resources.
 
-use crate::ledger::{EntryId, Purpose, Tester};
+use crate::ledger::{EntryId, Purpose};
 use crate::model::{Shape, Stop};
 use crate::protocol::{AFTERWARDS, Mark, OUTSIDE, Segment};
 use crate::round::{Observation, Setup, steps_to_meet_again};
-use crate::search::explore::Search;
+use crate::search::explore::Guided;
+use crate::triage::Lab;
 use crate::triage::shrink::drop_switches;
 use std::collections::BTreeMap;
-use std::time::Instant;
 
 /// Moving a switch takes a round.
 const MOST_SWITCHES_MOVED: usize = 12;
@@ -37,26 +37,24 @@ impl Switches {
     /// Each round that begins with one of the failures goes to `settles`. Returns those that it settled.
     pub fn search(
         &self,
-        tester: &mut Tester,
+        lab: &mut Lab,
         ids: &[EntryId],
         Trial { shapes, rounds, most_tries }: Trial,
-        mut settles: impl FnMut(&mut Tester, EntryId, Setup) -> Result<bool, Stop>,
+        mut settles: impl FnMut(&mut Lab, EntryId, Setup) -> Result<bool, Stop>,
     ) -> Result<Vec<EntryId>, Stop> {
-        let (most_copies, most_runs) = (tester.settings.threads, tester.settings.runs);
-        let fit = |shape: &Shape| tester.fit(Shape::new(shape.copies.min(most_copies), shape.runs.min(most_runs)));
         let mut searches: Vec<_> =
-            shapes.iter().map(|shape| Search::of_shape(fit(shape)).only_at(self.0.clone())).collect();
+            shapes.iter().map(|shape| Guided::of_shape(lab.subject().fit(*shape)).only_at(self.0.clone())).collect();
         let (mut tries, mut settled) = (BTreeMap::from_iter(ids.iter().map(|id| (*id, most_tries))), Vec::new());
-        let deadline = Instant::now() + 5 * tester.allowance();
+        let allowance = lab.allow(5.0);
         for round in 0..rounds {
-            if tries.values().all(|left| *left == 0) || Instant::now() > deadline {
+            if tries.values().all(|left| *left == 0) || !lab.has_left(allowance) {
                 break;
             }
-            let (setup, observation) = searches[round % shapes.len()].look_for(tester, ids)?;
-            let shown = tries.iter_mut().find(|(id, _)| begins_with(tester, **id, &observation));
+            let (setup, observation) = lab.look_for(ids, &mut searches[round % shapes.len()])?;
+            let shown = tries.iter_mut().find(|(id, _)| begins_with(lab, **id, &observation));
             if let Some((id, left @ 1..)) = shown {
                 *left -= 1;
-                if settles(tester, *id, setup)? {
+                if settles(lab, *id, setup)? {
                     *left = 0;
                     settled.push(*id);
                 }
@@ -67,9 +65,9 @@ impl Switches {
 
     /// A search seldom meets a failure that is rare among the test's others. This starts from a round that has it, and
     /// lets each thread that was held back run on to the next of these sites. None if the failure then goes.
-    pub fn moved_from(&self, tester: &mut Tester, id: EntryId, failing: Setup) -> Result<Option<Setup>, Stop> {
-        let failing = drop_switches(tester, id, failing)?;
-        let original = tester.run(&failing, Purpose::Examine(&[id]))?.scheduled;
+    pub fn moved_from(&self, lab: &mut Lab, id: EntryId, failing: Setup) -> Result<Option<Setup>, Stop> {
+        let failing = drop_switches(lab, id, failing)?;
+        let original = lab.run(&failing, Purpose::Examine(&[id]))?.scheduled;
         if failing.size().2 > MOST_SWITCHES_MOVED {
             return Ok(None);
         }
@@ -82,17 +80,17 @@ impl Switches {
             let Some(until) = until else { continue };
             let passed = self.steps_of(thread, &original.outline).take_while(|step| *step < until).count();
             // Each change shifts the count of steps, so the thread has to be followed there anew.
-            let running_on = tester.run(&plain.following(schedule.clone()), Purpose::Examine(&[id]))?.scheduled;
+            let running_on = lab.run(&plain.following(schedule.clone()), Purpose::Examine(&[id]))?.scheduled;
             schedule.pop();
             schedule.push(Segment { thread, until: self.steps_of(thread, &running_on.outline).nth(passed) });
         }
         let moved = plain.following(schedule);
-        let observation = tester.run(&moved, Purpose::Examine(&[id]))?;
+        let observation = lab.run(&moved, Purpose::Examine(&[id]))?;
         let is_at_a_site = |turn: &Segment| {
             let steps = || self.steps_of(turn.thread, &observation.scheduled.outline);
             turn.until.is_none_or(|until| steps().any(|step| step == until))
         };
-        Ok((begins_with(tester, id, &observation) && moved.schedule().iter().all(is_at_a_site)).then_some(moved))
+        Ok((begins_with(lab, id, &observation) && moved.schedule().iter().all(is_at_a_site)).then_some(moved))
     }
 
     /// The thread's steps at which it may be held back.
@@ -102,7 +100,7 @@ impl Switches {
     }
 }
 
-fn begins_with(tester: &Tester, id: EntryId, observation: &Observation) -> bool {
+fn begins_with(lab: &Lab, id: EntryId, observation: &Observation) -> bool {
     let first = observation.failures.first().filter(|_| observation.scheduled.left_control.is_none());
-    first.is_some_and(|failure| tester.is_the_same(id, failure))
+    first.is_some_and(|failure| lab.is_the_same(id, failure))
 }

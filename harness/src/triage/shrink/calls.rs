@@ -1,6 +1,6 @@
 //! Leaves out calls of the kit's scenario, until each that is left is needed.
 
-use super::{Search, Shrinker};
+use super::Shrinker;
 use crate::ledger::Purpose;
 use crate::model::{Shape, Stop};
 use crate::protocol::Scenario;
@@ -16,11 +16,11 @@ const MOST_OTHER_SCENARIOS: u32 = 4;
 
 impl Shrinker<'_, '_> {
     pub(super) fn drop_calls(&mut self) -> Result<(), Stop> {
-        let mut search = Search::of_shape(self.best.shape);
+        let mut search = self.search_of(self.best.shape);
         let Some(mut fewest) = self.drop_calls_of_its_scenario()? else { return Ok(()) };
         for _ in 0..MOST_OTHER_SCENARIOS {
             let earlier = self.best.clone();
-            if fewest <= FEW_CALLS || !self.finds_it_in(&mut search, ROUNDS_FOR_THE_WHOLE)? {
+            if fewest <= FEW_CALLS || !self.finds_it_in(&mut search, ROUNDS_FOR_THE_WHOLE, |_| true)? {
                 break;
             }
             match self.drop_calls_of_its_scenario()? {
@@ -33,7 +33,7 @@ impl Shrinker<'_, '_> {
 
     /// Returns how many are left, if the round has a scenario.
     fn drop_calls_of_its_scenario(&mut self) -> Result<Option<usize>, Stop> {
-        let observation = self.tester.run(&self.best, Purpose::Examine(&[self.id]))?;
+        let observation = self.lab.run(&self.best, Purpose::Examine(&[self.id]))?;
         let Some((seed, calls)) = observation.kit.scenario else { return Ok(None) };
         // Its round ran others before it.
         if !self.fails_without(seed, 0, ROUNDS_FOR_THE_WHOLE)? {
@@ -74,11 +74,11 @@ impl Shrinker<'_, '_> {
         let scenario = Some(Scenario::Given { seed, omitted });
         // Without a call that comes late, the old schedule still fits.
         let same_schedule = Setup { scenario, shape: Shape::ONCE, ..self.best.clone() };
-        let observation = self.tester.run(&same_schedule, Purpose::Examine(&[self.id]))?;
+        let observation = self.lab.run(&super::reusing(&same_schedule), Purpose::Examine(&[self.id]))?;
         if self.is_good(&observation) {
             self.best = same_schedule;
             return Ok(true);
         }
-        self.finds_it_in(&mut Search::of_shape(Shape::ONCE).of_scenario(scenario), rounds)
+        self.finds_it_in(&mut self.search_of(Shape::ONCE).of_scenario(scenario), rounds, |_| true)
     }
 }

@@ -57,7 +57,7 @@ fn a_short_wait_may_expire_early_unless_a_long_one_would_end_with_it() {
 
 #[test]
 fn one_mode_hides_from_a_thread_the_time_for_which_it_was_held_back() {
-    for (mode, seen) in [(ClockMode::Patient, 100), (ClockMode::Blameless, 0)] {
+    for (mode, seen) in [(ClockMode::Patient, 100), (ClockMode::Compensated, 0)] {
         let (mut round, [held, mover]) = Round::under(Scheduling { clock: mode, ..scheduling() });
         round.on(held).me_mut().has_read_a_clock = true;
         let start = round.shown_to_me(ClockKind::Monotonic);

@@ -1,0 +1,90 @@
+//! The counts by which turns and the round come to an end, and by which the supervisor prices it.
+
+use super::board;
+use super::event::Event;
+use crate::protocol::{self, Operation, STEP_LIMIT, Scheduling};
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Steps between two looks at the clock, the step limit and fairness.
+pub const QUANTUM: u64 = 10_000;
+/// The step limit for one thread's private work, which only has to end an endless loop. It takes a few seconds.
+const MOST_PRIVATE_STEPS: u64 = 2 * STEP_LIMIT;
+/// A loop that waits for another thread keeps to a few words. Work goes through many, and fills most of the 64 bits.
+const REACH_OF_A_WAIT: u32 = 24;
+
+/// What one thread has done since its quantum began.
+#[derive(Default)]
+pub struct Quantum {
+    /// It has made a step at which threads are known to meet.
+    pub is_shared: bool,
+    /// A bit for each word that it has used outside its own stack, modulo 64.
+    reach: u64,
+}
+
+impl Quantum {
+    #[inline(always)]
+    pub fn note_use(&mut self, address: usize) {
+        self.reach |= 1 << (address >> 3 & 63);
+    }
+
+    /// Otherwise it is at work that needs no other thread, and holds nobody up for good.
+    pub fn may_be_a_wait(&self) -> bool {
+        self.is_shared || (1..=REACH_OF_A_WAIT).contains(&self.reach.count_ones())
+    }
+}
+
+#[derive(Default)]
+pub struct Pacing {
+    step_limit: u64,
+    pub lets_go_at_limit: bool,
+    pub yields_per_turn: u64,
+    /// Whole quanta, and what switches cost.
+    steps: u64,
+    /// Those of them that count towards the step limit.
+    shared_steps: u64,
+    accesses: u64,
+    system_calls: u64,
+    pub openings: u64,
+    pub waits: u64,
+    pub fruitless_yields: u64,
+    pub harness_yields: u64,
+    pub turn_quanta: u64,
+    pub turn_waiting_quanta: u64,
+    pub turn_yields: u64,
+}
+
+impl Pacing {
+    pub fn new(scheduling: &Scheduling, seed: u64) -> Self {
+        let (step_limit, lets_go_at_limit) = (scheduling.step_limit, scheduling.lets_go_at_limit);
+        Self { step_limit, lets_go_at_limit, yields_per_turn: protocol::yields_per_turn(seed), ..Self::default() }
+    }
+
+    #[inline(always)]
+    pub fn count(&mut self, event: &Event) {
+        match event {
+            Event::Access(_) | Event::Atomic(..) => self.accesses += 1,
+            Event::Step(point) if point.outside.is_some() || point.operation == Operation::Io => self.system_calls += 1,
+            _ => {}
+        }
+    }
+
+    pub fn spend(&mut self, steps: u64, are_shared: bool) {
+        self.steps += steps;
+        self.shared_steps += if are_shared { steps } else { 0 };
+    }
+
+    /// `own_steps` are the mover's. A failure that is on its way must not be lost to a low limit.
+    pub fn is_at_the_limit(&self, own_steps: u64, has_a_panic_to_report: bool) -> bool {
+        let limit = if has_a_panic_to_report { self.step_limit.max(STEP_LIMIT) } else { self.step_limit };
+        self.shared_steps > limit || own_steps > MOST_PRIVATE_STEPS
+    }
+
+    pub fn publish(&self, virtual_time: u64) {
+        let progress = board::progress();
+        progress.steps.store(self.steps, Relaxed);
+        progress.accesses.store(self.accesses, Relaxed);
+        progress.system_calls.store(self.system_calls, Relaxed);
+        progress.openings.store(self.openings, Relaxed);
+        progress.virtual_time.store(virtual_time, Relaxed);
+    }
+}

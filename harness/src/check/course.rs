@@ -1,0 +1,185 @@
+//! The stages that a test or a pair goes through, after its first runs. Each step is a point at which it can pause.
+
+use super::pace::Pace;
+use super::pursuit::Pursuit;
+use crate::model::{Engine, Gap, Kind, OUT_OF_TIME, Stop, Stopped, Verdict};
+use crate::round::Runner;
+use crate::search::explore;
+use crate::suite::values::Day;
+use crate::text::count;
+use crate::triage::{self, Case, control, pair};
+use crate::verdict;
+use std::collections::VecDeque;
+
+/// `explore` goes first: it finds most bugs soonest, and tells `threads` how much is left to do.
+pub const SEARCHING_ENGINES: [Engine; 3] = [Engine::Explore, Engine::Threads, Engine::Tsan];
+/// Of `explore`'s. A round of another engine has many more runs, and one is enough.
+const FIRST_ROUNDS: u64 = 10;
+
+pub struct Course<'a> {
+    pub case: Case<'a>,
+    pub pursuit: Pursuit,
+    /// Those that have not begun, each with the rounds that it has to run, if that is exact.
+    engines: VecDeque<(Engine, Option<u32>)>,
+    stage: Stage,
+    later_runs_only_read: bool,
+}
+
+enum Stage {
+    Controls,
+    BetweenSearches,
+    Searching(Pace),
+    Done,
+}
+
+impl<'a> Course<'a> {
+    pub fn new(case: Case<'a>, engines: impl Iterator<Item = (Engine, Option<u32>)>) -> Self {
+        let (pursuit, engines) = (Pursuit::default(), engines.collect());
+        Self { case, pursuit, engines, stage: Stage::Controls, later_runs_only_read: false }
+    }
+
+    pub fn is_done(&self) -> bool {
+        matches!(self.stage, Stage::Done)
+    }
+
+    /// Its searches are not needed after all.
+    pub fn end(&mut self) {
+        self.engines.clear();
+        self.stage = Stage::Done;
+    }
+
+    pub fn has_had_its_first_rounds(&self) -> bool {
+        let first = self.case.ledger.searches.first();
+        self.is_done()
+            || first.is_some_and(|search| {
+                let enough = if search.engine == Engine::Explore { FIRST_ROUNDS } else { 1 };
+                search.rounds >= enough || search.stopped != Stopped::EndedEarly
+            })
+    }
+
+    pub fn step(&mut self, runner: &mut dyn Runner) -> Result<(), Stop> {
+        match &mut self.stage {
+            Stage::Controls => self.run_controls(runner)?,
+            Stage::Searching(pace) => {
+                if !pace.step(&mut self.case, runner, &self.pursuit)? {
+                    (self.later_runs_only_read, self.stage) = (pace.later_runs_only_read, Stage::BetweenSearches);
+                    if self.case.ledger.awaits_judging() {
+                        triage::judge(&mut self.case, runner)?;
+                    }
+                }
+            }
+            Stage::BetweenSearches => match self.engines.pop_front() {
+                Some((engine, exact_rounds)) => self.begin(engine, exact_rounds),
+                None => self.conclude(runner)?,
+            },
+            Stage::Done => {}
+        }
+        Ok(())
+    }
+
+    /// For a course that `--max-time` ends. It has not paused with a failure unjudged, but may have been cut off with one.
+    pub fn cut_short(&mut self, runner: &mut dyn Runner) -> Result<(), Stop> {
+        let ledger = &mut self.case.ledger;
+        if let (Stage::Searching(_), Some(search)) = (&self.stage, ledger.searches.last_mut()) {
+            search.stopped = Stopped::OutOfTime;
+            let what = if search.rounds == 0 { "" } else { "the rest of " };
+            let what = format!("{what}{} under {}", ledger.name, search.engine);
+            ledger.leave_unchecked(Gap::MaxTime, what, OUT_OF_TIME);
+        }
+        for (engine, _) in std::mem::take(&mut self.engines) {
+            ledger.leave_unchecked(Gap::MaxTime, format!("{} under {engine}", ledger.name), OUT_OF_TIME);
+        }
+        self.stage = Stage::Done;
+        if ledger.awaits_judging() { triage::judge(&mut self.case, runner) } else { Ok(()) }
+    }
+
+    fn run_controls(&mut self, runner: &mut dyn Runner) -> Result<(), Stop> {
+        let case = &mut self.case;
+        if case.subject().is_pair {
+            if pair::fails_after_the_other(case, runner)? {
+                self.engines.clear();
+            }
+        } else {
+            let explores = self.engines.iter().any(|(engine, _)| *engine == Engine::Explore);
+            let runs = if explores { explore::usual_largest_shape(case.subject()).total() } else { 0 };
+            control::settle(case, runner, runs)?;
+        }
+        if obstacle(case, Engine::Explore).is_none() {
+            self.pursuit.follow_schedules(case, runner)?;
+        }
+        self.stage = Stage::BetweenSearches;
+        Ok(())
+    }
+
+    fn begin(&mut self, engine: Engine, exact_rounds: Option<u32>) {
+        let case = &mut self.case;
+        let subject = case.subject();
+        let (asked, shape) = (subject.asked_shape(), subject.shape_on_real_threads());
+        if subject.is_pair && engine == Engine::Threads && verdict::standing(&case.ledger, case.lists).next().is_some()
+        {
+            // Real threads would only meet again what `explore` has found.
+            return;
+        } else if let Some((gap, reason)) = obstacle(case, engine) {
+            return case.ledger.leave_unchecked(gap, format!("{} under {engine}", case.ledger.name), reason);
+        } else if engine != Engine::Explore && shape != asked && case.ledger.alone.limit.is_none() {
+            case.ledger.note(format!("it is slow, so a round was {shape} (copies x runs) rather than {asked}"));
+            if case.profile.run_work.is_mispriced() {
+                case.ledger.note_the_backstop();
+            }
+        }
+        if let Some(mut pace) = Pace::begin(case, engine, exact_rounds, &self.pursuit) {
+            pace.later_runs_only_read = self.later_runs_only_read;
+            self.stage = Stage::Searching(pace);
+        }
+    }
+
+    fn conclude(&mut self, runner: &mut dyn Runner) -> Result<(), Stop> {
+        let case = &mut self.case;
+        // Later rounds may have shown how rare a failure is, or that one copy has it too.
+        triage::judge(case, runner)?;
+        self.stage = Stage::Done;
+        let has_no_finding = verdict::standing(&case.ledger, case.lists).next().is_none();
+        let ledger = &mut case.ledger;
+        if has_no_finding && ledger.alone.never_passed {
+            return Err(Stop::Error("it never passed alone, though each failure was set aside".to_owned()));
+        } else if has_no_finding && ledger.runs == 0 && ledger.alone.limit.is_none() {
+            return Err(Stop::Error("none of its engines got a run of it to its end".to_owned()));
+        }
+        for name in case.profile.footprint.iter().flat_map(|footprint| &footprint.changed_unseen) {
+            if ledger.rounds_of(Engine::Explore) > 0 && ledger.partner.is_none() {
+                let what = format!("schedules of {} at the static {name}", ledger.name);
+                ledger.leave_unchecked(Gap::UnseenCode, what, "code that the scheduler cannot see changes it");
+            }
+        }
+        let (asked, most) = (case.settings.threads, case.restrictions.most_copies);
+        if most < asked {
+            let reason = format!("it fails from load with more than {}", count(most, "copy"));
+            ledger.leave_unchecked(Gap::FewerCopies, format!("{} with {asked} copies", ledger.name), reason);
+        }
+        Ok(())
+    }
+}
+
+/// Why the engine's rounds could tell nothing more.
+fn obstacle(case: &Case, engine: Engine) -> Option<(Gap, &'static str)> {
+    let (ledger, lists) = (&case.ledger, case.lists);
+    // While a list excuses a failure that comes now and then, the test still guards against others.
+    let is_broken = verdict::sift(ledger, &[], lists).findings.iter().any(|finding| {
+        finding.verdict == Verdict::Broken && verdict::covering_entry(lists.xfails, finding, Day::today()).is_none()
+    });
+    let has_timed_out = verdict::standing(ledger, lists).any(|entry| entry.failure.kind == Kind::Timeout);
+    // A test with threads is broken only if no order of them passes, which only `explore` can look for.
+    let may_pass_in_some_order = engine == Engine::Explore && case.profile.starts_threads;
+    if (ledger.alone.never_passed || is_broken && !case.settings.searches_on) && !may_pass_in_some_order {
+        Some((Gap::FailsAlone, "it fails alone"))
+    } else if ledger.alone.fails_in_every_process() {
+        Some((Gap::FailsAlone, "a file that it left now fails it in every process"))
+    } else if engine != Engine::Explore && has_timed_out {
+        // It would hang for as long again.
+        Some((Gap::TimedOut, "it had already timed out"))
+    } else if engine == Engine::Explore && !case.restrictions.can_be_scheduled {
+        Some((Gap::MadeUpMachine, "it never passes under the scheduler"))
+    } else {
+        None
+    }
+}

@@ -1,0 +1,85 @@
+//! What the controls and the footprint say of one test, and the rounds that it can bear. Nothing here runs one.
+
+mod price;
+mod subject;
+
+use crate::model::{Failure, Footprint, Work};
+use crate::round::{Baseline, Observation};
+pub use price::price_of;
+use std::time::Duration;
+pub use subject::{Restriction, Restrictions, SLOW_TESTS_COPIES, Subject};
+
+/// Stands for the time of a run that hung, which says nothing of how long one takes.
+const TIME_OF_A_HUNG_RUN: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Debug, Default)]
+pub struct Profile {
+    pub baseline: Baseline,
+    /// Of one run on real threads.
+    pub run_work: Work,
+    /// Of one run under the scheduler, as far as it was followed.
+    pub steps: u64,
+    /// The price of its runs leaves out no wait for a child or a stranger.
+    pub sees_its_waits: bool,
+    pub starts_threads: bool,
+    /// The kit starts all the threads that it needs, so every round has one copy.
+    pub starts_own_copies: bool,
+    /// Why no process may hold a second run of it.
+    pub needs_own_process: Option<&'static str>,
+    /// It uses a clock, and waits for the world outside, which does not skip time.
+    pub needs_real_waits: bool,
+    /// None where the test cannot run under the scheduler.
+    pub footprint: Option<Footprint>,
+}
+
+impl Profile {
+    /// From one run on real threads, and one under the scheduler if it had that.
+    pub fn new(control: &Observation, scheduled: Option<&Observation>) -> Self {
+        let has_hung = control.failures.iter().any(Failure::is_hang);
+        let run_time = if has_hung { TIME_OF_A_HUNG_RUN } else { control.elapsed };
+        let on_purpose = control.thread_panics.iter().filter(|_| control.failures.is_empty());
+        let baseline = Baseline {
+            run_time: Some(run_time),
+            is_refused_a_task: control.refused_a_task,
+            deliberate_panics: on_purpose.map(|panic| panic.location.clone()).collect(),
+        };
+        let is_deterministic = scheduled.is_some_and(|round| round.scheduled.is_deterministic);
+        let sees_its_waits = is_deterministic && scheduled.is_some_and(|round| !round.scheduled.met_step_limit);
+        let measured = if sees_its_waits { control.cpu_time.unwrap_or_default() } else { run_time };
+        let mut profile = Self {
+            baseline,
+            run_work: Work { price: scheduled.map(price::of_a_real_run).unwrap_or_default(), measured },
+            steps: scheduled.map_or(0, |round| round.scheduled.steps),
+            sees_its_waits,
+            starts_threads: false,
+            starts_own_copies: control.kit.starts_own_copies,
+            needs_own_process: None,
+            needs_real_waits: scheduled.is_some_and(|round| round.scheduled.used_clock) && !is_deterministic,
+            footprint: None,
+        };
+        profile.absorb(control);
+        if let Some(round) = scheduled {
+            profile.absorb(round);
+            profile.footprint = Some(round.footprint.clone().unwrap_or_default());
+        }
+        profile
+    }
+
+    /// A footprint is a guess, so a later round that takes another path adds to it.
+    pub fn absorb(&mut self, observation: &Observation) {
+        self.starts_threads |= observation.started_threads;
+        self.needs_own_process = self.needs_own_process.or(observation.needs_own_process);
+        if let Some((known, seen)) = self.footprint.as_mut().zip(observation.footprint.as_ref()) {
+            known.absorb(seen);
+        }
+    }
+
+    pub fn footprint_is(&self, holds: impl Fn(&Footprint) -> bool) -> bool {
+        self.footprint.as_ref().is_some_and(holds)
+    }
+
+    /// As far as its footprint tells.
+    pub fn copies_may_share(&self) -> bool {
+        self.footprint.as_ref().is_none_or(Footprint::is_shared_by_copies)
+    }
+}

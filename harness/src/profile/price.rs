@@ -1,0 +1,56 @@
+//! The price of a round, from counts of what it did. The prices are rounded from the benchmark's `prices` section.
+
+use super::Profile;
+use crate::model::{Flavor, Work};
+use crate::protocol::ClockMode;
+use crate::round::{Observation, Setup};
+use std::time::Duration;
+
+// In nanoseconds.
+const NEW_PROCESS: u64 = 1_200_000;
+const REUSED_PROCESS: u64 = 100_000;
+const THREAD: u64 = 60_000;
+const THREAD_IN_A_REUSED_PROCESS: u64 = 15_000;
+const STEP: u64 = 5;
+/// On top of its step, for the memory model and the observers.
+const ACCESS: u64 = 40;
+const SYSTEM_CALL: u64 = 5_000;
+/// Of reading its stack and output.
+const FAILURE: u64 = 200_000;
+/// How many times as slow the sanitizer's rounds are.
+const SANITIZER: u32 = 10;
+
+/// `timeout` is what a round that timed out has waited.
+pub fn price_of(setup: &Setup, observation: &Observation, profile: &Profile, timeout: Duration) -> Work {
+    let (shape, scheduled) = (setup.shape, &observation.scheduled);
+    let is_reused = setup.scheduling.reuses_process && !observation.was_refused_reuse;
+    let (process, thread) =
+        if is_reused { (REUSED_PROCESS, THREAD_IN_A_REUSED_PROCESS) } else { (NEW_PROCESS, THREAD) };
+    // Each copy has a thread, and so has each of its runs.
+    let start = process + thread * u64::from(shape.copies + shape.total());
+    let mut price = Duration::from_nanos(start + FAILURE * observation.all_failures().count() as u64);
+    if setup.is_scheduled() {
+        let steps = STEP * scheduled.steps + ACCESS * scheduled.accesses;
+        price += Duration::from_nanos(thread * observation.threads + steps + SYSTEM_CALL * scheduled.system_calls);
+        if setup.scheduling.clock != ClockMode::Hurried {
+            price += scheduled.virtual_time;
+        }
+    } else {
+        price += profile.run_work.price * shape.total();
+        price *= if setup.flavor == Flavor::Tsan { SANITIZER } else { 1 };
+    }
+    if observation.timed_out {
+        price += timeout;
+    }
+    let sees_its_waits = if setup.is_scheduled() { scheduled.is_deterministic } else { profile.sees_its_waits };
+    Work {
+        price,
+        measured: if sees_its_waits { observation.cpu_time.unwrap_or_default() } else { observation.elapsed },
+    }
+}
+
+/// What this run under the scheduler would take on real threads. Its clock has counted its sleeps and its steps.
+pub(super) fn of_a_real_run(observation: &Observation) -> Duration {
+    let scheduled = &observation.scheduled;
+    scheduled.virtual_time + Duration::from_nanos(THREAD * observation.threads + SYSTEM_CALL * scheduled.system_calls)
+}

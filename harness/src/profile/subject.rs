@@ -1,0 +1,146 @@
+//! A test as searches and experiments see it: what is known of it, and the rounds that follow from that.
+
+use super::Profile;
+use crate::ledger::Alone;
+use crate::model::{Engine, Flavor, Footprint, MemoryModel, Shape};
+use crate::plan::Settings;
+use crate::protocol::ClockMode;
+use crate::round::Setup;
+use std::time::Duration;
+
+/// For a test of which not even one run fits into a round.
+pub const SLOW_TESTS_COPIES: u32 = 3;
+
+/// What rounds keep to, so that they draw no failure of our own making.
+#[derive(Clone, Debug)]
+pub struct Restrictions {
+    /// The test's own, so that no other test's presence changes its rounds.
+    pub seed: u64,
+    pub most_copies: u32,
+    pub real_waits: bool,
+    pub real_cores: bool,
+    pub can_be_scheduled: bool,
+    pub reuses_processes: bool,
+}
+
+/// What an excuse asks for, so that the search goes on without the failure's cause.
+#[derive(Clone, Debug)]
+pub enum Restriction {
+    Seed(u64),
+    MostCopies(u32),
+    RealWaits,
+    RealCores,
+    NoScheduler,
+    NoReuse,
+}
+
+impl Restrictions {
+    pub fn new(seed: u64, can_be_scheduled: bool) -> Self {
+        let most_copies = u32::MAX;
+        Self { seed, most_copies, real_waits: false, real_cores: false, can_be_scheduled, reuses_processes: true }
+    }
+
+    pub fn add(&mut self, restriction: Restriction) {
+        match restriction {
+            Restriction::Seed(seed) => self.seed = seed,
+            Restriction::MostCopies(copies) => self.most_copies = self.most_copies.min(copies),
+            Restriction::RealWaits => self.real_waits = true,
+            Restriction::RealCores => self.real_cores = true,
+            Restriction::NoScheduler => self.can_be_scheduled = false,
+            Restriction::NoReuse => self.reuses_processes = false,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub settings: &'a Settings,
+    pub profile: &'a Profile,
+    pub restrictions: &'a Restrictions,
+    pub alone: &'a Alone,
+    pub is_pair: bool,
+}
+
+impl Subject<'_> {
+    /// No process may hold a second run of it.
+    pub fn is_once_only(self) -> bool {
+        let is_asked_for = (self.settings.threads, self.settings.runs) == (1, 1);
+        !self.is_pair && (is_asked_for || self.profile.needs_own_process.is_some())
+    }
+
+    /// The kit starts all the threads that the test needs.
+    pub fn needs_no_copy(self) -> bool {
+        self.profile.starts_own_copies && !self.is_pair
+    }
+
+    pub fn may_reuse_processes(self) -> bool {
+        self.restrictions.reuses_processes && !self.alone.was_refused_reuse
+    }
+
+    pub fn seems_to_share_nothing(self) -> bool {
+        let is_shared = |footprint: &Footprint| match self.is_once_only() {
+            true => !footprint.is_complete,
+            false => footprint.is_shared_by_copies(),
+        };
+        !self.is_pair && !self.profile.starts_threads && self.profile.footprint_is(|footprint| !is_shared(footprint))
+    }
+
+    /// Cuts a shape down to what the test is known to bear, so that no round fails only for its size.
+    pub fn fit(self, shape: Shape) -> Shape {
+        let most_runs = match &self.alone.limit {
+            _ if self.is_once_only() => 1,
+            Some(limit) => limit.good_for,
+            None if self.profile.copies_may_share() => self.alone.runs_tried.max(1),
+            None => u32::MAX,
+        };
+        let shape = Shape::new(shape.copies.min(self.settings.threads), shape.runs.min(self.settings.runs));
+        shape.within(if self.needs_no_copy() { 1 } else { self.restrictions.most_copies }, most_runs)
+    }
+
+    /// One copy. In a pair, that runs each of the two tests.
+    pub fn one_copy(self, runs: u32) -> Shape {
+        match (self.is_pair, self.is_once_only()) {
+            (true, _) => Shape::new(1, 2),
+            (_, true) => Shape::ONCE,
+            _ => Shape::new(1, runs),
+        }
+    }
+
+    /// A round under the scheduler, in which each thread runs for as long as it can.
+    pub fn scheduled(self, shape: Shape, seed: u64) -> Setup {
+        Setup::new(Flavor::Explore, shape, seed).with(|scheduling| {
+            let real_waits = self.restrictions.real_waits || self.profile.needs_real_waits;
+            scheduling.clock = if real_waits { ClockMode::Patient } else { ClockMode::Hurried };
+            scheduling.real_cores = self.restrictions.real_cores;
+            // For other engines, the scheduler only takes footprints and names causes.
+            let explores = self.settings.engines.contains(&Engine::Explore);
+            scheduling.memory_model = if explores { self.settings.memory_model } else { MemoryModel::Sc };
+            scheduling.varies_tasks = explores && self.settings.tasks;
+        })
+    }
+
+    /// The unit in which experiments are given work. A small budget must not make them inconclusive.
+    pub fn allowance(self) -> Duration {
+        self.settings.budget.max(Duration::from_secs(2))
+    }
+
+    /// How many runs fit into one round on real threads, if they took turns.
+    pub fn runs_that_fit(self) -> u32 {
+        let is_exact = self.settings.rounds.is_some() || self.settings.runs_are_named;
+        let room = if is_exact { self.allowance().saturating_mul(2) } else { self.allowance() / 2 };
+        room.div_duration_f64(self.profile.run_work.amount()).min(u32::MAX.into()) as u32
+    }
+
+    /// The largest round of `threads` and `tsan`. A slow test gets fewer runs, and a very slow one fewer copies.
+    pub fn shape_on_real_threads(self) -> Shape {
+        let (asked, fitting) = (self.asked_shape(), self.runs_that_fit());
+        let is_very_slow = fitting == 0 && !self.settings.threads_are_named;
+        let copies = if is_very_slow { asked.copies.min(SLOW_TESTS_COPIES) } else { asked.copies };
+        Shape::new(copies, (fitting / copies).clamp(1, asked.runs))
+    }
+
+    pub fn asked_shape(self) -> Shape {
+        let copies = if self.needs_no_copy() { 1 } else { self.settings.threads };
+        if self.is_once_only() { Shape::ONCE } else { Shape::new(copies, self.settings.runs) }
+    }
+}

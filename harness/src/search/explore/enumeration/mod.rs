@@ -1,0 +1,161 @@
+//! Tries every schedule with 0, then 1, then 2 preemptions, in growing shapes, and knows what that has covered.
+//!
+//! It varies only the order of threads. Stale loads, spurious events, short waits that end early, and other random
+//! numbers and times of day are left to the guided search.
+
+mod bounded;
+mod graph;
+#[cfg(test)]
+mod tests;
+mod walk;
+
+use super::Guided;
+use crate::model::{Covered, Shape};
+use crate::profile::Subject;
+use crate::protocol::{holding_takes_time, yields_per_turn};
+use crate::rng::mix;
+use crate::round::{Observation, Setup};
+use bounded::Bounded;
+use std::time::Duration;
+use walk::Next;
+
+/// Nearly all known bugs need no more (Lu and others, ASPLOS 2008).
+const MOST_PREEMPTIONS: u32 = 2;
+/// A bound is not begun if it is likely to take so many times the work that is left. The estimate is rough.
+const HOPELESS: f64 = 3.0;
+
+#[derive(Default)]
+pub struct Enumeration {
+    current: Option<Attempt>,
+    /// Those that have been begun.
+    shapes: Vec<Shape>,
+    /// The round that `next` gave, until it is learned.
+    pending: Option<Setup>,
+    /// Of the earlier shapes.
+    covered: Option<Covered>,
+    has_left_a_bound_open: bool,
+    is_over: bool,
+    has_had_openings: bool,
+}
+
+/// The enumeration of one shape.
+struct Attempt {
+    /// As the subject gave it. If triage has restricted the rounds since, the attempt starts again.
+    base: Setup,
+    search: Bounded,
+    covered: Option<Covered>,
+    /// The price of its rounds so far, and as it stood when the last bound was finished.
+    work: Duration,
+    work_of_the_last_bound: Duration,
+    most_work: Duration,
+}
+
+impl Enumeration {
+    /// The highest bound, in the largest shape that has reached it.
+    pub fn covered(&self) -> Option<Covered> {
+        let current = self.current.as_ref().and_then(|attempt| attempt.covered);
+        self.covered.into_iter().chain(current).max_by_key(|covered| covered.preemptions)
+    }
+
+    /// It has finished every bound of every shape.
+    pub fn is_finished(&self) -> bool {
+        self.is_over && !self.has_left_a_bound_open && self.covered.is_some()
+    }
+
+    pub fn leaves_nothing_to_sample(&self) -> bool {
+        self.is_finished() && !self.has_had_openings
+    }
+
+    /// None once it has finished all that the work which is `left` can buy.
+    pub fn next(&mut self, subject: Subject, guided: &Guided, left: Duration) -> Option<Setup> {
+        if self.current.as_ref().is_some_and(|attempt| attempt.base != base_of(subject, attempt.base.shape)) {
+            (self.current, self.pending) = (None, None);
+            self.shapes.pop();
+        }
+        while self.pending.is_none() && !self.is_over {
+            let Some(attempt) = &mut self.current else {
+                self.begin_a_shape(subject, guided, left);
+                continue;
+            };
+            match attempt.search.next() {
+                Ok(setup) if attempt.work < attempt.most_work => self.pending = Some(setup),
+                Err(Next::Finished) if attempt.goes_on_to_the_next_bound(left) => {}
+                Err(Next::Finished) => self.end_the_shape(),
+                ended => {
+                    if ended == Err(Next::NotDeterministic) {
+                        attempt.covered = None;
+                    }
+                    let why = ended.err().unwrap_or(Next::TooLarge);
+                    tracing::debug!("the enumeration of {} ends: {why:?}", attempt.base.shape);
+                    // A larger shape would fare no better.
+                    self.end_the_shape();
+                    self.is_over = true;
+                }
+            }
+        }
+        self.pending.clone()
+    }
+
+    pub fn learn(&mut self, observation: &Observation, price: Duration) {
+        (self.pending, self.has_had_openings) = (None, self.has_had_openings || observation.scheduled.openings > 0);
+        if let Some(attempt) = &mut self.current {
+            attempt.work += price;
+            attempt.search.learn(observation);
+        }
+    }
+
+    fn begin_a_shape(&mut self, subject: Subject, guided: &Guided, left: Duration) {
+        let mut shapes = shapes_of(subject, guided).iter().map(|shape| subject.fit(*shape));
+        let Some(shape) = shapes.find(|shape| !self.shapes.contains(shape)) else { return self.is_over = true };
+        // How large a shape is shows only on the way. The first may have all the work that is left, and a later one half.
+        let most_work = if self.shapes.is_empty() { Duration::MAX } else { left / 2 };
+        let (base, (covered, work, work_of_the_last_bound)) = (base_of(subject, shape), Default::default());
+        let search = Bounded::new(&base.knowing(&guided.met));
+        self.shapes.push(shape);
+        self.current = Some(Attempt { base, search, covered, work, work_of_the_last_bound, most_work });
+    }
+
+    fn end_the_shape(&mut self) {
+        self.covered = self.covered();
+        let reached = self.current.take().and_then(|attempt| attempt.covered);
+        self.has_left_a_bound_open |= reached.is_none_or(|covered| covered.preemptions < MOST_PREEMPTIONS);
+    }
+}
+
+impl Attempt {
+    /// Notes that a bound is finished.
+    fn goes_on_to_the_next_bound(&mut self, left: Duration) -> bool {
+        let (Shape { copies, runs }, preemptions) = (self.base.shape, self.search.preemptions);
+        let covered = *self.covered.insert(Covered { copies, runs, preemptions });
+        tracing::debug!("every schedule of {covered} has been tried");
+        // With n places to switch at there are about n^k / k! schedules of k preemptions.
+        let earlier = std::mem::replace(&mut self.work_of_the_last_bound, self.work);
+        let growth =
+            if preemptions == 0 { 1.0 } else { self.work.div_duration_f64(earlier) / f64::from(preemptions + 1) };
+        let affordable = left.min(self.most_work.saturating_sub(self.work)).as_secs_f64();
+        let is_hopeless = (growth - 1.0) * self.work.as_secs_f64() > HOPELESS * affordable;
+        self.search.raise_the_bound();
+        preemptions < MOST_PREEMPTIONS && !is_hopeless
+    }
+}
+
+fn shapes_of(subject: Subject, guided: &Guided) -> &'static [Shape] {
+    const SHAPES: [Shape; 4] = [Shape::ONCE, Shape::new(2, 1), Shape::new(2, 2), Shape::new(3, 1)];
+    match (subject.profile.starts_threads, subject.profile.copies_may_share()) {
+        _ if subject.is_pair => &SHAPES[1..2],
+        // One run of the kit's is many scenarios.
+        _ if subject.needs_no_copy() => &[],
+        (true, false) => &SHAPES[..1],
+        (true, true) => &SHAPES[..2],
+        (false, false) => &[],
+        (false, true) if guided.finds_sharing_used_up(subject) => &SHAPES[1..2],
+        (false, true) => &SHAPES[1..],
+    }
+}
+
+/// Its seed is one with which a yield ends a turn at once, and no time passes for a switch.
+fn base_of(subject: Subject, shape: Shape) -> Setup {
+    let mut seeds = (0..).map(|attempt| mix(subject.restrictions.seed, attempt) >> 36);
+    let seed = seeds.find(|seed| yields_per_turn(*seed) == 0 && !holding_takes_time(*seed));
+    subject.scheduled(subject.fit(shape), seed.unwrap_or_default())
+}
