@@ -26,12 +26,13 @@ pub struct Jitter {
 impl Jitter {
     pub fn new(request: &Request) -> Self {
         let mut rng = Rng(request.seed);
-        let allowed = Cores::allowed();
+        let enabled = request.copies > 1 && request.scheduling.is_none();
+        let allowed = if enabled { Cores::allowed() } else { Cores::of([]) };
         Self {
-            enabled: request.copies > 1 && request.scheduling.is_none(),
+            enabled,
             seed: rng.next(),
             copies: request.copies,
-            core_count: allowed.iter().count(),
+            core_count: if enabled { allowed.iter().count() } else { 0 },
             allowed,
             spreads_over_cores: !rng.one_in(4),
             longest_delay_nanos: rng.pick(&[0, 100, 400, 2_000, 10_000, 50_000]),

@@ -1,13 +1,13 @@
 //! One round: the hooks, and the pool of copies that runs the test.
 
-use crate::barrier::Barrier;
+use crate::barrier::{Barrier, Futex};
 use crate::jitter::Jitter;
 use crate::os::{board, engine, launcher, limits, stack, sys};
 use crate::panics::{self, Failure};
 use crate::protocol::{Event, Request, Stage, Who};
 use crate::{kit, models};
 use std::io::Write;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 /// A test or a hook.
@@ -99,6 +99,41 @@ impl<'a> Round<'a> {
     }
 
     fn run_pool(&self, stack_size: usize) {
+        if self.request.scheduling.is_some() {
+            self.run_scheduled_pool(stack_size);
+        } else {
+            self.run_rayon_pool(stack_size);
+        }
+        engine::runs_ended();
+    }
+
+    /// Under the scheduler, rayon's queues and idling would be much of a short round's time, and serve nothing.
+    fn run_scheduled_pool(&self, stack_size: usize) {
+        let copies = self.request.copies;
+        let running: &'static AtomicU32 = Box::leak(Box::new(AtomicU32::new(copies)));
+        for copy in 0..copies {
+            let work = move || {
+                self.run_copy(copy);
+                if running.fetch_sub(1, Release) == 1 {
+                    running.wake_all();
+                }
+                // It stays, as a pool's thread does. Its exit would run the destructors of a copy's thread-locals.
+                loop {
+                    Futex::wait(&AtomicU32::new(0), 0);
+                }
+            };
+            let builder = std::thread::Builder::new().stack_size(stack_size);
+            // SAFETY: the thread uses the round only until it counts itself out, which this thread waits for.
+            if let Err(error) = unsafe { builder.spawn_unchecked::<_, ()>(work) } {
+                cannot_start(&format!("{copies} copies"), &error);
+            }
+        }
+        while let left @ 1.. = running.load(Acquire) {
+            running.wait(left);
+        }
+    }
+
+    fn run_rayon_pool(&self, stack_size: usize) {
         let copies = self.request.copies;
         let pool = rayon::ThreadPoolBuilder::new()
             .num_threads(copies as usize)
@@ -114,7 +149,6 @@ impl<'a> Round<'a> {
             .unwrap_or_else(|error| board::fault(&format!("cannot start {copies} copies: {error}")));
         pool.broadcast(|context| self.run_copy(context.index() as u32));
         std::mem::forget(pool);
-        engine::runs_ended();
     }
 
     fn run_hook(&self, hook: &dyn Function, stage: Stage) -> bool {

@@ -20,8 +20,6 @@ pub enum Signal {
     HasTurn = 1,
     /// The round has left control.
     Released,
-    /// The round is over, and the thread is to end.
-    Dismissed,
 }
 
 pub trait Platform {
@@ -54,11 +52,11 @@ pub trait Platform {
     // Threads.
 
     /// Makes the parker the calling thread's.
-    fn adopt(parker: &Self::Parker);
+    fn adopt(parker: &'static Self::Parker);
     /// The number by which the supervisor knows the parker's thread.
     fn thread_id(parker: &Self::Parker) -> u32;
     /// Leaves a signal for the parker's thread, and wakes it. What came before happens before its `take_signal`.
-    fn signal(parker: &Self::Parker, signal: Signal);
+    fn signal(parker: &'static Self::Parker, signal: Signal);
     fn take_signal(parker: &Self::Parker) -> Option<Signal>;
     /// Blocks the calling thread until its parker holds a signal. It may return sooner.
     fn park(parker: &Self::Parker);
@@ -71,11 +69,6 @@ pub trait Platform {
     fn await_exit(parker: &'static Self::Parker);
     /// Waits until a new thread could be given the stack of this one, which has exited.
     fn await_free_stack(parker: &Self::Parker);
-    /// Ends the calling thread at once, with no destructor.
-    ///
-    /// # Safety
-    /// No other thread may use anything on its stack again, or wait for anything that it holds.
-    unsafe fn end_this_thread();
     fn yield_core();
     /// Lets the calling thread run on any core again.
     fn unpin();

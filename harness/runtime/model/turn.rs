@@ -201,20 +201,9 @@ pub fn leave_control_in_forked_child() {
     MODE.store(LEFT_CONTROL, SeqCst);
 }
 
-pub(super) fn freeze() {
+/// Ends the round. No thread gets a `Turn` from now on.
+pub fn freeze() {
     let _ = MODE.compare_exchange(IN_CONTROL, FROZEN, SeqCst, SeqCst);
-}
-
-/// Ends each thread that the round left parked. False if the round left control, since those run on.
-///
-/// # Safety
-/// Nothing that those threads own or hold may be used again.
-pub unsafe fn dismiss_parked_threads() -> bool {
-    let are_parked = MODE.load(SeqCst) == FROZEN;
-    if are_parked {
-        seats().for_each(|seat| seat.signal(Signal::Dismissed));
-    }
-    are_parked
 }
 
 fn seats() -> impl Iterator<Item = &'static Seat> {
@@ -249,7 +238,7 @@ impl Seat {
         self.wait_for_turn()
     }
 
-    fn signal(&self, signal: Signal) {
+    fn signal(&'static self, signal: Signal) {
         Os::signal(&self.parker, signal);
     }
 
@@ -260,9 +249,6 @@ impl Seat {
                 Os::unpin();
                 POSITION.set(Position::Outside);
                 return None;
-            } else if signal == Some(Signal::Dismissed) {
-                // SAFETY: `dismiss_parked_threads` was promised that nothing of the round is used again.
-                unsafe { Os::end_this_thread() };
             } else if signal == Some(Signal::HasTurn) {
                 board::progress().turn_holder.store(Os::thread_id(&self.parker).into(), Relaxed);
                 return Some(Turn(PhantomData).arrive());

@@ -41,6 +41,10 @@ pub fn progress() -> &'static Progress {
 
 /// False in a process that test code forked: what happens there is the test's own business.
 pub fn is_the_round() -> bool {
+    #[cfg(flavor = "explore")]
+    if super::reuse::is_reused() {
+        return true;
+    }
     get().is_some_and(|board| board.progress.pid.load(Relaxed) == u64::from(std::process::id()))
 }
 
@@ -64,13 +68,11 @@ pub fn leave_out_cpu_time_so_far() {
     CPU_TIME_OF_EARLIER_ROUNDS.store(sys::cpu_time(), Relaxed);
 }
 
-pub fn mark_finished() {
+pub fn finish() -> ! {
     progress().cpu_time.store(sys::cpu_time() - CPU_TIME_OF_EARLIER_ROUNDS.load(Relaxed), Relaxed);
     progress().finished.store(1, Relaxed);
-}
-
-pub fn finish() -> ! {
-    mark_finished();
+    #[cfg(flavor = "explore")]
+    super::reuse::finish();
     sys::exit_now(0)
 }
 

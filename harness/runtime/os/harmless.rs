@@ -16,8 +16,9 @@ const FUNCTIONS: &str = "
     printf fprintf vprintf vfprintf sprintf snprintf vsnprintf __printf_chk __fprintf_chk __snprintf_chk
     __vsnprintf_chk puts fputs putchar fputc fwrite fflush fcntl
     pthread_self pthread_equal pthread_getattr_np pthread_setname_np pthread_getname_np pthread_detach
-    pthread_attr_init pthread_attr_destroy pthread_attr_getstack pthread_attr_getstacksize pthread_attr_setstacksize
-    pthread_attr_getguardsize pthread_attr_setguardsize pthread_attr_getdetachstate pthread_attr_setdetachstate
+    pthread_attr_init pthread_attr_destroy pthread_attr_getstack pthread_attr_setstack pthread_attr_getstacksize
+    pthread_attr_setstacksize pthread_attr_getguardsize pthread_attr_setguardsize pthread_attr_getdetachstate
+    pthread_attr_setdetachstate
     pthread_key_create pthread_key_delete pthread_getspecific pthread_setspecific
     pthread_mutex_init pthread_mutex_destroy pthread_mutexattr_init pthread_mutexattr_destroy pthread_mutexattr_settype
     pthread_mutexattr_setrobust pthread_cond_init pthread_cond_destroy pthread_condattr_init pthread_condattr_destroy

@@ -1,6 +1,7 @@
 //! Starts each round as a fork of a process that has run no test, and cleans up after it.
 //!
-//! The supervisor sends one byte on standard input per round, and gets the wait status back.
+//! The supervisor sends one byte on standard input per round, and gets the wait status back. It may also ask for a
+//! reused process, which is one more such fork. That lives beside the others, and takes its rounds from the board.
 //! Nothing here allocates between rounds, so every round starts from the same heap.
 
 use super::{board, engine, signals, sys};
@@ -18,43 +19,29 @@ pub fn is_single_round() -> bool {
 /// `round` runs one round, and is told whether its process has other threads already.
 #[inline(never)]
 pub fn serve(round: &dyn Fn(bool)) -> ! {
-    let has_other_threads = await_round_or_reuse(|| {
-        #[cfg(flavor = "explore")]
-        super::reuse::serve(|| {
-            enter_round();
-            round(false)
-        });
-    });
-    round(has_other_threads);
+    round(await_round());
     board::finish()
 }
 
 /// Returns only in the process of a round. True if that has other threads already.
 pub fn await_round() -> bool {
-    await_round_or_reuse(|| {})
-}
-
-/// `reuse` runs round after round, and returns only if it cannot.
-fn await_round_or_reuse(reuse: impl FnOnce()) -> bool {
     // A fork would lose threads that a constructor started. Each round then starts the program anew.
     let must_restart = has_other_threads();
     signals::install();
     engine::prepare();
-    if !is_single_round() {
-        let order = fork_for_each_request();
-        if must_restart && order == Order::Fork as u8 {
-            enter_tmpdir();
-            let Err(error) = restart();
-            board::fault(&format!("cannot start the test binary again: {error}"));
-        } else if order == Order::Reuse as u8 {
-            if !must_restart {
-                reuse();
-            }
-            board::progress().needs_own_process.store(1, Relaxed);
-            sys::exit_now(0);
-        }
+    let order = if is_single_round() { Order::Fork } else { fork_for_each_request() };
+    if must_restart && !is_single_round() && order == Order::Fork {
+        enter_tmpdir();
+        let Err(error) = restart();
+        board::fault(&format!("cannot start the test binary again: {error}"));
     }
     enter_round();
+    #[cfg(flavor = "explore")]
+    match order {
+        Order::Reuse if must_restart => super::reuse::give_up(crate::protocol::Reply::Refused),
+        Order::Reuse => super::reuse::begin(),
+        Order::Fork => {}
+    }
     must_restart
 }
 
@@ -91,14 +78,15 @@ fn enter_tmpdir() {
     }
 }
 
-fn next_order() -> Option<u8> {
+fn next_order() -> Option<Order> {
     let mut order = 0u8;
     // SAFETY: the buffer has that one byte.
-    (unsafe { libc::recv(0, (&raw mut order).cast(), 1, 0) } == 1).then_some(order)
+    let has_come = unsafe { libc::recv(0, (&raw mut order).cast(), 1, 0) } == 1;
+    has_come.then_some(if order == Order::Reuse as u8 { Order::Reuse } else { Order::Fork })
 }
 
 /// Returns only in a new round's process, with the order that it is for.
-fn fork_for_each_request() -> u8 {
+fn fork_for_each_request() -> Order {
     // SAFETY: plain system calls on this process and its children, with buffers of the stated sizes.
     unsafe {
         let (mut awaited, mut original) = (std::mem::zeroed(), std::mem::zeroed());
@@ -109,24 +97,25 @@ fn fork_for_each_request() -> u8 {
         libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
         let nothing = libc::open(c"/dev/null".as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC);
         libc::fflush(std::ptr::null_mut());
-        let mut status = 0i32;
+        let (mut status, mut reused) = (0i32, 0);
         while libc::send(0, (&raw const status).cast(), 4, libc::MSG_NOSIGNAL) == 4 {
-            // An order to leave was meant for a process that has died since.
-            let Some(order) = std::iter::from_fn(next_order).find(|order| *order != Order::Leave as u8) else { break };
+            let Some(order) = next_order() else { break };
+            if order == Order::Reuse && reused != 0 {
+                end_child(std::mem::take(&mut reused));
+            }
             let round = libc::fork();
             if round == 0 {
                 libc::setpgid(0, 0);
                 libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
-                #[cfg(flavor = "explore")]
-                if order == Order::Reuse as u8 {
-                    super::reuse::keep_the_socket();
-                }
                 libc::dup2(nothing, 0);
                 libc::close(nothing);
                 libc::sigprocmask(libc::SIG_SETMASK, &original, std::ptr::null_mut());
                 return order;
             } else if round < 0 {
                 board::fault(&format!("cannot start a round: {}", std::io::Error::last_os_error()));
+            } else if order == Order::Reuse {
+                (status, reused) = (round, round);
+                continue;
             }
             loop {
                 // SIGTERM is the supervisor's way to end a round, and the kernel's word that it has died.
@@ -137,31 +126,42 @@ fn fork_for_each_request() -> u8 {
                     break;
                 }
             }
-            end_leftover_processes(round);
+            end_leftover_processes(round, reused);
         }
     }
     sys::exit_now(0)
 }
 
-/// As a subreaper, the launcher inherits whatever the round left, even after `setsid`.
-fn end_leftover_processes(round: libc::pid_t) {
+/// The child must not have been reaped, so that its id is still its own.
+fn end_child(child: libc::pid_t) {
+    sys::kill(child, libc::SIGKILL);
+    // SAFETY: the call takes a null for the status.
+    unsafe { libc::waitpid(child, std::ptr::null_mut(), 0) };
+}
+
+/// As a subreaper, the launcher inherits whatever the round left, even after `setsid`. It spares the reused process.
+fn end_leftover_processes(round: libc::pid_t, reused: libc::pid_t) {
     let mut listing = [0u8; 4096];
     // SAFETY: plain system calls, which signal only the round's group and this process's own children.
     unsafe {
-        while libc::waitpid(-1, std::ptr::null_mut(), libc::WNOHANG) >= 0 {
+        let any_has_ended = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
+        while libc::waitid(libc::P_ALL, 0, &mut std::mem::zeroed(), any_has_ended) == 0 {
             sys::kill(-round, libc::SIGKILL);
             let file = libc::open(c"/proc/thread-self/children".as_ptr(), libc::O_RDONLY);
             if file < 0 {
+                while libc::waitpid(-round, std::ptr::null_mut(), 0) > 0 {}
                 return;
             }
             let length = libc::read(file, listing.as_mut_ptr().cast(), listing.len()).max(0) as usize;
             libc::close(file);
             let children = std::str::from_utf8(&listing[..length]).unwrap_or_default();
             // Each id ends in a space; one without it was cut off by the buffer.
-            for child in children.split_inclusive(' ').filter_map(|id| id.strip_suffix(' ')?.parse().ok()) {
-                sys::kill(child, libc::SIGKILL);
-                libc::waitpid(child, std::ptr::null_mut(), 0);
+            let children = children.split_inclusive(' ').filter_map(|id| id.strip_suffix(' ')?.parse().ok());
+            let mut leftover = children.filter(|child| *child != reused).peekable();
+            if leftover.peek().is_none() {
+                return;
             }
+            leftover.for_each(end_child);
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::imports::Imports;
 use super::parker::Parker;
 use super::stack::{self, Stack};
-use super::{board, clock, image, interpose, outside, raw, thread_exit};
+use super::{board, clock, image, interpose, outside, raw};
 use crate::arch;
 use crate::model::clock::ClockKind;
 use crate::model::image::{Image, Span};
@@ -46,7 +46,7 @@ impl Platform for Linux {
         raw::unmap(address, length)
     }
 
-    fn adopt(parker: &Parker) {
+    fn adopt(parker: &'static Parker) {
         parker.adopt()
     }
 
@@ -54,7 +54,7 @@ impl Platform for Linux {
         parker.kernel_id()
     }
 
-    fn signal(parker: &Parker, signal: Signal) {
+    fn signal(parker: &'static Parker, signal: Signal) {
         parker.signal(signal)
     }
 
@@ -67,19 +67,15 @@ impl Platform for Linux {
     }
 
     unsafe fn announce_exit(parker: &'static Parker) -> bool {
-        parker.exit_lock.hold_until_exit()
+        parker.announce_exit()
     }
 
     fn await_exit(parker: &'static Parker) {
-        parker.exit_lock.await_exit()
+        parker.await_exit()
     }
 
     fn await_free_stack(parker: &Parker) {
-        thread_exit::await_free_stack(parker.kernel_id())
-    }
-
-    unsafe fn end_this_thread() {
-        raw::end_this_thread()
+        parker.await_free_stack()
     }
 
     fn yield_core() {

@@ -1,7 +1,9 @@
 //! System calls that bypass libc, and so bypass our own definitions of its functions.
 
-use crate::arch::PAGE;
+use super::reuse;
 pub use crate::arch::syscall;
+use crate::arch::{PAGE, unfiltered_syscall};
+use crate::model::image::Span;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 
@@ -10,27 +12,48 @@ pub fn address<T: ?Sized>(value: &mut T) -> usize {
     (value as *mut T).cast::<u8>() as usize
 }
 
-/// Far from where the kernel puts the test's own mappings, whose addresses then do not depend on ours.
-pub const TABLES: usize = 0x2000_0000_0000;
+/// Where the runtime maps its own memory. It is far from where the kernel puts the test's mappings, whose addresses then
+/// do not depend on ours. A reused process has its books at the start, and the tables and the stacks follow.
+pub const OWN_MEMORY: Span = Span { start: 0x2000_0000_0000, length: 0x2000_0000_0000 };
+const TABLES: usize = OWN_MEMORY.start + (1 << 32);
+pub const STACKS: usize = OWN_MEMORY.start + OWN_MEMORY.length / 2;
+
+const PRIVATE_ZEROES: usize = (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE) as usize;
 
 /// Zeroed memory that can be read and written.
 pub fn map(length: usize) -> usize {
     static NEXT: AtomicUsize = AtomicUsize::new(TABLES);
-    let hint = NEXT.fetch_add(length.next_multiple_of(PAGE), Relaxed);
-    let access = libc::PROT_READ | libc::PROT_WRITE;
-    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-    // SAFETY: the address is only a hint, so the new mapping overlaps nothing.
-    let mapping = unsafe { syscall(libc::SYS_mmap, [hint, length, access as usize, flags as usize, usize::MAX, 0]) };
+    let (length, access) = (length.next_multiple_of(PAGE), libc::PROT_READ | libc::PROT_WRITE);
+    let start = NEXT.fetch_add(length, Relaxed);
+    if start + length <= STACKS && map_at(Span { start, length }, 0, access) {
+        return start;
+    }
+    // SAFETY: the kernel chooses the address, so the new mapping overlaps nothing.
+    let mapping = unsafe { syscall(libc::SYS_mmap, [0, length, access as usize, PRIVATE_ZEROES, usize::MAX, 0]) };
     if mapping < 0 {
         crate::os::board::shortage("the scheduler cannot map memory for its tables");
     }
     mapping as usize
 }
 
+/// Maps zeroed memory just there, within [`OWN_MEMORY`], with nothing in the `guard` bytes below it. False if it cannot.
+/// A round may ask for each address once.
+pub fn map_at(span: Span, guard: usize, access: i32) -> bool {
+    // SAFETY: the address is only a hint, so the new mapping overlaps nothing, and nobody knows of it if it is unmapped.
+    reuse::map_own(span, guard, || unsafe {
+        let arguments = [span.start, span.length, access as usize, PRIVATE_ZEROES, usize::MAX, 0];
+        let mapping = unfiltered_syscall(libc::SYS_mmap, arguments);
+        if mapping >= 0 && mapping as usize != span.start {
+            unfiltered_syscall(libc::SYS_munmap, [mapping as usize, span.length]);
+        }
+        mapping as usize == span.start
+    })
+}
+
 /// # Safety
 /// The memory must come from `map`, and must not be used again.
-pub unsafe fn unmap(address: usize, length: usize) {
-    syscall(libc::SYS_munmap, [address, length]);
+pub unsafe fn unmap(start: usize, length: usize) {
+    reuse::release_own(Span { start, length });
 }
 
 pub fn futex(word: &AtomicU32, operation: i32, value: u32) {
@@ -42,14 +65,6 @@ pub fn futex(word: &AtomicU32, operation: i32, value: u32) {
 pub fn thread_id() -> u32 {
     // SAFETY: the call takes no arguments.
     unsafe { syscall(libc::SYS_gettid, []) as u32 }
-}
-
-/// Ends the calling thread at once, with no destructor.
-///
-/// # Safety
-/// No other thread may use anything on its stack again, or wait for anything that it holds.
-pub unsafe fn end_this_thread() {
-    syscall(libc::SYS_exit, [0]);
 }
 
 pub fn yield_core() {

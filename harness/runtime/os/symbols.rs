@@ -3,7 +3,6 @@
 //! The executable's symbols come first, so every library in the process calls ours. They are weak, so a program that
 //! defines such a function itself still links, and keeps its own.
 
-use std::ffi::{c_char, c_void};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -22,8 +21,10 @@ macro_rules! interpose {
             /// The arguments must be valid for libc's function of this name.
             #[allow(dead_code)]
             pub unsafe fn real($($argument: $type),*) -> $result {
-                static ADDRESS: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
-                let address = $crate::os::symbols::next_definition(&ADDRESS, concat!(stringify!($name), "\0"));
+                use $crate::os::symbols::Hidden;
+                #[link_section = "racehorse_hidden"]
+                static HIDDEN: Hidden = Hidden::named(concat!(stringify!($name), "\0"));
+                let address = HIDDEN.address();
                 std::mem::transmute::<usize, unsafe extern "C-unwind" fn($($type),*) -> $result>(address)($($argument),*)
             }
         }
@@ -33,29 +34,61 @@ macro_rules! interpose {
 }
 pub(crate) use interpose;
 
-type Lookup = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
-/// `dlsym`, taken before a footprint can count our own lookups as the test's.
-static LOOKUP: AtomicUsize = AtomicUsize::new(0);
-
-#[cfg(flavor = "explore")]
-pub fn prepare() {
-    LOOKUP.store(libc::dlsym as Lookup as usize, Relaxed);
+/// The definition that one of ours hides. All of them lie in one section.
+pub struct Hidden {
+    /// It ends in a NUL.
+    name: &'static str,
+    /// Zero until it has been looked up, and [`MISSING`] if this libc has no such function.
+    address: AtomicUsize,
 }
 
-/// # Safety
-/// The name must end in a NUL.
-pub unsafe fn next_definition(cache: &AtomicUsize, name: &str) -> usize {
-    if cache.load(Relaxed) == 0 {
-        let lookup = std::mem::transmute::<usize, Option<Lookup>>(LOOKUP.load(Relaxed)).unwrap_or(libc::dlsym);
-        // Asked without a version, older glibc answers with the condition variables and timers of 2002.
-        let address = if name.starts_with("pthread_cond_") && !name.contains("clock") {
-            libc::dlvsym(libc::RTLD_NEXT, name.as_ptr().cast(), c"GLIBC_2.3.2".as_ptr())
-        } else if name.starts_with("timer_") {
-            libc::dlvsym(libc::RTLD_NEXT, name.as_ptr().cast(), c"GLIBC_2.3.3".as_ptr())
-        } else {
-            lookup(libc::RTLD_NEXT, name.as_ptr().cast())
-        };
-        cache.store(address as usize, Relaxed);
+/// A call of it crashes, as one of null would.
+const MISSING: usize = 1;
+
+impl Hidden {
+    pub const fn named(name: &'static str) -> Self {
+        assert!(matches!(name.as_bytes().last(), Some(0)));
+        Self { name, address: AtomicUsize::new(0) }
     }
-    cache.load(Relaxed)
+
+    #[inline(always)]
+    pub fn address(&self) -> usize {
+        match self.address.load(Relaxed) {
+            0 => self.look_up(),
+            known => known,
+        }
+    }
+
+    #[cold]
+    fn look_up(&self) -> usize {
+        let name = self.name;
+        // SAFETY: the name and the versions end in a NUL.
+        let address = unsafe {
+            // Asked without a version, older glibc answers with the condition variables and timers of 2002.
+            if name.starts_with("pthread_cond_") && !name.contains("clock") {
+                libc::dlvsym(libc::RTLD_NEXT, name.as_ptr().cast(), c"GLIBC_2.3.2".as_ptr())
+            } else if name.starts_with("timer_") {
+                libc::dlvsym(libc::RTLD_NEXT, name.as_ptr().cast(), c"GLIBC_2.3.3".as_ptr())
+            } else {
+                libc::dlsym(libc::RTLD_NEXT, name.as_ptr().cast())
+            }
+        };
+        self.address.store((address as usize).max(MISSING), Relaxed);
+        self.address.load(Relaxed)
+    }
+}
+
+/// Looks all of them up, which each round would otherwise do again, and a footprint would take for the test's doing.
+#[cfg(flavor = "explore")]
+pub fn prepare() {
+    extern "C" {
+        static __start_racehorse_hidden: u8;
+        static __stop_racehorse_hidden: u8;
+    }
+    let (start, stop) = (&raw const __start_racehorse_hidden as usize, &raw const __stop_racehorse_hidden as usize);
+    // SAFETY: the section holds nothing but these statics. The test is not to find the error of a failed lookup.
+    unsafe {
+        (start..stop).step_by(size_of::<Hidden>()).for_each(|hidden| _ = (*(hidden as *const Hidden)).address());
+        libc::dlerror();
+    }
 }

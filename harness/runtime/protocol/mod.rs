@@ -5,6 +5,7 @@
 
 mod effect;
 mod event;
+mod handshake;
 pub mod kit;
 mod mark;
 mod memory;
@@ -13,6 +14,7 @@ mod wire;
 
 pub use effect::*;
 pub use event::*;
+pub use handshake::*;
 pub use mark::*;
 pub use memory::*;
 pub use request::*;
@@ -47,11 +49,10 @@ pub const LET_GO_SIGNAL: i32 = 62;
 /// The byte that the supervisor sends to a launcher.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Order {
+    /// Run the round in a process of its own. The reply is its wait status.
     Fork,
-    /// Run the round in a process that may have run others, and may stay for more.
+    /// Start a reused process, in the place of any earlier one. The reply is its id, and the [`Handshake`] does the rest.
     Reuse,
-    /// The process that stayed is to exit.
-    Leave,
 }
 
 pub const MAX_SEGMENTS: usize = 1 << 17;
@@ -64,6 +65,7 @@ const COMMITTED: u64 = 1 << 63;
 pub struct Board {
     pub progress: Progress,
     log_length: AtomicU64,
+    pub handshake: Handshake,
     pub request: [AtomicU64; REQUEST_WORDS],
     pub contention: Contention,
     pub callers: KnownCallers,
@@ -97,10 +99,6 @@ progress! {
     beats,
     /// Nonzero once the round has reached its own end.
     finished,
-    /// Nonzero if its process then waits for another round.
-    stays,
-    /// Nonzero if it was given up, because it does what cannot be undone in a reused process.
-    needs_own_process,
     /// Threads that test code started.
     threads_started,
     steps,

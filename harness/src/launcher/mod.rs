@@ -5,6 +5,7 @@ mod meetings;
 mod output;
 mod process;
 mod quiet;
+mod reused;
 pub mod sanitizer;
 mod stall;
 mod watch;

@@ -2,6 +2,7 @@
 
 use super::output::Output;
 use super::quiet::Running;
+use super::reused::Reused;
 use super::sanitizer;
 use super::{Ending, Limits, Meetings, Round, watch};
 use crate::launcher::Binary;
@@ -33,9 +34,9 @@ pub struct Launcher {
     /// Holds each round's `TMPDIR` in turn.
     scratch: TempDir,
     rounds: u64,
-    has_waiting_process: bool,
+    pub(super) reused: Reused,
     /// What the board holds.
-    met: Meetings,
+    pub(super) met: Meetings,
     /// After a round had to be killed, a signal meant for it could still hit the next.
     pub is_spent: bool,
 }
@@ -73,7 +74,7 @@ impl Launcher {
             binary: binary.clone(),
             scratch,
             rounds: 0,
-            has_waiting_process: false,
+            reused: Reused::default(),
             met: Meetings::default(),
             is_spent: false,
         };
@@ -122,49 +123,9 @@ impl Launcher {
     }
 
     pub fn run(&mut self, request: &Request, limits: &Limits) -> io::Result<Round> {
-        if std::mem::take(&mut self.has_waiting_process) {
-            self.socket.write_all(&[Order::Leave as u8])?;
-            self.read_status()?;
-        }
-        self.give(Order::Fork, request, limits)
-    }
-
-    /// None if the round has to have a process of its own, and nothing had gone wrong. It has then had no effect.
-    pub fn run_in_reused_process(&mut self, request: &Request, limits: &Limits) -> io::Result<Option<Round>> {
-        let mut round = self.give(Order::Reuse, request, limits)?;
-        let progress = &self.board.progress;
-        self.has_waiting_process = progress.stays.load(Relaxed) != 0;
-        // A process that was killed as it waited has been answered for once too often.
-        self.is_spent |= matches!(round.ending, Ending::Died(status) if os::was_killed(status));
-        if matches!(round.ending, Ending::Died(status) if os::made_a_forbidden_call(status)) {
-            progress.needs_own_process.store(1, Relaxed);
-        }
-        if self.has_refused_a_call() {
-            // What had gone wrong by then still counts.
-            let crash = round.log.events().find_map(|event| match event {
-                Event::Signalled { signal, .. } => Some(os::death_by(signal)),
-                _ => None,
-            });
-            if crash.is_none() && round.failures == 0 {
-                // It is run again, so the callers that it logged have to be logged again. A full table is emptied.
-                self.board.callers.count.store(u32::MAX, Relaxed);
-                round.ending = Ending::Interrupted;
-                return Ok(round.has_a_failure().then_some(round));
-            }
-            round.ending = crash.map_or(Ending::Finished, Ending::Died);
-        }
-        Ok(Some(round))
-    }
-
-    /// Its last round, in a reused process, did what cannot be undone.
-    pub fn has_refused_a_call(&self) -> bool {
-        self.board.progress.needs_own_process.load(Relaxed) != 0
-    }
-
-    fn give(&mut self, order: Order, request: &Request, limits: &Limits) -> io::Result<Round> {
         let running = Running::admit();
-        self.run_by(order, request, limits, |launcher, output| {
-            launcher.socket.write_all(&[order as u8])?;
+        self.run_by(Order::Fork, request, limits, |launcher, output| {
+            launcher.socket.write_all(&[Order::Fork as u8])?;
             watch::until_the_end(launcher, output, limits, running)
         })
     }
@@ -177,7 +138,7 @@ impl Launcher {
         })
     }
 
-    fn run_by(
+    pub(super) fn run_by(
         &mut self,
         order: Order,
         request: &Request,

@@ -16,13 +16,21 @@ fn rounds() -> MutexGuard<'static, Rounds> {
 
 pub struct Running {
     is_suspect: bool,
+    rounds_at_start: usize,
 }
 
 impl Running {
     /// Waits until no round is under suspicion.
     pub fn admit() -> Self {
-        CLEARED.wait_while(rounds(), |rounds| rounds.suspects > 0).unwrap_or_else(PoisonError::into_inner).running += 1;
-        Self { is_suspect: false }
+        let admitted = CLEARED.wait_while(rounds(), |rounds| rounds.suspects > 0);
+        let mut rounds = admitted.unwrap_or_else(PoisonError::into_inner);
+        rounds.running += 1;
+        Self { is_suspect: false, rounds_at_start: rounds.running }
+    }
+
+    /// How many were running when this one was admitted, itself among them.
+    pub fn rounds_at_start(&self) -> usize {
+        self.rounds_at_start
     }
 
     pub fn set_suspect(&mut self, is_suspect: bool) {

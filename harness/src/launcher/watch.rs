@@ -45,33 +45,60 @@ pub fn drain(launcher: &mut Launcher, output: &mut Output) {
     }
 }
 
-pub fn until_the_end(
+/// How the wait for a round came to an end. In all but the first case its process is still there.
+pub enum Followed {
+    Ended(Ending),
+    Hung(Ending),
+    /// The run has no more use for it.
+    Stopped(Ending),
+}
+
+/// `await_end` waits for up to the given time, and returns None if the round goes on.
+pub fn follow(
     launcher: &mut Launcher,
     output: &mut Output,
     limits: &Limits,
-    mut running: Running,
-) -> io::Result<Ending> {
+    running: &mut Running,
+    await_end: impl Fn(&mut Launcher, &mut Output, Duration) -> io::Result<Option<Ending>>,
+) -> io::Result<Followed> {
     let (mut stall, mut last_progress, mut last_beat) = (Stall::begin(), (0, 0), Instant::now());
-    let ending = loop {
-        if await_reply(launcher, output, TICK)? {
-            return launcher.read_status().map(Ending::Died);
+    loop {
+        if let Some(ending) = await_end(launcher, output, TICK)? {
+            return Ok(Followed::Ended(ending));
         }
         let progress = (launcher.board.progress.beats.load(Relaxed), launcher.board.progress.steps.load(Relaxed));
         if progress.0 != last_progress.0 {
             last_beat = Instant::now();
         }
         if crate::interrupt::reason().is_some() {
-            break Ending::Interrupted;
+            return Ok(Followed::Stopped(Ending::Interrupted));
         } else if limits.may_be_cut && crate::interrupt::is_out_of_time() {
-            break Ending::OutOfTime { silent_for: last_beat.elapsed(), is_blocked: stall.is_blocked() };
+            let (silent_for, is_blocked) = (last_beat.elapsed(), stall.is_blocked());
+            return Ok(Followed::Stopped(Ending::OutOfTime { silent_for, is_blocked }));
         }
         if progress != last_progress {
             (stall, last_progress) = (Stall::begin(), progress);
             running.set_suspect(false);
-        } else if let Some(ending) = stall.judge(launcher, limits, &mut running) {
-            ask_for_stacks(launcher, output)?;
-            break ending;
+        } else if let Some(ending) = stall.judge(launcher, limits, running) {
+            return Ok(Followed::Hung(ending));
         }
+    }
+}
+
+/// For a round that has a process of its own.
+pub fn until_the_end(
+    launcher: &mut Launcher,
+    output: &mut Output,
+    limits: &Limits,
+    mut running: Running,
+) -> io::Result<Ending> {
+    let await_end = |launcher: &mut Launcher, output: &mut Output, longest| {
+        await_reply(launcher, output, longest)?.then(|| launcher.read_status().map(Ending::Died)).transpose()
+    };
+    let ending = match follow(launcher, output, limits, &mut running, await_end)? {
+        Followed::Ended(ending) => return Ok(ending),
+        Followed::Hung(ending) => ask_for_stacks(launcher, output).map(|()| ending)?,
+        Followed::Stopped(ending) => ending,
     };
     launcher.is_spent = true;
     os::terminate(&launcher.process);

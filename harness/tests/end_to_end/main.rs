@@ -29,6 +29,7 @@ mod rebuilds;
 mod regressions;
 mod released;
 mod reports;
+mod reuse;
 mod schedules;
 mod search;
 mod shards;

@@ -1,4 +1,4 @@
-//! The guided search, reused processes, and how time is shared out.
+//! The guided search, and how time is shared out.
 
 use crate::support::{Project, Run, TURNSTILE, assert_holds, racehorse_in, repository};
 
@@ -85,46 +85,6 @@ fn sharing_that_is_used_up_ends_the_search_early() {
     let engines = &run.exits(0).test("fills")["engines"];
     assert!(engines[1]["rounds"].as_u64().unwrap() < 100, "{}", run.printed());
     assert_holds(&engines[0]["stopped"], "`explore` met nothing new");
-}
-
-const LEAVES_A_MESS: &str = r#"
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
-static ROUNDS: AtomicU32 = AtomicU32::new(0);
-static mut FAR: [u8; 1 << 20] = [0; 1 << 20];
-
-fn leave_a_mess() {
-    assert_eq!(ROUNDS.fetch_add(1, SeqCst), 0);
-    assert_eq!(unsafe { std::ptr::replace(&raw mut FAR[900_000], 1) }, 0);
-    assert!(std::env::var_os("MESS").is_none() && std::env::var("CARGO_PKG_NAME").unwrap() == "subject");
-    std::env::set_var("MESS", "1");
-    std::env::set_var("CARGO_PKG_NAME", "changed");
-    assert!(std::fs::read_dir("/proc/self/fd").unwrap().count() < 40);
-    (0..10).for_each(|_| std::mem::forget(std::io::pipe().unwrap()));
-    assert!(std::fs::read_dir("/proc/self/task").unwrap().count() < 6);
-    std::thread::spawn(|| loop { std::thread::park() });
-    std::hint::black_box(Vec::leak(vec![1u8; 3 << 20]));
-}
-
-#[test] fn in_memory() { leave_a_mess() }
-#[test] fn in_a_file() {
-    leave_a_mess();
-    std::fs::File::create_new(std::env::temp_dir().join("mess")).unwrap();
-}
-#[test] fn in_the_process() {
-    leave_a_mess();
-    assert_ne!(std::env::current_dir().unwrap().to_str(), Some("/"));
-    std::env::set_current_dir("/").unwrap();
-}
-"#;
-
-#[test]
-fn each_round_of_a_reused_process_starts_afresh() {
-    let project = Project::with_lib(LEAVES_A_MESS);
-    for (name, can_be_undone) in [("in_memory", true), ("in_a_file", false), ("in_the_process", false)] {
-        let run = project.run(&format!("{name} --engine explore --threads 1 --runs 1 --rounds 20 --verbose"));
-        assert_eq!(run.exits(0).test(name)["set_aside"].as_array().map_or(0, Vec::len), 0, "{}", run.printed());
-        assert_eq!(run.printed().contains("its rounds get a process each"), !can_be_undone, "{}", run.printed());
-    }
 }
 
 #[test]

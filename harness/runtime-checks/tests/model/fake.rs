@@ -91,10 +91,6 @@ impl Platform for Fake {
 
     fn await_free_stack(_: &Parker) {}
 
-    unsafe fn end_this_thread() {
-        panic!("the model dismissed a thread")
-    }
-
     fn yield_core() {}
 
     fn unpin() {}

@@ -36,3 +36,11 @@ pub fn section_of_std() -> Range<usize> {
 pub unsafe fn copy_bytes(from: usize, to: usize, length: usize) {
     std::arch::asm!("rep movsb", inout("rsi") from => _, inout("rdi") to => _, inout("rcx") length => _, options(nostack));
 }
+
+/// As [`copy_bytes`], for `memset`.
+///
+/// # Safety
+/// As for `ptr::write_bytes`.
+pub unsafe fn clear_bytes(start: usize, length: usize) {
+    std::arch::asm!("rep stosb", in("al") 0u8, inout("rdi") start => _, inout("rcx") length => _, options(nostack));
+}

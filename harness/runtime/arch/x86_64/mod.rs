@@ -7,6 +7,8 @@ pub use frames::*;
 #[cfg(flavor = "explore")]
 pub mod calls;
 #[cfg(flavor = "explore")]
+mod context;
+#[cfg(flavor = "explore")]
 mod memory;
 #[cfg(flavor = "explore")]
 pub mod relocation;
@@ -20,4 +22,4 @@ pub mod thunks;
 pub mod variadic;
 
 #[cfg(flavor = "explore")]
-pub use {memory::*, syscall::syscall};
+pub use {context::*, memory::*, syscall::syscall};

@@ -2,20 +2,27 @@
 
 use super::{as_errno, interpose};
 use crate::model::turn::Turn;
-use crate::os::raw;
 use crate::os::sys::Cores;
+use crate::os::{raw, reuse};
 use std::ffi::{c_int, c_long};
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Enough for a thread pool to race with itself.
 const CORES: usize = 4;
 
+static IS_MADE_UP: AtomicBool = AtomicBool::new(false);
 static ALLOWED: OnceLock<Cores> = OnceLock::new();
 
 /// Pins the round to the core it is on: handing the turn to a thread there needs no second core to wake.
+/// Fibers share a core anyway.
 pub fn begin(real_cores: bool) {
     if real_cores {
+        return;
+    }
+    IS_MADE_UP.store(true, Relaxed);
+    if reuse::is_reused() {
         return;
     }
     ALLOWED.get_or_init(Cores::allowed);
@@ -26,7 +33,7 @@ pub fn begin(real_cores: bool) {
 }
 
 fn is_made_up() -> bool {
-    ALLOWED.get().is_some()
+    IS_MADE_UP.load(Relaxed)
 }
 
 pub fn note_entropy() {

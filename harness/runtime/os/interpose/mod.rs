@@ -17,6 +17,7 @@ mod resources;
 mod robust;
 mod rwlocks;
 pub mod signals;
+mod stacks;
 mod system_calls;
 mod threads;
 mod time;
@@ -31,6 +32,8 @@ type Word = usize;
 
 pub fn prepare() {
     crate::os::symbols::prepare();
+    robust::prepare();
+    stacks::prepare();
     threads::prepare();
 }
 

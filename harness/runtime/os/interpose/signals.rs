@@ -3,8 +3,10 @@
 //! The kernel would run the handler on a parked thread, at a moment of its own. POSIX lets any thread take the signal
 //! that does not block it, so here the sender does, and its handler is scheduled like the rest of its code.
 
+use super::{Word, interpose};
+use crate::model::event::Event;
 use crate::model::turn::{self, Turn};
-use crate::os::raw;
+use crate::os::{raw, reuse};
 use libc::pid_t;
 use std::ffi::c_int;
 
@@ -89,4 +91,21 @@ fn running_threads() -> usize {
     let threads = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
     let states = threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("stat")).ok());
     states.filter(|state| state.rsplit_once(") ").is_some_and(|(_, fields)| fields.starts_with('R'))).count()
+}
+
+/// Fibers have no signal masks of their own.
+fn before_using_the_mask(call: &str) {
+    reuse::require_real_threads();
+    turn::emit(Event::Unseen { name: call.as_bytes() });
+}
+
+interpose! {
+    fn pthread_sigmask(how: c_int, new: Word, old: Word) -> c_int {
+        before_using_the_mask("pthread_sigmask");
+        pthread_sigmask::real(how, new, old)
+    }
+    fn sigprocmask(how: c_int, new: Word, old: Word) -> c_int {
+        before_using_the_mask("sigprocmask");
+        sigprocmask::real(how, new, old)
+    }
 }

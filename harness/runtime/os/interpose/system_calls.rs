@@ -108,6 +108,10 @@ pub unsafe fn system_call(number: c_long, arguments: [usize; 6]) -> isize {
         let error = libc::__errno_location().replace(earlier_error);
         return if result == -1 { -error as isize } else { result };
     }
+    if [SYS_rt_sigprocmask, SYS_set_robust_list, SYS_rseq].contains(&number) {
+        // A reused process would only pretend to make these.
+        crate::os::reuse::require_real_threads();
+    }
     let [a, b, c, d, ..] = arguments;
     match number {
         SYS_mmap | SYS_mremap => return mappings::map(number, arguments),

@@ -1,26 +1,24 @@
 //! Starting, joining and ending threads.
 
-use super::{interpose, locks, robust};
+use super::{interpose, locks, robust, stacks};
 use crate::model::arena;
 use crate::model::chooser::Interest;
 use crate::model::image::Span;
 use crate::model::threads::Status;
 use crate::model::turn::{self, Seat, Turn};
 use crate::os::processes::note_refusal;
+use crate::os::reuse::{self, fibers};
 use crate::os::{clock, raw};
 use crate::protocol::Operation;
 use libc::{clockid_t, pthread_attr_t, pthread_t, timespec};
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 type Start = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
 
 /// libc calls key destructors in up to this many passes.
 const DESTRUCTOR_PASSES: usize = 4;
-const SIGNAL_STACK_SLOTS: usize = 256;
-const SIGNAL_STACK_BYTES: usize = 64 << 10;
-static SIGNAL_STACKS: AtomicUsize = AtomicUsize::new(0);
 static EXIT_KEY: AtomicU32 = AtomicU32::new(0);
 
 /// What a new thread needs before it has the turn.
@@ -29,7 +27,7 @@ struct Launch {
     start: Start,
     argument: *mut c_void,
     stack_size: usize,
-    signal_stack_slot: usize,
+    signal_stack: Span,
 }
 
 pub fn prepare() {
@@ -37,7 +35,6 @@ pub fn prepare() {
     // SAFETY: the key is written before any thread uses it.
     unsafe { libc::pthread_key_create(&mut key, Some(on_exit)) };
     EXIT_KEY.store(key, Relaxed);
-    SIGNAL_STACKS.store(raw::map(SIGNAL_STACK_SLOTS * SIGNAL_STACK_BYTES), Relaxed);
 }
 
 /// Asks to be called again until the last pass, so that the test's thread-local destructors are scheduled too.
@@ -58,32 +55,18 @@ unsafe extern "C" fn on_exit(pass: *mut c_void) {
 unsafe extern "C-unwind" fn start_scheduled(launch: *mut c_void) -> *mut c_void {
     let launch = &*launch.cast::<Launch>();
     libc::pthread_setspecific(EXIT_KEY.load(Relaxed), std::ptr::null::<c_void>().wrapping_byte_add(1));
-    use_shared_signal_stack(launch.signal_stack_slot);
+    // All fibers share the signal stack of their one kernel thread.
+    if launch.signal_stack.length > 0 && !reuse::is_reused() {
+        let Span { start, length } = launch.signal_stack;
+        let stack = libc::stack_t { ss_sp: start as *mut c_void, ss_flags: 0, ss_size: length };
+        libc::sigaltstack(&stack, std::ptr::null_mut());
+    }
     if let Some(mut turn) = launch.seat.sit_down() {
         // libc puts a thread's descriptor at the top of its stack, with the thread-locals just below.
         let length = launch.stack_size.saturating_sub(4096);
         turn.me_mut().set_stack(Span { start: libc::pthread_self() as usize + 2048 - length, length });
     }
     (launch.start)(launch.argument)
-}
-
-/// std would map, guard and unmap a signal stack for each thread, which is much of a short round's time.
-///
-/// # Safety
-/// The slot must be below `SIGNAL_STACK_SLOTS`, and `prepare` must have run.
-unsafe fn use_shared_signal_stack(slot: usize) {
-    let start = SIGNAL_STACKS.load(Relaxed) + slot * SIGNAL_STACK_BYTES;
-    let stack = libc::stack_t { ss_sp: start as *mut c_void, ss_flags: 0, ss_size: SIGNAL_STACK_BYTES };
-    libc::sigaltstack(&stack, std::ptr::null_mut());
-}
-
-/// # Safety
-/// The attributes must be null or initialised.
-unsafe fn stack_size(attributes: *const pthread_attr_t) -> usize {
-    let (mut defaults, mut size) = (std::mem::zeroed(), 0);
-    libc::pthread_attr_init(&mut defaults);
-    libc::pthread_attr_getstacksize(if attributes.is_null() { &defaults } else { attributes }, &mut size);
-    size
 }
 
 /// None if the thread has to be started outside the scheduler.
@@ -100,15 +83,13 @@ unsafe fn create(
     let point = turn.point(Operation::Spawn, 0).always();
     turn = turn.before(&point)?;
     let Some(child) = turn.add_thread() else { return turn.meet_limit() };
-    let launch = arena::leak(Launch {
-        seat: turn.threads[child].seat,
-        start,
-        argument,
-        stack_size: stack_size(attributes),
-        signal_stack_slot: child.index() % SIGNAL_STACK_SLOTS,
-    });
-    let error = pthread_create::real(handle, attributes, start_scheduled, std::ptr::from_mut(launch).cast());
+    let (seat, placement) = (turn.threads[child].seat, stacks::place(attributes, child, &turn.threads));
+    let stacks::Placement { attributes, stack_size, signal_stack } = placement;
+    let launch = arena::leak(Launch { seat, start, argument, stack_size, signal_stack });
+    seat.parker.fiber.expect();
+    let error = pthread_create::real(handle, &attributes, start_scheduled, std::ptr::from_mut(launch).cast());
     if error != 0 {
+        stacks::release(child);
         turn.threads.remove(child);
         return Some(error);
     }
@@ -135,7 +116,11 @@ unsafe fn join(handle: pthread_t, result: *mut *mut c_void, deadline: Option<(cl
         return Some(libc::ETIMEDOUT);
     }
     // The turn is kept, so that what libc frees here is no part of the test.
-    Some(pthread_join::real(handle, result))
+    let error = pthread_join::real(handle, result);
+    if error == 0 {
+        stacks::release(target);
+    }
+    Some(error)
 }
 
 interpose! {
@@ -164,6 +149,30 @@ interpose! {
         }
         join(handle, result, time.as_ref().map(|time| (clock, time)))
             .unwrap_or_else(|| locks::with_real_time(clock, time, |time| pthread_clockjoin_np::real(handle, result, clock, time)))
+    }
+
+    fn pthread_detach(handle: pthread_t) -> c_int {
+        let error = pthread_detach::real(handle);
+        if error == 0 {
+            stacks::note_detached(handle);
+        }
+        error
+    }
+    fn pthread_getattr_np(handle: pthread_t, attributes: *mut pthread_attr_t) -> c_int {
+        if stacks::describe(handle, attributes) { 0 } else { pthread_getattr_np::real(handle, attributes) }
+    }
+
+    // std calls these two for each thread. A fiber would get the same from the kernel's stand-in, at far greater cost.
+    fn gettid() -> u32 {
+        if reuse::is_reused() { fibers::running_id() } else { raw::thread_id() }
+    }
+    fn pthread_setname_np(handle: pthread_t, name: *const c_char) -> c_int {
+        let text = CStr::from_ptr(name);
+        if !reuse::is_reused() || handle != libc::pthread_self() || text.count_bytes() >= size_of::<fibers::Name>() {
+            return pthread_setname_np::real(handle, name);
+        }
+        reuse::set_name(text);
+        0
     }
 
     fn pthread_cancel(handle: pthread_t) -> c_int {

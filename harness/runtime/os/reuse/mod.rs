@@ -1,124 +1,217 @@
 //! Runs round after round in one process, by putting back all that a round changed.
 //!
-//! Making and ending a process is most of a short round's time. So before its first round this process copies its
-//! writable memory. After each round it ends the threads, closes the new descriptors, unmaps the new mappings and
-//! copies the memory back, as a fuzzer in persistent mode does.
+//! Making a process and its threads would be nearly all of a short round's time. So this process takes a [`snapshot`]
+//! where a new one would begin its round, and runs the round's threads as [`fibers`]. Where the round would end its
+//! process, a **control loop** takes over, on a stack of its own. It answers the supervisor, closes the new
+//! descriptors, puts back the [`mappings`] and the memory, and goes on from the snapshot again.
 //!
-//! Invariant: a round changes nothing else. The kernel sees to that: a [`filter`] ends the process at any other
-//! system call, before that has an effect, and the supervisor then runs the round in a process of its own.
-//!
-//! Limit: a round that hangs, crashes, meets the step limit or leaves control ends the process, as it always does.
+//! Invariants:
+//! - A round changes nothing else. The kernel sees to that: a [`filter`] traps any other system call before it has an
+//!   effect.
+//! - A round does what it would do in a process of its own. One that needs more than that, or needs real threads, is
+//!   **refused**, and the supervisor runs it again in such a process.
 
+mod descriptors;
+pub mod fibers;
 mod filter;
+mod mappings;
 mod snapshot;
+mod table;
+mod traps;
 
-use super::{raw, sys};
-use crate::arch::calls;
+use super::board;
+use super::raw::{self, OWN_MEMORY};
+use crate::arch::{Context, unfiltered_syscall};
+use crate::model::image::Span;
 use crate::model::turn;
-use crate::os::board;
-use crate::protocol::Order;
+use crate::protocol::{Bell, Reply};
+use mappings::Mappings;
 use snapshot::Snapshot;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+pub use traps::set_name;
 
-/// Ours lie above those of the test, which then get the numbers that they would get anyway.
-const SOCKET: i32 = 1000;
-const THREADS_FOLDER: i32 = SOCKET + 1;
-/// A thread that has been told to end is gone well within so many yields.
-const MOST_YIELDS: u32 = 10_000;
-
-/// Keeps the socket to the supervisor, which a round's standard input is about to replace.
-pub fn keep_the_socket() {
-    // SAFETY: the call takes only numbers. If it fails, `serve` notices.
-    unsafe { libc::dup3(0, SOCKET, libc::O_CLOEXEC) };
+/// All that outlives a round. It lies in a mapping of its own, which is not put back. All zeroes is a valid value.
+#[repr(C)]
+struct Process {
+    /// Where each round begins.
+    start: Context,
+    /// Where the control loop waits for the round to end.
+    control: Context,
+    reply: u32,
+    id: u32,
+    name: fibers::Name,
+    signal_mask: u64,
+    inherited: descriptors::Inherited,
+    mappings: Mappings,
+    snapshot: Snapshot,
+    scratch: [u64; 32 << 10],
+    signal_stack: [u8; 256 << 10],
+    control_stack: [u8; 256 << 10],
 }
 
-/// Returns only if this process cannot be reused, before any round.
-pub fn serve(round: impl Fn()) {
-    let Some(inherited) = inherited_descriptors() else { return };
-    let Some(snapshot) = Snapshot::take() else { return };
-    let (cores, signals) = (sys::Cores::allowed(), set_signal_mask(None));
-    if !filter::install(&snapshot.free_zones(), &inherited) {
-        return;
-    }
-    loop {
-        round();
-        if !end_other_threads() {
-            board::finish();
-        }
-        board::mark_finished();
-        board::progress().stays.store(1, Relaxed);
-        let (mut status, mut order) = (0i32, 0u8);
-        // SAFETY: the buffers have the stated sizes. No other thread is left, and nothing on this stack points into
-        // what is closed or restored.
-        unsafe {
-            raw::syscall(libc::SYS_write, [SOCKET as usize, raw::address(&mut status), 4]);
-            close_all_but(&inherited);
-            snapshot.restore();
-            cores.confine_this_thread();
-            set_signal_mask(Some(signals));
-            raw::syscall(libc::SYS_read, [SOCKET as usize, raw::address(&mut order), 1]);
-        }
-        if order != Order::Reuse as u8 {
-            sys::exit_now(0);
-        }
-        board::leave_out_cpu_time_so_far();
-    }
+const PROCESS: Span = Span { start: OWN_MEMORY.start, length: size_of::<Process>() };
+
+static IS_REUSED: AtomicBool = AtomicBool::new(false);
+
+/// True in a process that runs round after round, whose threads are fibers.
+#[inline(always)]
+pub fn is_reused() -> bool {
+    IS_REUSED.load(Relaxed)
 }
 
-/// The descriptors that are open before any round, in order. Unused places repeat the socket's.
-type Inherited = [i32; 24];
+/// # Safety
+/// The process must be reused, and the reference must not be used after another call of this, or a switch.
+unsafe fn process() -> &'static mut Process {
+    &mut *(PROCESS.start as *mut Process)
+}
 
-/// None if they are too many, or if the others cannot be closed at once.
-fn inherited_descriptors() -> Option<Inherited> {
-    // SAFETY: the calls take numbers and a NUL-terminated path, and close only what they opened.
+/// Returns once for each round, with the process as it is now. It must have one thread.
+pub fn begin() {
+    if !Context::can_switch() || !raw::map_at(PROCESS, 0, libc::PROT_READ | libc::PROT_WRITE) {
+        give_up(Reply::Unavailable);
+    }
+    IS_REUSED.store(true, Relaxed);
+    // SAFETY: the process is reused from here on. The control loop has its stack to itself.
     unsafe {
-        let is_open = |number: &i32| raw::syscall(libc::SYS_fcntl, [*number as usize, libc::F_GETFD as usize]) >= 0;
-        let folder = raw::syscall(calls::OPEN, [c"/proc/self/task".as_ptr() as usize, libc::O_DIRECTORY as usize]);
-        raw::syscall(libc::SYS_dup3, [folder as usize, THREADS_FOLDER as usize, libc::O_CLOEXEC as usize]);
-        let closes = raw::syscall(libc::SYS_close_range, [folder as usize, folder as usize]) == 0;
-        let mut open = (0..SOCKET).filter(is_open);
-        let inherited: Inherited = std::array::from_fn(|_| open.next().unwrap_or(SOCKET));
-        (closes && is_open(&SOCKET) && is_open(&THREADS_FOLDER) && inherited.contains(&SOCKET)).then_some(inherited)
+        let process = process();
+        (process.id, process.signal_mask) = (std::process::id(), traps::set_signal_mask(None));
+        raw::syscall(libc::SYS_prctl, [libc::PR_GET_NAME as usize, raw::address(&mut process.name)]);
+        traps::install(&mut process.signal_stack);
+        if descriptors::list(&mut process.inherited).and_then(|()| filter::install(&process.inherited)).is_none() {
+            give_up(Reply::Unavailable);
+        }
+        let control = Context::calling(control_loop, process.control_stack.as_ptr_range().end as usize);
+        Context::switch(&raw mut process.start, &control);
+    }
+}
+
+/// Answers the first request without running it, and exits.
+pub fn give_up(reply: Reply) -> ! {
+    await_request();
+    board::attached().handshake.has_retired.store(1, Relaxed);
+    answer(reply.pack());
+    retire()
+}
+
+/// The supervisor starts another process for the next round.
+fn retire() -> ! {
+    board::attached().handshake.has_retired.store(1, Relaxed);
+    loop {
+        // SAFETY: the call takes a number.
+        unsafe { unfiltered_syscall(libc::SYS_exit_group, [0]) };
     }
 }
 
 /// # Safety
-/// Nothing may use those descriptors again.
-unsafe fn close_all_but(inherited: &Inherited) {
-    let close = |first, last| raw::syscall(libc::SYS_close_range, [first, last, 0, 0, 0, filter::OUR_OWN as usize]);
-    let mut first = 0;
-    for kept in inherited.iter().map(|kept| *kept as usize) {
-        if first < kept {
-            close(first, kept - 1);
-        }
-        first = kept + 1;
+/// It must run on the control stack, and `start` must hold the context that switched to it.
+unsafe extern "C" fn control_loop() -> ! {
+    let Process { mappings, snapshot, scratch, .. } = process();
+    let text = std::slice::from_raw_parts_mut(scratch.as_mut_ptr().cast(), size_of_val(scratch));
+    if mappings.survey(PROCESS, text).is_none() {
+        give_up(Reply::Refused);
+    } else if snapshot.take().is_none() {
+        give_up(Reply::Unavailable);
     }
-    close(THREADS_FOLDER as usize + 1, u32::MAX as usize);
-}
+    loop {
+        await_request();
+        board::progress().pid.store(process().id.into(), Relaxed);
+        board::leave_out_cpu_time_so_far();
+        let contexts = PROCESS.start as *mut Process;
+        Context::switch(&raw mut (*contexts).control, &raw const (*contexts).start);
 
-/// Returns the mask from before.
-fn set_signal_mask(mut mask: Option<u64>) -> u64 {
-    let (new, mut old) = (mask.as_mut().map_or(0, raw::address), 0u64);
-    // SAFETY: the kernel reads and writes eight bytes, and takes null for no change.
-    unsafe { raw::syscall(libc::SYS_rt_sigprocmask, [libc::SIG_SETMASK as usize, new, raw::address(&mut old), 8]) };
-    old
-}
-
-/// False if some may be left.
-fn end_other_threads() -> bool {
-    let is_alone = || {
-        // SAFETY: zeroes are a valid `stat`, which the kernel fills in.
-        unsafe {
-            let mut folder: libc::stat = std::mem::zeroed();
-            raw::syscall(libc::SYS_fstat, [THREADS_FOLDER as usize, raw::address(&mut folder)]);
-            // The folder has a link for itself, its parent and each thread.
-            folder.st_nlink == 3
+        // The supervisor reads the round while this process cleans up.
+        let Process { reply, inherited, mappings, snapshot, scratch, .. } = process();
+        answer(*reply);
+        descriptors::close_all_but(inherited);
+        mappings.end_round();
+        if snapshot.restore(mappings, scratch).is_none() {
+            retire();
         }
-    };
-    let yield_and_look = |_| {
-        raw::yield_core();
-        is_alone()
-    };
-    // SAFETY: the round is over, and its memory is put back before anything uses it.
-    (unsafe { turn::dismiss_parked_threads() }) && (is_alone() || (0..MOST_YIELDS).any(yield_and_look))
+    }
+}
+
+fn futex(bell: &Bell, operation: i32, value: u32) {
+    // SAFETY: the word lies on the board, and the timeout is null.
+    unsafe { unfiltered_syscall(libc::SYS_futex, [bell.word().as_ptr() as usize, operation as usize, value as usize]) };
+}
+
+fn await_request() {
+    let handshake = &board::attached().handshake;
+    handshake.request.spin(handshake.spins.load(Relaxed));
+    while !handshake.request.wait(|value| futex(&handshake.request, libc::FUTEX_WAIT, value)) {}
+}
+
+fn answer(reply: u32) {
+    let handshake = &board::attached().handshake;
+    handshake.outcome.store(reply, Relaxed);
+    handshake.reply.ring(|| futex(&handshake.reply, libc::FUTEX_WAKE, 1));
+}
+
+/// Leaves the round for good, from wherever it is.
+fn end_round(reply: Reply) -> ! {
+    assert!(is_reused());
+    // Nothing that the control loop does is a step.
+    turn::freeze();
+    // SAFETY: the process is reused, so the control loop has saved its context and waits.
+    unsafe {
+        process().reply = reply.pack();
+        Context::resume(&raw const process().control)
+    }
+}
+
+/// Ends the round as if its process exited.
+fn exit(status: i32) -> ! {
+    // It may be inside a signal's handler.
+    reset_signal_mask();
+    end_round(Reply::Exited(status as u8))
+}
+
+/// Ends a round that has reached its own end. It returns only in a process that is not reused.
+pub fn finish() {
+    if is_reused() {
+        end_round(Reply::Exited(0));
+    }
+}
+
+/// Ends a round that has to have a process of its own.
+fn refuse() -> ! {
+    reset_signal_mask();
+    end_round(Reply::Refused)
+}
+
+/// Returns only in a process that is not reused.
+pub fn require_real_threads() {
+    if is_reused() {
+        refuse();
+    }
+}
+
+fn reset_signal_mask() {
+    // SAFETY: only a reused process comes here.
+    traps::set_signal_mask(Some(unsafe { process().signal_mask }));
+}
+
+/// The id and the name that the kernel has for the one real thread.
+fn first_thread() -> (u32, fibers::Name) {
+    assert!(is_reused());
+    // SAFETY: the process is reused.
+    let process = unsafe { process() };
+    (process.id, process.name)
+}
+
+/// Has `map` make a mapping of the runtime's, unless an earlier round has left the same.
+pub fn map_own(span: Span, guard: usize, map: impl FnOnce() -> bool) -> bool {
+    // SAFETY: the process is reused.
+    if is_reused() { unsafe { process().mappings.map_own(span, guard, map) } } else { map() }
+}
+
+/// # Safety
+/// The memory must come from `map_own`, and must not be used again.
+pub unsafe fn release_own(span: Span) {
+    if is_reused() {
+        process().mappings.release_own(span);
+    } else {
+        raw::syscall(libc::SYS_munmap, [span.start, span.length]);
+    }
 }

@@ -1,178 +1,195 @@
-//! A copy of the process's private, writable memory, and the way back to it.
+//! Puts back the pages that rounds have written.
 //!
-//! Nothing here allocates, and the copy's own bookkeeping lives on the stack, which is not restored.
+//! The snapshot is a **frozen fork**: a child that never runs, and so keeps every page as it was. Until this process
+//! writes to a page, the two share it. The first write is a page fault, after which the kernel's page map shows the
+//! page as ours alone. From then on it is **dirty**, and is put back after every round.
+//!
+//! Invariant: every page that can be written without a fault is on the list of dirty pages. So the page map has to be
+//! read only after a round in which the count of faults has moved, and that soon stops happening.
 
-use crate::arch::{PAGE, calls, copy_bytes};
-use crate::os::raw::{self, syscall};
+use super::descriptors::{self, FROZEN_MEMORY, PAGE_MAP};
+use super::mappings::{Backing, Mappings, Writable};
+use super::table::Table;
+use crate::arch::{PAGE, clear_bytes, copy_bytes, unfiltered_syscall as syscall};
+use crate::os::raw;
 use std::ffi::CStr;
-use std::ops::Range;
+use std::io::Write;
 
-const MOST_PIECES: usize = 128;
-pub const MOST_ZONES: usize = 8;
-/// Copying more than this after each round would cost more than a new process does.
-const MOST_BYTES: usize = 8 << 20;
-/// Untouched pages after used ones are copied too, since a round is likely to touch them next.
-const SPARE_PAGES: usize = 8;
-/// A gap between two mappings is either a zone for new ones, or is filled, so that none can land in it.
-const SMALLEST_ZONE: usize = 1 << 30;
-const LOWEST_ADDRESS: usize = 1 << 20;
+/// That is 512 MB. A process whose round writes more is not used again.
+const MOST_DIRTY_PAGES: usize = 1 << 17;
+/// Beyond so many, a page's contents are read from the frozen fork each time.
+const MOST_COPIES: usize = 2048;
+/// A page that has stayed empty for so many rounds goes back to the kernel. Looking at it that often costs about what
+/// the fault does, if a round wants it again.
+const MOST_IDLE_ROUNDS: u8 = 128;
 
-extern "C" {
-    /// Above it lie the arguments and the array of variables, which `setenv` changes in place.
-    static __libc_stack_end: usize;
+type Page = [u64; PAGE / 8];
+
+#[derive(Clone, Copy)]
+struct Dirty {
+    address: usize,
+    original: Original,
 }
 
-/// Part of a mapping. Its start is copied. The rest had never been touched, and is given back to the kernel.
-#[derive(Clone, Copy, Default)]
-struct Piece {
-    start: usize,
-    copied: usize,
-    untouched: usize,
+#[derive(Clone, Copy)]
+enum Original {
+    /// The kernel would make the page anew as it was.
+    Zeroes {
+        idle_rounds: u8,
+    },
+    Copy(u16),
+    InFrozenFork,
 }
 
+/// All zeroes is a valid value, which `take` fills in.
+#[repr(C)]
 pub struct Snapshot {
-    pieces: [Piece; MOST_PIECES],
-    piece_count: usize,
-    zones: [(usize, usize); MOST_ZONES],
-    zone_count: usize,
-    heap_end: usize,
-    store: usize,
+    frozen_fork: usize,
+    /// The count of faults when `dirty` was last known to be whole.
+    faults: i64,
+    copies_made: usize,
+    /// In order of address.
+    dirty: Table<Dirty, MOST_DIRTY_PAGES>,
+    copies: [Page; MOST_COPIES],
 }
 
 impl Snapshot {
-    pub fn take() -> Option<Self> {
-        let store = map_store()?;
-        let mut listing = [0; 64 << 10];
-        let length = read_file(c"/proc/self/maps", 0, &mut listing).filter(|length| *length < listing.len())?;
-        // SAFETY: asking for an impossible end only returns the present one.
-        let heap_end = unsafe { syscall(libc::SYS_brk, [0]) } as usize;
-        let (pieces, zones) = ([Piece::default(); MOST_PIECES], [(0, 0); MOST_ZONES]);
-        let mut snapshot = Self { pieces, piece_count: 0, zones, zone_count: 0, heap_end, store };
-        let mut last_end = LOWEST_ADDRESS;
-        for line in std::str::from_utf8(&listing[..length]).ok()?.lines() {
-            let (range, rest) = line.split_once(' ')?;
-            let (start, end) = range.split_once('-')?;
-            let (start, end) = (usize::from_str_radix(start, 16).ok()?, usize::from_str_radix(end, 16).ok()?);
-            if rest.ends_with("[stack]") {
-                // SAFETY: the loader set it before any code of ours ran.
-                let start = unsafe { __libc_stack_end };
-                snapshot.add(Piece { start, copied: end.checked_sub(start)?, untouched: 0 })?;
-                return snapshot.save();
-            }
-            snapshot.note_gap(last_end..start)?;
-            last_end = end;
-            if rest.starts_with("rw") && rest.as_bytes().get(3) == Some(&b'p') {
-                snapshot.add_mapping(start..end)?;
+    /// Takes the place of any earlier one. The process must have one kernel thread.
+    pub fn take(&mut self) -> Option<()> {
+        self.discard();
+        self.dirty.clear();
+        (self.copies_made, self.faults) = (0, 0);
+        self.frozen_fork = freeze_a_fork()?;
+        let mut path = [0; 32];
+        write!(&mut path[..], "/proc/{}/mem", self.frozen_fork).ok()?;
+        descriptors::open_as(CStr::from_bytes_until_nul(&path).ok()?, FROZEN_MEMORY)?;
+        descriptors::open_as(c"/proc/self/pagemap", PAGE_MAP)?;
+        // A sandbox that only imitates the kernel may count no faults.
+        (faults() > 0).then_some(())
+    }
+
+    pub fn discard(&mut self) {
+        if let child @ 1.. = std::mem::take(&mut self.frozen_fork) {
+            // SAFETY: the calls take only numbers, and reach only our own child.
+            unsafe {
+                syscall(libc::SYS_kill, [child, libc::SIGKILL as usize]);
+                syscall(libc::SYS_wait4, [child, 0, libc::__WALL as usize]);
             }
         }
-        None
     }
 
-    fn add(&mut self, piece: Piece) -> Option<()> {
-        *self.pieces.get_mut(self.piece_count)? = piece;
-        self.piece_count += 1;
-        Some(())
-    }
-
-    fn add_mapping(&mut self, mapping: Range<usize>) -> Option<()> {
-        let (mut start, mut copied_until) = (mapping.start, mapping.start);
-        for_each_used_page(mapping.clone(), |page| {
-            if page > copied_until + SPARE_PAGES * PAGE {
-                self.add(Piece { start, copied: copied_until - start, untouched: page - copied_until })?;
-                start = page;
-            }
-            copied_until = mapping.end.min(page + (1 + SPARE_PAGES) * PAGE);
-            Some(())
-        })?;
-        self.add(Piece { start, copied: copied_until - start, untouched: mapping.end - copied_until })
-    }
-
-    fn note_gap(&mut self, gap: Range<usize>) -> Option<()> {
-        if gap.len() >= SMALLEST_ZONE {
-            *self.zones.get_mut(self.zone_count)? = (gap.start, gap.end);
-            self.zone_count += 1;
-        } else if !gap.is_empty() {
-            let flags = (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED | libc::MAP_NORESERVE) as usize;
-            // SAFETY: nothing is mapped there.
-            let filled = unsafe { syscall(libc::SYS_mmap, [gap.start, gap.len(), 0, flags, usize::MAX, 0]) };
-            return (filled > 0).then_some(());
-        }
-        Some(())
-    }
-
-    /// Each piece, with the place of its copy.
-    fn copies(&self) -> impl Iterator<Item = (&Piece, usize)> {
-        let pieces = self.pieces[..self.piece_count].iter();
-        pieces.scan(self.store, |next, piece| Some((piece, std::mem::replace(next, *next + piece.copied))))
-    }
-
-    fn save(self) -> Option<Self> {
-        if self.pieces.iter().map(|piece| piece.copied).sum::<usize>() > MOST_BYTES {
-            return None;
-        }
-        // SAFETY: each piece is readable, and the store has room for all.
-        self.copies().for_each(|(piece, copy)| unsafe { copy_bytes(piece.start, copy, piece.copied) });
-        Some(self)
-    }
-
-    /// Where a round may map and unmap as it likes.
-    pub fn free_zones(&self) -> [(usize, usize); MOST_ZONES] {
-        self.zones
-    }
-
+    /// None if it cannot. `scratch` is room to read the page map in.
+    ///
     /// # Safety
-    /// No other thread may exist, and the caller must hold nothing that has been allocated or mapped since `take`.
-    pub unsafe fn restore(&self) {
-        syscall(libc::SYS_brk, [self.heap_end]);
-        for (start, end) in &self.zones[..self.zone_count] {
-            syscall(libc::SYS_munmap, [*start, end - start]);
+    /// The caller must run on a stack that is not put back, and hold nothing that lies in memory which is.
+    pub unsafe fn restore(&mut self, mappings: &mut Mappings, scratch: &mut [u64]) -> Option<()> {
+        if mappings.take_has_dropped() {
+            self.dirty.retain(|page| mappings.writable().any(|writable| writable.span.holds(page.address)));
         }
-        for (piece, copy) in self.copies() {
-            copy_bytes(copy, piece.start, piece.copied);
-            if piece.untouched > 0 {
-                syscall(libc::SYS_madvise, [piece.start + piece.copied, piece.untouched, libc::MADV_DONTNEED as usize]);
+        let has_new_pages = faults() != self.faults;
+        if has_new_pages {
+            let known = self.dirty.len();
+            mappings.writable().try_for_each(|writable| self.find_dirty_pages(writable, known, scratch))?;
+            self.dirty.sort_unstable_by_key(|page| page.address);
+        }
+        let mut is_whole = true;
+        self.dirty.retain(|Dirty { address, original }| {
+            match original {
+                Original::Copy(index) => copy_bytes(self.copies[*index as usize].as_ptr() as usize, *address, PAGE),
+                Original::InFrozenFork => is_whole &= read_original(*address, *address).is_some(),
+                Original::Zeroes { idle_rounds } if !is_empty(&*(*address as *const Page)) => {
+                    clear_bytes(*address, PAGE);
+                    *idle_rounds = 0;
+                }
+                Original::Zeroes { idle_rounds: MOST_IDLE_ROUNDS } => {
+                    return syscall(libc::SYS_madvise, [*address, PAGE, libc::MADV_DONTNEED as usize]) != 0;
+                }
+                Original::Zeroes { idle_rounds } => *idle_rounds += 1,
+            }
+            true
+        });
+        if has_new_pages {
+            self.faults = faults();
+        }
+        is_whole.then_some(())
+    }
+
+    /// Adds those that are not among the first `known` of the list.
+    fn find_dirty_pages(&mut self, writable: Writable, known: usize, scratch: &mut [u64]) -> Option<()> {
+        const PRESENT: u64 = 1 << 63;
+        const SWAPPED: u64 = 1 << 62;
+        const OF_A_FILE: u64 = 1 << 61;
+        const EXCLUSIVE: u64 = 1 << 56;
+        for start in (writable.span.start..writable.span.end()).step_by(scratch.len() * PAGE) {
+            let count = scratch.len().min((writable.span.end() - start) / PAGE);
+            // SAFETY: the buffer has room for so many entries.
+            if unsafe { descriptors::read_at(PAGE_MAP, start / PAGE * 8, raw::address(scratch), count * 8) } < count * 8
+            {
+                return None;
+            }
+            for (index, entry) in scratch[..count].iter().enumerate().filter(|(_, entry)| **entry != 0) {
+                let address = start + index * PAGE;
+                let is_dirty = entry & SWAPPED != 0 || entry & (PRESENT | EXCLUSIVE | OF_A_FILE) == PRESENT | EXCLUSIVE;
+                if is_dirty && self.dirty[..known].binary_search_by_key(&address, |page| page.address).is_err() {
+                    let original = self.original_of(address, writable)?;
+                    self.dirty.push(Dirty { address, original })?;
+                }
             }
         }
+        Some(())
+    }
+
+    fn original_of(&mut self, address: usize, writable: Writable) -> Option<Original> {
+        const ZEROES: Original = Original::Zeroes { idle_rounds: 0 };
+        if !writable.is_in_snapshot {
+            return Some(ZEROES);
+        }
+        let Some(copy) = self.copies.get_mut(self.copies_made) else { return Some(Original::InFrozenFork) };
+        // SAFETY: the copy is a page long.
+        unsafe { read_original(address, raw::address(copy))? };
+        if writable.backing == Backing::Zeroes && is_empty(copy) {
+            return Some(ZEROES);
+        }
+        self.copies_made += 1;
+        Some(Original::Copy(self.copies_made as u16 - 1))
     }
 }
 
-/// It is shared only so that the listing shows it apart, and it is not itself copied. It lies just below the
-/// scheduler's tables, so that the test's mappings get their usual addresses.
-fn map_store() -> Option<usize> {
-    let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_ANONYMOUS);
-    let arguments = [raw::TABLES - MOST_BYTES, MOST_BYTES, access as usize, flags as usize, usize::MAX, 0];
-    // SAFETY: the address is only a hint, so the new mapping overlaps nothing.
-    usize::try_from(unsafe { syscall(libc::SYS_mmap, arguments) }).ok()
+fn is_empty(page: &Page) -> bool {
+    page.chunks_exact(32).all(|words| words.iter().fold(0, |bits, word| bits | word) == 0)
 }
 
-/// Those in memory or in swap. The kernel can make the others again.
-fn for_each_used_page(mapping: Range<usize>, mut visit: impl FnMut(usize) -> Option<()>) -> Option<()> {
-    const PRESENT_OR_SWAPPED: u8 = 0xc0;
-    let mut entries = [0; 32 << 10];
-    for start in mapping.clone().step_by(entries.len() / 8 * PAGE) {
-        let wanted = entries.len().min((mapping.end - start) / PAGE * 8);
-        read_file(c"/proc/self/pagemap", start / PAGE * 8, &mut entries[..wanted]).filter(|read| *read == wanted)?;
-        for (index, entry) in entries[..wanted].chunks(8).enumerate() {
-            if entry[7] & PRESENT_OR_SWAPPED != 0 {
-                visit(start + index * PAGE)?;
-            }
-        }
-    }
-    Some(())
+/// # Safety
+/// A page's worth of bytes at `buffer` must be writable.
+unsafe fn read_original(address: usize, buffer: usize) -> Option<()> {
+    (descriptors::read_at(FROZEN_MEMORY, address, buffer, PAGE) == PAGE).then_some(())
 }
 
-fn read_file(path: &CStr, offset: usize, buffer: &mut [u8]) -> Option<usize> {
-    // SAFETY: the path is NUL-terminated, and each read stays within the buffer.
+fn faults() -> i64 {
+    // SAFETY: zeroes are a valid rusage, which the kernel fills in.
     unsafe {
-        let (file, mut length) = (usize::try_from(syscall(calls::OPEN, [path.as_ptr() as usize, 0])).ok()?, 0);
-        loop {
-            let rest = &mut buffer[length..];
-            match syscall(libc::SYS_pread64, [file, raw::address(rest), rest.len(), offset + length]) {
-                read @ 1.. => length += read as usize,
-                _ => break,
-            }
+        let mut usage: libc::rusage = std::mem::zeroed();
+        syscall(libc::SYS_getrusage, [libc::RUSAGE_THREAD as usize, raw::address(&mut usage)]);
+        usage.ru_minflt + usage.ru_majflt
+    }
+}
+
+/// Returns the child's id. It sends no signal at its end, so a test that waits for its children does not see it.
+fn freeze_a_fork() -> Option<usize> {
+    // SAFETY: the calls take only numbers and a signal mask. The child touches nothing but this stack.
+    unsafe {
+        // The kernel could otherwise join pages into a huge one, all writable, without a fault.
+        syscall(libc::SYS_prctl, [libc::PR_SET_THP_DISABLE as usize, 1]);
+        let parent = syscall(libc::SYS_getpid, []);
+        let child = syscall(libc::SYS_clone, []);
+        if child != 0 {
+            return usize::try_from(child).ok();
         }
-        syscall(libc::SYS_close, [file]);
-        Some(length)
+        syscall(libc::SYS_prctl, [libc::PR_SET_PDEATHSIG as usize, libc::SIGKILL as usize]);
+        if syscall(libc::SYS_getppid, []) == parent {
+            syscall(libc::SYS_rt_sigsuspend, [raw::address(&mut { u64::MAX }), 8]);
+        }
+        syscall(libc::SYS_exit_group, [0]);
+        None
     }
 }

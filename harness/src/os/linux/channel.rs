@@ -1,10 +1,11 @@
-//! The socket over which a launcher replies, and the pipe into which its rounds print.
+//! The socket over which a launcher replies, the pipe into which its rounds print, and the futexes of the board.
 
 use rustix::event::{PollFd, PollFlags};
 use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Stdio};
+use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
 pub use std::os::unix::net::UnixStream as Socket;
@@ -30,9 +31,25 @@ pub fn poll(socket: &Socket, pipe: &PipeReader, longest: Duration) -> (bool, boo
     (!descriptors[0].revents().is_empty(), descriptors[1].revents().contains(PollFlags::IN))
 }
 
+pub fn read_number(socket: &mut Socket) -> io::Result<i32> {
+    let mut bytes = [0; 4];
+    socket.read_exact(&mut bytes)?;
+    Ok(i32::from_ne_bytes(bytes))
+}
+
 /// A launcher's reply is the wait status of its round.
 pub fn read_status(socket: &mut Socket) -> io::Result<ExitStatus> {
-    let mut status = [0; 4];
-    socket.read_exact(&mut status)?;
-    Ok(ExitStatus::from_raw(i32::from_ne_bytes(status)))
+    read_number(socket).map(ExitStatus::from_raw)
+}
+
+/// Sleeps if the word has this value, until another process wakes us. It may return sooner.
+pub fn sleep_on(word: &AtomicU32, value: u32, longest: Duration) {
+    let timeout = libc::timespec { tv_sec: longest.as_secs() as _, tv_nsec: longest.subsec_nanos() as _ };
+    // SAFETY: the kernel only reads the word and the timeout.
+    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAIT, value, &timeout) };
+}
+
+pub fn wake(word: &AtomicU32) {
+    // SAFETY: the kernel uses only the word's address.
+    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAKE, 1) };
 }

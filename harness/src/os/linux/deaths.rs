@@ -14,9 +14,8 @@ pub fn has_aborted(status: ExitStatus) -> bool {
     status.signal() == Some(libc::SIGABRT)
 }
 
-/// One that a seccomp filter refuses.
-pub fn made_a_forbidden_call(status: ExitStatus) -> bool {
-    status.signal() == Some(libc::SIGSYS)
+pub fn exit_with(code: u8) -> ExitStatus {
+    ExitStatus::from_raw(i32::from(code) << 8)
 }
 
 pub fn death_by(signal: i32) -> ExitStatus {

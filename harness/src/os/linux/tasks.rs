@@ -83,6 +83,12 @@ pub fn cpu_time(pid: i32) -> Duration {
     )
 }
 
+/// True also before it has been reaped.
+pub fn has_ended(pid: i32) -> bool {
+    let stat = read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
+    stat.rsplit_once(") ").is_none_or(|(_, fields)| fields.starts_with(['Z', 'X']))
+}
+
 pub fn signal(pid: i32, thread: i32, signal: i32) {
     // SAFETY: the call takes only numbers, and reaches only a thread of that process.
     unsafe { libc::syscall(libc::SYS_tgkill, pid, thread, signal) };

@@ -1,0 +1,175 @@
+//! Our end of a reused process, which runs round after round beside the launcher's forks.
+
+use super::quiet::Running;
+use super::watch::{self, Followed};
+use super::{Ending, Launcher, Limits, Output, Round};
+use crate::os::{self, tasks};
+use crate::protocol::{Event, Order, Reply, Request};
+use std::io::{self, Write};
+use std::sync::LazyLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+/// About a tenth of a millisecond. Waking a core that has gone to sleep takes as long as a short round does.
+const SPINS: u32 = 5_000;
+const MOST_ROUNDS_WITHOUT_SPINNING: u32 = 256;
+
+#[derive(Default)]
+pub struct Reused {
+    /// The launcher reaps it only when it starts the next, so this names no other process.
+    pid: Option<i32>,
+    /// This machine does not allow one.
+    is_unavailable: bool,
+    /// Why the last round did not come to its end there.
+    setback: Option<Setback>,
+    spinning: Spinning,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Setback {
+    /// The test does what a reused process cannot undo, or needs real threads, so its later rounds would too.
+    Refused,
+    /// It says nothing of the test's other rounds: this one crashed, or the process had gone, or there can be none.
+    Accident,
+}
+
+/// Decides whether we and the process spin while we wait for each other. That pays only while each has a core, and the
+/// rounds are short. Otherwise it is tried ever more rarely.
+#[derive(Default)]
+struct Spinning {
+    rounds_to_skip: u32,
+    last_skipped: u32,
+}
+
+impl Spinning {
+    fn spins(&mut self, running: &Running) -> u32 {
+        static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+        if 2 * running.rounds_at_start() > *CORES {
+            self.rounds_to_skip = MOST_ROUNDS_WITHOUT_SPINNING;
+        }
+        let spins = if self.rounds_to_skip == 0 { SPINS } else { 0 };
+        self.rounds_to_skip = self.rounds_to_skip.saturating_sub(1);
+        spins
+    }
+
+    fn note(&mut self, has_paid: bool) {
+        self.last_skipped = if has_paid { 0 } else { (2 * self.last_skipped + 1).min(MOST_ROUNDS_WITHOUT_SPINNING) };
+        self.rounds_to_skip = self.last_skipped;
+    }
+}
+
+impl Launcher {
+    /// None if the round has to have a process of its own, and nothing had gone wrong. It has then had no effect.
+    pub fn run_in_reused_process(&mut self, request: &Request, limits: &Limits) -> io::Result<Option<Round>> {
+        self.reused.setback = self.reused.is_unavailable.then_some(Setback::Accident);
+        if self.reused.is_unavailable {
+            return Ok(None);
+        }
+        let (running, met) = (Running::admit(), self.met.clone());
+        let ask = |launcher: &mut Self, output: &mut Output| launcher.ask_reused_process(output, limits, running);
+        let mut round = self.run_by(Order::Reuse, request, limits, ask)?;
+        if self.reused.setback.is_none() {
+            return Ok(Some(round));
+        }
+        // It is run again, so the callers that it logged have to be logged again. A full table is emptied.
+        self.board.callers.count.store(u32::MAX, Relaxed);
+        let crash = round.log.events().find_map(|event| match event {
+            Event::Signalled { signal, .. } => Some(os::death_by(signal)),
+            _ => None,
+        });
+        if let Some(status) = crash {
+            (round.ending, self.reused.setback) = (Ending::Died(status), Some(Setback::Accident));
+        } else if round.failures > 0 {
+            round.ending = Ending::Finished;
+        } else if !round.has_a_failure() {
+            return Ok(None);
+        }
+        // The whole round says more than its beginning. But what had gone wrong counts even if it does not come again.
+        self.teach(&met);
+        let whole = self.run(request, limits)?;
+        let has_crashed = matches!(whole.ending, Ending::Died(status) if !status.success());
+        Ok(Some(if whole.has_a_failure() || has_crashed { whole } else { round }))
+    }
+
+    /// Its last round, in a reused process, did what cannot be undone.
+    pub fn has_refused_a_call(&self) -> bool {
+        self.reused.setback == Some(Setback::Refused)
+    }
+
+    /// Runs the board's request. After a setback the round ends as interrupted.
+    fn ask_reused_process(&mut self, output: &mut Output, limits: &Limits, mut running: Running) -> io::Result<Ending> {
+        if self.reused.pid.is_none() || self.board.handshake.has_retired.load(Relaxed) != 0 {
+            self.start_reused_process()?;
+        }
+        let (handshake, spins) = (&self.board.handshake, self.reused.spinning.spins(&running));
+        let earlier_spins = handshake.spins.swap(spins, Relaxed);
+        let mut was_asleep = false;
+        handshake.request.ring(|| {
+            os::wake(handshake.request.word());
+            was_asleep = true;
+        });
+        if spins > 0 {
+            let has_replied = handshake.reply.spin(spins);
+            // The first such round does not show yet whether the process's spinning pays.
+            if !has_replied || earlier_spins > 0 {
+                self.reused.spinning.note(has_replied && !was_asleep);
+            }
+        }
+        match watch::follow(self, output, limits, &mut running, Self::await_reused_process)? {
+            Followed::Ended(ending) => Ok(ending),
+            Followed::Hung(_) => Ok(self.abandon_reused_process(Setback::Refused)),
+            Followed::Stopped(ending) => {
+                self.end_reused_process();
+                Ok(ending)
+            }
+        }
+    }
+
+    fn start_reused_process(&mut self) -> io::Result<()> {
+        self.board.handshake.reset();
+        self.socket.write_all(&[Order::Reuse as u8])?;
+        self.reused.pid = Some(os::read_number(&mut self.socket)?);
+        Ok(())
+    }
+
+    /// None if the round goes on.
+    fn await_reused_process(&mut self, output: &mut Output, longest: Duration) -> io::Result<Option<Ending>> {
+        let bell = &self.board.handshake.reply;
+        // The pipe is not watched meanwhile, so a round that prints much gets it emptied sooner.
+        let longest = if output.is_flooding() { longest / 10 } else { longest };
+        let has_replied = bell.wait(|value| os::sleep_on(bell.word(), value, longest));
+        watch::drain(self, output);
+        if self.board.progress.let_go.load(Relaxed) != 0 {
+            // Only real threads can go on without the one that is stuck.
+            return Ok(Some(self.abandon_reused_process(Setback::Refused)));
+        } else if !has_replied {
+            let has_ended = self.reused.pid.is_none_or(tasks::has_ended);
+            let setback = if self.round_pid() == 0 { Setback::Accident } else { Setback::Refused };
+            return Ok(has_ended.then(|| self.abandon_reused_process(setback)));
+        }
+        let reply = Reply::unpack(self.board.handshake.outcome.load(Relaxed));
+        if let Reply::Exited(code) = reply {
+            return Ok(Some(Ending::Died(os::exit_with(code))));
+        }
+        self.reused.is_unavailable = reply == Reply::Unavailable;
+        self.reused.setback = Some(if self.reused.is_unavailable { Setback::Accident } else { Setback::Refused });
+        Ok(Some(Ending::Interrupted))
+    }
+
+    fn abandon_reused_process(&mut self, setback: Setback) -> Ending {
+        self.end_reused_process();
+        self.reused.setback = Some(setback);
+        Ending::Interrupted
+    }
+
+    /// Returns once it can no longer write to the board.
+    fn end_reused_process(&mut self) {
+        if let Some(pid) = self.reused.pid.take() {
+            os::kill_group(pid as u32);
+            while !tasks::has_ended(pid) {
+                std::thread::sleep(Duration::from_micros(200));
+                os::kill_group(pid as u32);
+            }
+        }
+    }
+}
