@@ -14,6 +14,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 const SMALLEST: usize = 16;
 /// A block of this size or more has a mapping to itself.
 const LARGE: usize = 64 << 10;
+/// What a list makes room for when it gets its first item.
+const FIRST_BYTES: usize = 32;
 const SLAB: usize = 1 << 20;
 
 struct Pool {
@@ -148,33 +150,44 @@ impl<T> List<T> {
     }
 
     pub fn clear(&mut self) {
-        while self.pop().is_some() {}
+        let items: *mut [T] = &mut **self;
+        self.length = 0;
+        // SAFETY: these were the items, which are no longer counted.
+        unsafe { items.drop_in_place() };
     }
 
     /// Makes the list at least this long.
+    #[inline(always)]
     pub fn grow_to(&mut self, length: usize, mut fill: impl FnMut() -> T) {
         self.reserve(length);
-        while self.len() < length {
-            self.push(fill());
+        for index in self.len()..length {
+            // SAFETY: there is room for so many.
+            unsafe { self.items.add(index).write(fill()) };
+            self.length = index as u32 + 1;
         }
     }
 
+    /// Makes room for so many items in all.
     #[inline(always)]
-    fn reserve(&mut self, length: usize) {
+    pub fn reserve(&mut self, length: usize) {
         if length > self.capacity as usize {
             self.move_to_block_for(length);
         }
     }
 
-    #[cold]
+    #[inline(never)]
     fn move_to_block_for(&mut self, length: usize) {
         const { assert!(align_of::<T>() <= SMALLEST && size_of::<T>() > 0) };
-        let capacity = u32::try_from(length.next_power_of_two()).expect("no list is that long");
+        // Most lists stay short, and would otherwise move at each of their first items.
+        let fewest = (FIRST_BYTES / size_of::<T>()).max(1);
+        let capacity = u32::try_from(length.next_power_of_two().max(fewest)).expect("no list is that long");
         let block = NonNull::new(allocate(capacity as usize * size_of::<T>()) as *mut T).expect("no block is at zero");
         // SAFETY: the new block is larger than the old one, which is not used again.
         unsafe {
-            block.copy_from_nonoverlapping(self.items, self.len());
-            self.release_block();
+            if self.capacity > 0 {
+                block.copy_from_nonoverlapping(self.items, self.len());
+                self.release_block();
+            }
         }
         (self.items, self.capacity) = (block, capacity);
     }
@@ -188,7 +201,17 @@ impl<T> List<T> {
     }
 }
 
+impl<T: Copy> List<T> {
+    pub fn extend_from_slice(&mut self, items: &[T]) {
+        self.reserve(self.len() + items.len());
+        // SAFETY: there is room for them, and they lie elsewhere, since the list is borrowed mutably.
+        unsafe { self.items.add(self.len()).as_ptr().copy_from_nonoverlapping(items.as_ptr(), items.len()) };
+        self.length += items.len() as u32;
+    }
+}
+
 impl<T> Drop for List<T> {
+    #[inline]
     fn drop(&mut self) {
         self.clear();
         // SAFETY: the list is empty, and ends here.
@@ -279,7 +302,7 @@ impl<V> Map<V> {
     #[inline(always)]
     pub fn get_or_insert_with(&mut self, key: u64, make: impl FnOnce() -> V) -> &mut V {
         if 2 * self.entries.len() >= self.slots.len() {
-            self.double();
+            self.spread_over((2 * self.slots.len()).max(32));
         }
         let slot = self.slot_of(key);
         if self.slots[slot] == 0 {
@@ -289,9 +312,14 @@ impl<V> Map<V> {
         &mut self.entries[self.slots[slot] as usize - 1].1
     }
 
+    /// Makes room for so many entries in all.
+    pub fn reserve(&mut self, entries: usize) {
+        self.entries.reserve(entries);
+        self.spread_over((2 * entries).next_power_of_two().max(self.slots.len()));
+    }
+
     #[cold]
-    fn double(&mut self) {
-        let length = (2 * self.slots.len()).max(32);
+    fn spread_over(&mut self, length: usize) {
         self.slots.clear();
         self.slots.grow_to(length, || 0);
         for index in 0..self.entries.len() {

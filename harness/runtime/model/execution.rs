@@ -9,6 +9,7 @@ use super::memory::Memory;
 use super::observers::Observers;
 use super::pacing::Pacing;
 use super::panic_hook::PanicHook;
+use super::platform::{Os, Platform};
 use super::real_time::RealTime;
 use super::schedule::Schedule;
 use super::scheduler::Exits;
@@ -64,7 +65,7 @@ impl Execution {
             chooser: chooser::new(scheduling),
             schedule: Schedule::new(),
             observers: Observers::new(scheduling, &image),
-            memory: Memory::new(scheduling.models_memory, scheduling.record),
+            memory: Memory::new(scheduling.models_memory, scheduling.record, Os::request().copies),
             idle: Idle::default(),
             tasks: Tasks::new(scheduling.varies_tasks),
             real_time: RealTime::default(),

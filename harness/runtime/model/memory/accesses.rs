@@ -56,7 +56,11 @@ impl Memory {
         let depth = if own_stack.holds(span.start) { SHALLOW } else { DEEP };
         let stack = || *stack.get_or_insert_with(|| stacks.here(context.me, depth));
         let mut visit = Visit { epoch, action, clock: &state.clock, stack, found: Found::default() };
-        self.shadow.access(span, &mut visit);
+        if self.rivals == 0 {
+            self.shadow.glance(span, &mut visit.found);
+        } else {
+            self.shadow.access(span, &mut visit);
+        }
         let Found { rival, freed, touches_units } = visit.found;
         if let Some(address) = freed {
             self.report_use_of_freed(address, action, context);

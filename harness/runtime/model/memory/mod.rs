@@ -45,6 +45,9 @@ pub struct Memory {
     is_on: bool,
     /// Freed blocks go straight back to the allocator, as an ABA bug needs.
     reuses_blocks: bool,
+    /// One for any other copies, and one for each thread that test code has started and not joined. While there are
+    /// none, all that was done happens before the mover's access, and all that will be done happens after it.
+    rivals: u32,
     order: Order,
     shadow: Shadow,
     units: Map<Unit>,
@@ -100,8 +103,15 @@ impl Observer for Memory {
 }
 
 impl Memory {
-    pub fn new(is_on: bool, record: Record) -> Self {
-        Self { is_on, reports: Reports::new(record == Record::Trace), ..Self::default() }
+    pub fn new(is_on: bool, record: Record, copies: u32) -> Self {
+        let stacks = if is_on { Stacks::new() } else { Stacks::default() };
+        Self {
+            is_on,
+            rivals: u32::from(copies != 1),
+            stacks,
+            reports: Reports::new(record == Record::Trace),
+            ..Self::default()
+        }
     }
 
     #[inline(always)]
@@ -152,8 +162,12 @@ impl Memory {
                 self.with_object(object, |order, clock| order.of(me).clock.join(clock));
                 self.journal(Link::Acquire { object: object.key() }, context);
             }
-            Event::Started(child) => self.hand_over(context.me.id, child, child),
+            Event::Started(child) => {
+                self.rivals += u32::from(!context.me.in_harness);
+                self.hand_over(context.me.id, child, child);
+            }
             Event::Joined(target) => {
+                self.rivals = self.rivals.saturating_sub(u32::from(context.threads[target].who.thread != 0));
                 self.hand_over(target, context.me.id, target);
                 self.order.retire(number(target));
             }

@@ -33,12 +33,19 @@ pub struct Order {
 impl Order {
     #[inline(always)]
     pub fn of(&mut self, thread: u16) -> &mut ThreadOrder {
+        if self.threads.len() <= usize::from(thread) {
+            self.add_up_to(thread);
+        }
+        &mut self.threads[usize::from(thread)]
+    }
+
+    #[cold]
+    fn add_up_to(&mut self, thread: u16) {
         while self.threads.len() <= usize::from(thread) {
             let mut new = ThreadOrder::default();
             new.clock.tick(self.threads.len() as u16);
             self.threads.push(new);
         }
-        &mut self.threads[usize::from(thread)]
     }
 
     /// `of` must have been called for the thread.
@@ -46,6 +53,7 @@ impl Order {
         &self.threads[usize::from(thread)].clock
     }
 
+    #[inline(always)]
     pub fn epoch(&mut self, thread: u16) -> Epoch {
         self.of(thread).clock.epoch_of(thread)
     }

@@ -79,12 +79,25 @@ fn bits(start: usize, end: usize, size: usize) -> u8 {
 
 /// Cuts `start..end` at the multiples of `size`.
 #[inline(always)]
-fn pieces(mut start: usize, end: usize, size: usize) -> impl Iterator<Item = (usize, usize)> {
-    std::iter::from_fn(move || {
-        let piece = (start, end.min((start | (size - 1)).saturating_add(1)));
-        start = piece.1;
+fn pieces(start: usize, end: usize, size: usize) -> Pieces {
+    Pieces { start, end, size }
+}
+
+struct Pieces {
+    start: usize,
+    end: usize,
+    size: usize,
+}
+
+impl Iterator for Pieces {
+    type Item = (usize, usize);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<(usize, usize)> {
+        let piece = (self.start, self.end.min((self.start | (self.size - 1)).saturating_add(1)));
+        self.start = piece.1;
         (piece.0 < piece.1).then_some(piece)
-    })
+    }
 }
 
 impl Shadow {
@@ -102,9 +115,11 @@ impl Shadow {
     #[inline(always)]
     fn for_each_known_line(&mut self, span: Span, mut visit: impl FnMut(&mut Line, usize, usize)) {
         let mut visit_region = |lines: &mut [Line], start, end| {
-            pieces(start, end, LINE).for_each(|(start, end)| visit(&mut lines[start % REGION / LINE], start, end))
+            for (start, end) in pieces(start, end, LINE) {
+                visit(&mut lines[start % REGION / LINE], start, end);
+            }
         };
-        if span.length / REGION > self.regions.len() {
+        if span.length / REGION > self.regions.len().max(1) {
             for (region, lines) in self.regions.iter_mut() {
                 let start = region as usize * REGION;
                 visit_region(lines, start.max(span.start), start.saturating_add(REGION).min(span.end()));
@@ -124,24 +139,29 @@ impl Shadow {
         let empty = [Slot::new(Epoch::default(), Action::Read, StackId::default()); SLOTS];
         for (start, end) in pieces(span.start, span.end(), LINE) {
             let line = self.line(start);
-            let units = bits(start, end, UNIT);
-            visit.found.touches_units |= line.synchronises & units != 0;
-            if line.freed & units != 0 {
-                let first = start / LINE * LINE + UNIT * (line.freed & units).trailing_zeros() as usize;
-                visit.found.freed = Some(first.max(start));
+            visit.found.note_state(line, start, end);
+            if visit.found.freed.is_some() {
                 return;
             }
-            line.granules.grow_to(1, || empty);
-            if end - start == LINE && line.granules.len() == 1 {
+            if end - start == LINE && line.granules.len() <= 1 {
+                line.granules.grow_to(1, || empty);
                 visit.granule(&mut line.granules[0], start, 0xff);
                 continue;
             }
-            let whole = line.granules[0];
-            line.granules.grow_to(LINE / GRANULE, || whole);
+            if line.granules.len() <= 1 {
+                let whole = line.granules.first().copied().unwrap_or(empty);
+                line.granules.grow_to(LINE / GRANULE, || whole);
+            }
             for (start, end) in pieces(start, end, GRANULE) {
                 visit.granule(&mut line.granules[start % LINE / GRANULE], start, bits(start, end, 1));
             }
         }
+    }
+
+    /// For an access that can race with nothing, and so need not be remembered.
+    #[inline(always)]
+    pub fn glance(&mut self, span: Span, found: &mut Found) {
+        self.for_each_known_line(span, |line, start, end| found.note_state(line, start, end));
     }
 
     /// An access to the span that does not happen before the clock. One that may be reported is preferred.
@@ -195,6 +215,17 @@ impl Shadow {
 }
 
 impl Found {
+    /// Notes whether this part of the line is freed, or synchronises.
+    #[inline(always)]
+    fn note_state(&mut self, line: &Line, start: usize, end: usize) {
+        let units = bits(start, end, UNIT);
+        self.touches_units |= line.synchronises & units != 0;
+        if line.freed & units != 0 && self.freed.is_none() {
+            let first = start / LINE * LINE + UNIT * (line.freed & units).trailing_zeros() as usize;
+            self.freed = Some(first.max(start));
+        }
+    }
+
     fn note_rival(&mut self, address: usize, slot: Slot) {
         if self.rival.is_none_or(|(_, known)| known.action.is_volatile()) {
             self.rival = Some((address, slot));

@@ -9,6 +9,8 @@ pub const DEEP: usize = 28;
 /// For a thread's accesses to its own stack, which are very many, and are made close to the variable's owner.
 pub const SHALLOW: usize = 10;
 
+const USUAL_STACKS: usize = 400;
+
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct StackId(u32);
 
@@ -21,6 +23,14 @@ pub struct Stacks {
 }
 
 impl Stacks {
+    /// Has room for the stacks of a short round, since growing to that would cost more than they do.
+    pub fn new() -> Self {
+        let mut stacks = Self::default();
+        stacks.ids.reserve(USUAL_STACKS);
+        stacks.words.reserve(USUAL_STACKS * SHALLOW);
+        stacks
+    }
+
     #[inline(always)]
     pub fn here(&mut self, me: &Thread, depth: usize) -> StackId {
         let (mut frames, mut length, mut digest) = ([0; DEEP], 0, 0u64);
@@ -34,7 +44,7 @@ impl Stacks {
         *self.ids.get_or_insert_with(digest, || {
             let id = StackId(words.len() as u32);
             words.push(length as u64);
-            words.extend(frames[..length].iter().copied());
+            words.extend_from_slice(&frames[..length]);
             id
         })
     }
