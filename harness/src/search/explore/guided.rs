@@ -20,8 +20,6 @@ const TOUR: u64 = 6;
 const MOST_STEPS_OF_A_CROWD: u64 = 3_000_000;
 /// More crowds, if the first reaches new code. They are slow, so a bug of two switches would take long by branching.
 const FURTHER_CROWDS: usize = 4;
-/// Making a process reusable costs about as much as one round, and many searches end sooner than this.
-const ROUNDS_BEFORE_REUSE: u64 = 2;
 /// A longer outline is read only if the runtime met something new in it.
 const SHORT_OUTLINE: usize = 300;
 /// Naming a round's sites is slow, and a corpus of fewer places is soon tried in full without.
@@ -211,7 +209,7 @@ impl Guided {
         let (scheduling, only_sites) = (&mut setup.scheduling, self.only_sites.clone());
         scheduling.choices =
             Choices::Strategy { strategy, seed, branch, only_sites, may_deviate: !self.never_deviates };
-        (scheduling.met, scheduling.reuses_process) = (self.met.clone(), self.round > ROUNDS_BEFORE_REUSE);
+        (scheduling.met, scheduling.reuses_process) = (self.met.clone(), true);
         let is_worth_naming = self.corpus.size() > PLACES_WORTH_NAMING || !self.aims.is_empty();
         if is_worth_naming && self.round >= self.names_sites_at_round.max(2) {
             (scheduling.record, self.names_sites_at_round) = (Record::Sites, 3 * self.round);
