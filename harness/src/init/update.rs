@@ -22,6 +22,9 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
+/// Another platform, profile or set of features may have the test, and no build here can show that none does.
+const NOT_IN_THIS_BUILD: &str = "another build may have its test; this one has none, so delete it if the test is gone";
+
 pub fn run(selection: &Selection, effort: &Effort, filter: &Filter) -> Result<()> {
     let mut plan = Plan::list(selection, effort)?;
     if plan.suites.iter().all(|suite| suite.path.is_none()) {
@@ -69,9 +72,8 @@ impl<'a> Update<'a> {
         let place = |lines: &[usize], index| lines.get(index).map_or(file.clone(), |line| format!("{file}:{line}"));
         for (index, entry) in suite.keys.skip.iter().enumerate() {
             if !self.tests.iter().any(|(job, _)| job.is_matched_by(&entry.test)) && self.census.has_none(&entry.test) {
-                self.skip.replaced.insert(index, Vec::new());
                 let what = format!("{}: `{}`", place(&skip_lines, index), entry.test.text);
-                self.remarks.push(("Dropped", format!("{what} matches no test")));
+                self.remarks.push(("Kept", format!("{what}, since {NOT_IN_THIS_BUILD}")));
             }
         }
         for (index, entry) in suite.keys.xfail.iter().enumerate() {
@@ -82,8 +84,8 @@ impl<'a> Update<'a> {
                     self.remarks.push(("Kept", format!("{what}, since {why}")));
                     None
                 }
-                Revision::Dropped(why) => {
-                    self.remarks.push(("Dropped", format!("{what} {why}")));
+                Revision::Dropped => {
+                    self.remarks.push(("Dropped", format!("{what} no longer fails that way")));
                     Some(Vec::new())
                 }
                 Revision::Narrowed(copies) => {
@@ -104,7 +106,7 @@ impl<'a> Update<'a> {
         if !entry.is_broad() && tests.iter().any(|(_, test)| test.is_some_and(shows)) {
             return Revision::Unchanged;
         } else if tests.is_empty() && self.census.has_none(&entry.test) {
-            return Revision::Dropped("matches no test");
+            return Revision::Unchecked(NOT_IN_THIS_BUILD.to_owned());
         }
         let mut copies = BTreeSet::new();
         for (job, test) in &tests {
@@ -138,8 +140,10 @@ impl<'a> Update<'a> {
                 ));
             }
         }
-        if copies.is_empty() {
-            Revision::Dropped("no longer fails that way")
+        if copies.is_empty() && tests.iter().all(|(job, _)| is_open_ended(&entry.test, job)) {
+            Revision::Unchecked("it may also be for tests of another build, though none here fails that way".to_owned())
+        } else if copies.is_empty() {
+            Revision::Dropped
         } else {
             Revision::Narrowed(Vec::from_iter(copies))
         }
@@ -222,9 +226,14 @@ enum Revision {
     Unchanged,
     /// With the reason why this run cannot tell.
     Unchecked(String),
-    Dropped(&'static str),
+    Dropped,
     /// The keys to set in each copy of the entry.
     Narrowed(Vec<Pairs>),
+}
+
+/// Whether the pattern matches this test through a wildcard, as it would others.
+fn is_open_ended(pattern: &Pattern, job: &Job) -> bool {
+    pattern.text.contains(['*', '?']) && [&job.name, &job.id].iter().all(|name| pattern.text != Pattern::escape(name))
 }
 
 /// Whether the entry's failure had a fair chance to show. A test that fails alone gets no engine, for instance.

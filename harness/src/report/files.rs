@@ -60,7 +60,7 @@ pub fn tell_github(report: &Report) -> Result<()> {
         .cannot(format_args!("write {}", path.display()))
 }
 
-/// The file has its old content or all of the new, whatever happens meanwhile.
+/// The file has its old content or all of the new, whatever happens meanwhile. It keeps its mode.
 pub fn replace(path: &Path, render: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let fill = |file: &std::fs::File| {
         let mut out = BufWriter::new(file);
@@ -75,6 +75,9 @@ pub fn replace(path: &Path, render: impl FnOnce(&mut dyn Write) -> io::Result<()
         let folder = path.parent().unwrap_or(&path);
         std::fs::create_dir_all(folder)?;
         let draft = tempfile::Builder::new().permissions(crate::os::usual_permissions()).tempfile_in(folder)?;
+        if let Ok(old) = path.metadata() {
+            crate::os::give_access_of(&old, draft.as_file())?;
+        }
         fill(draft.as_file())?;
         draft.as_file().sync_all()?;
         draft.persist(&path).map(drop).map_err(|failure| failure.error)

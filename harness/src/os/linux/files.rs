@@ -6,7 +6,7 @@ use std::ffi::OsStr;
 use std::fs::{File, Metadata, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -61,6 +61,12 @@ impl FileState {
 /// What a new file gets, before the umask. A temporary file would get less.
 pub fn usual_permissions() -> Permissions {
     Permissions::from_mode(0o666)
+}
+
+/// Gives a file the mode of the one that it replaces, and its owner and group as far as we may.
+pub fn give_access_of(old: &Metadata, new: &File) -> io::Result<()> {
+    let _ = fchown(new, Some(old.uid()), Some(old.gid())).or_else(|_| fchown(new, None, Some(old.gid())));
+    new.set_permissions(old.permissions())
 }
 
 /// A path as the runtime reports it.
