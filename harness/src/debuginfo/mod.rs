@@ -1,13 +1,16 @@
 //! Turns addresses from a round into functions, source lines and statics.
 
+mod definitions;
 mod fences;
 mod fields;
 mod functions;
+mod headers;
 mod machinery;
 mod signatures;
 mod statement;
 mod statics;
 mod test_code;
+mod tokens;
 
 use crate::model::{Frame, Location};
 use crate::protocol::{Event, Log};

@@ -3,6 +3,8 @@
 //! The name is what an xfail entry's `at` holds, so it must not change when lines move or are laid out anew.
 //! It goes by the text alone: debug information names one function differently in each build.
 
+use super::definitions::Definitions;
+use super::headers;
 use crate::model::{Location, Place};
 use std::collections::HashMap;
 
@@ -15,29 +17,48 @@ pub struct Statement {
     pub function: String,
     /// Such as `push: assert!(length < 8);`, with ` #2` after the second such statement of a function.
     pub name: String,
+    /// Its name by [`headers`], where that is another.
+    pub alias: Option<String>,
 }
 
 #[derive(Default)]
-pub struct Statements(HashMap<Location, Statement>);
+pub struct Statements {
+    known: HashMap<Location, Statement>,
+    /// By file.
+    definitions: HashMap<String, Definitions>,
+}
 
 impl Statements {
     pub fn at(&mut self, location: &Location) -> &Statement {
-        self.0.entry(location.clone()).or_insert_with(|| {
+        self.known.entry(location.clone()).or_insert_with(|| {
             let source = std::fs::read(&location.file).unwrap_or_default();
+            let source = String::from_utf8_lossy(&source);
+            let definitions = self.definitions.entry(location.file.clone());
+            let definitions = definitions.or_insert_with(|| Definitions::of(&source, location.file.ends_with(".rs")));
             // Without the source, only the number can tell this line from the next.
-            find(&String::from_utf8_lossy(&source), location.line, location.file.ends_with(".rs"))
-                .unwrap_or_else(|| Statement { function: String::new(), name: location.to_string() })
+            find(&source, definitions, location).unwrap_or_else(|| Statement {
+                function: String::new(),
+                name: location.to_string(),
+                alias: None,
+            })
         })
     }
 }
 
-fn find(source: &str, line: u32, is_rust: bool) -> Option<Statement> {
-    let is_in_a_doctest = is_rust && source.lines().nth((line as usize).checked_sub(1)?).and_then(doc_text).is_some();
+fn find(source: &str, definitions: &Definitions, at: &Location) -> Option<Statement> {
+    let (index, is_rust) = ((at.line as usize).checked_sub(1)?, at.file.ends_with(".rs"));
+    let is_in_a_doctest = doc_text(source.lines().nth(index)?).is_some() && is_rust;
     let code =
         |line| if is_in_a_doctest { doc_text(line).filter(|text| !text.contains("```")).unwrap_or("") } else { line };
     let lines: Vec<&str> = source.lines().map(code).map(without_comment).collect();
-    let index = (line as usize).checked_sub(1).filter(|index| *index < lines.len())?;
-    let (header, function) = enclosing_function(&lines, index, is_rust).unwrap_or_default();
+    let (header, function) = if is_in_a_doctest || at.file.ends_with(".md") {
+        function_in_doctest(source, &lines, index)
+    } else if let Some(defined) = definitions.around(index) {
+        (defined.first, defined.name.clone())
+    } else {
+        // The file is included in the middle of a function.
+        (0, at.file.rsplit('/').next().unwrap_or_default().to_owned())
+    };
     let start = start_of_statement(&lines, index);
     let text = text_from(&lines, start, index);
     let is_twin = |other: &usize| {
@@ -45,11 +66,25 @@ fn find(source: &str, line: u32, is_rust: bool) -> Option<Statement> {
             && start_of_statement(&lines, *other) == *other
             && Place::squeeze(&text_from(&lines, *other, *other)) == Place::squeeze(&text)
     };
-    let number = match (header..start).filter(is_twin).count() {
-        0 => String::new(),
-        earlier => format!(" #{}", earlier + 1),
+    let name_in = |header: usize, function: &str| match (header..start).filter(is_twin).count() {
+        0 => format!("{function}: {text}"),
+        earlier => format!("{function}: {text} #{}", earlier + 1),
     };
-    Some(Statement { name: format!("{function}: {text}{number}"), function })
+    let name = name_in(header, &function);
+    let (header, by_layout) = headers::enclosing_function(&lines, index, is_rust).unwrap_or_default();
+    let alias = Some(name_in(header, &by_layout)).filter(|alias| *alias != name);
+    Some(Statement { function, name, alias })
+}
+
+/// With its first line. rustdoc puts what is in no function into `main`.
+fn function_in_doctest(source: &str, lines: &[&str], index: usize) -> (usize, String) {
+    let fences = source.lines().take(index).enumerate().filter(|(_, line)| line.contains("```"));
+    let start = fences.last().map_or(0, |(fence, _)| fence + 1);
+    match Definitions::of(&lines[start..=index].join("\n"), true).around(index - start) {
+        Some(defined) if defined.is_function => (start + defined.first, defined.name.clone()),
+        // Counting twins from the top of the file keeps those of two doctests apart.
+        _ => (0, "main".to_owned()),
+    }
 }
 
 fn doc_text(line: &str) -> Option<&str> {
@@ -60,9 +95,10 @@ fn doc_text(line: &str) -> Option<&str> {
 pub fn is_a_whole_function(source: &str, at: &Location) -> bool {
     let lines: Vec<&str> = source.lines().map(without_comment).collect();
     let Some(index) = (at.line as usize).checked_sub(1).filter(|index| *index < lines.len()) else { return false };
-    let Some((header, _)) = enclosing_function(&lines, index, at.file.ends_with(".rs")) else { return false };
+    let definitions = Definitions::of(source, at.file.ends_with(".rs"));
+    let Some(function) = definitions.around(index).filter(|defined| defined.is_function) else { return false };
     let Some(end) = (index..lines.len()).find(|number| lines[*number].ends_with('}')) else { return false };
-    let text = lines[header..=end].concat();
+    let text = lines[function.first..=end].concat();
     let body = text.split_once('{').map_or("", |(_, body)| body.trim_end_matches(['}', ';', ' ']));
     !body.contains([';', '{'])
 }
@@ -71,34 +107,6 @@ pub fn without_comment(line: &str) -> &str {
     let is_outside_a_string = |at: &usize| line[..*at].matches('"').count().is_multiple_of(2);
     let comment = line.match_indices("//").map(|(at, _)| at).find(is_outside_a_string);
     line[..comment.unwrap_or(line.len())].trim_end()
-}
-
-/// The nearest header above whose body is still open at `index`, with its line.
-fn enclosing_function(lines: &[&str], index: usize, is_rust: bool) -> Option<(usize, String)> {
-    let mut closed = 0;
-    for (number, line) in lines[..=index].iter().enumerate().rev() {
-        let has_ended = closed > 0 || number < index && line.ends_with(['}', ';']);
-        if let Some(name) = function_declared_in(line, is_rust).filter(|_| !has_ended) {
-            return Some((number, name.to_owned()));
-        } else if number < index {
-            closed = (closed + line.matches('}').count()).saturating_sub(line.matches('{').count());
-        }
-    }
-    None
-}
-
-fn function_declared_in(line: &str, is_rust: bool) -> Option<&str> {
-    let is_part_of_a_name = |c: char| c.is_alphanumeric() || c == '_';
-    let name = if is_rust {
-        let starts_a_word = |at: &usize| !line[..*at].ends_with(is_part_of_a_name);
-        let keyword = line.match_indices("fn ").map(|(at, _)| at).find(starts_a_word)?;
-        line[keyword + 3..].split(|c| !is_part_of_a_name(c)).next()?
-    } else {
-        // In C, only a definition at the top level starts in the first column.
-        let (before, _) = line.split_once('(').filter(|_| line.starts_with(is_part_of_a_name))?;
-        before.trim_end().rsplit(|c| !is_part_of_a_name(c)).next()?
-    };
-    (!name.is_empty()).then_some(name)
 }
 
 fn start_of_statement(lines: &[&str], index: usize) -> usize {
@@ -129,7 +137,8 @@ fn text_from(lines: &[&str], start: usize, index: usize) -> String {
 mod tests {
     fn name(source: &str, marker: &str, is_rust: bool) -> String {
         let line = source.lines().position(|line| line.contains(marker)).unwrap() + 1;
-        super::find(source, line as u32, is_rust).unwrap().name
+        let at = super::Location { file: if is_rust { "a.rs" } else { "a.c" }.to_owned(), line: line as u32 };
+        super::find(source, &super::Definitions::of(source, is_rust), &at).unwrap().name
     }
 
     #[test]

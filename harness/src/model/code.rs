@@ -32,18 +32,22 @@ impl Display for Location {
 }
 
 /// Where a failure happened, as text of the source, so that it stays the same when lines move.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
     /// Such as `push: assert!(self.length < CAPACITY);`.
     pub statement: String,
     /// The test's own statement that led there, if that is another.
     pub caller: Option<String>,
+    /// Another name for the statement, which suites may hold.
+    pub alias: Option<String>,
 }
 
 impl Place {
     /// True for the statement with its caller, or without. How either is laid out does not matter.
     pub fn is_named_by(&self, text: &str) -> bool {
-        [self.to_string(), self.statement.clone()].iter().any(|own| Self::squeeze(own) == Self::squeeze(text))
+        let is_it = |own: &str| Self::squeeze(own) == Self::squeeze(text);
+        let is_it_with_caller = |own: &str| self.caller.iter().any(|caller| is_it(&format!("{own} <- {caller}")));
+        [&self.statement].into_iter().chain(&self.alias).any(|own| is_it(own) || is_it_with_caller(own))
     }
 
     /// Leaves out what a formatter may add or remove.

@@ -145,7 +145,7 @@ mod tests {
     use super::*;
 
     fn at(kind: Kind, message: &str, places: &[&str]) -> Failure {
-        let places = places.iter().map(|text| Place { statement: text.to_string(), caller: None }).collect();
+        let places = places.iter().map(|text| Place { statement: text.to_string(), ..Place::default() }).collect();
         Failure { places, ..Failure::new(kind, message.to_owned()) }
     }
 

@@ -97,7 +97,7 @@ impl Reader<'_> {
         let tests = [Some(self.job), self.partner].into_iter().flatten();
         let tests: Vec<_> = tests.filter_map(|job| job.name.rsplit("::").next()).collect();
         let own = self.debug.statements.at(location).clone();
-        let mut place = Place { statement: own.name, caller: None };
+        let mut place = Place { statement: own.name, caller: None, alias: own.alias };
         if !tests.contains(&&*own.function) {
             let lines = calls.outside_system().filter(|code| code.owner == Owner::Project);
             place.caller = lines.filter_map(|code| code.frame.location.as_ref()).find_map(|line| {

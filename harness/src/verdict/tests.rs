@@ -12,7 +12,7 @@ fn kinds() -> impl Strategy<Value = Kind> {
 
 fn findings(count: std::ops::Range<usize>) -> impl Strategy<Value = Vec<Finding>> {
     let finding = (kinds(), "[ab]", "[xy]", verdicts()).prop_map(|(kind, message, statement, verdict)| Finding {
-        failure: Failure { places: [Place { statement, caller: None }].into(), ..Failure::new(kind, message) },
+        failure: Failure { places: [Place { statement, ..Place::default() }].into(), ..Failure::new(kind, message) },
         found_by: FoundBy::Control,
         partner: None,
         verdict,

@@ -1,6 +1,7 @@
 //! `init --update` brings a suite's lists up to date, and loses nothing else that is in it.
 
 use crate::support::{EXPLORE, Project, TURNSTILE};
+use std::os::unix::fs::PermissionsExt;
 
 const SUITE: &str = "suites/gate.yaml";
 
@@ -46,20 +47,23 @@ xfail:
     let project = project(&source, &format!("\u{feff}{}", before.replace('\n', "\r\n")));
     let run = project.run(&format!("init --update {EXPLORE}"));
     run.exits(0).says("Narrowed suites/gate.yaml:11: `bare`").says("Added suites/gate.yaml: `unlisted`");
-    run.says("Dropped suites/gate.yaml:16: `fixed`").says(":17: `deleted`").says(":7: `renamed`");
+    run.says("Dropped suites/gate.yaml:16: `fixed`");
+    run.says("Kept suites/gate.yaml:17: `deleted`").says("Kept suites/gate.yaml:7: `renamed`");
 
     let suite = project.read(SUITE);
     assert!(suite.starts_with('\u{feff}') && !suite.replace("\r\n", "").contains('\n'), "{suite:?}");
-    let changed = ["renamed", "bare", "pool_", "fixed", "deleted"];
+    let changed = ["bare", "pool_", "fixed"];
     for line in before.lines().filter(|line| !changed.iter().any(|name| line.contains(name))) {
         line_with(&suite, line);
     }
-    assert!(["renamed", "fixed", "deleted"].iter().all(|name| !suite.contains(name)), "{suite}");
+    assert!(!suite.contains("fixed"), "{suite}");
     assert!(line_with(&suite, "test: bare").ends_with("} # ask Ana"), "{suite}");
     assert!(line_with(&suite, "\"pool_b\"").contains("<<: *planted"), "{suite}");
 
     let run = project.run(EXPLORE);
-    assert_eq!(run.exits(0).says("5 xfail, 1 skipped, 2 pass").report["warnings"], serde_json::json!([]));
+    run.exits(0).says("5 xfail, 1 skipped, 2 pass").says("`renamed` in skip matches no test");
+    let warnings = run.report["warnings"].as_array().unwrap();
+    assert!(warnings.iter().all(|it| ["`renamed`", "`deleted`"].iter().any(|name| it.to_string().contains(name))));
     assert_eq!([&run.test("block")["reason"], &run.test("pool_a")["reason"]], ["two steps", "planted"]);
     project.run(&format!("init --update {EXPLORE}")).exits(0).says("up to date");
     assert_eq!(project.read(SUITE), suite);
@@ -118,6 +122,30 @@ fn native_project(lists: &str) -> Project {
     project.write("t.c", "int test_a(void) {\n    return 1;\n}\n");
     project.write(SUITE, format!("engines: [threads]\nsources: [{{ library: {{ sources: [../t.c] }} }}]\n{lists}"));
     project
+}
+
+#[test]
+fn entries_for_other_builds_stay_and_so_does_the_files_mode() {
+    let lists = "skip: [{ test: test_on_arm, reason: slow }]\nxfail:\n  - test_in_release\n  - test_b*\n";
+    let project = native_project(lists);
+    project.append("t.c", "int test_b(void) { return 0; }\n");
+    std::fs::set_permissions(project.path(SUITE), PermissionsExt::from_mode(0o600)).unwrap();
+    project.run("init --update --rounds 2").exits(0).says("Added").never_says("Dropped");
+    assert!(project.read(SUITE).contains(lists), "{}", project.read(SUITE));
+    assert_eq!(project.path(SUITE).metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
+fn at_names_a_member_function_and_an_entry_without_the_name_covers_what_it_did() {
+    let project = Project::empty();
+    let members = "struct Pool {\n  void open() {\n    assert(size);\n  }\n  void take() {\n    assert(size);\n  }\n";
+    let tests = ["open", "take"].map(|name| format!("extern \"C\" void test_{name}() {{ Pool().{name}(); }}\n"));
+    project.write("t.cc", format!("#include <cassert>\n{members}  int size = 0;\n}};\n{}", tests.concat()));
+    let suite = "engines: [threads]\nsources: [{ library: { sources: [../t.cc] } }]\n";
+    project.write(SUITE, format!("{suite}xfail: [{{ test: test_*, at: \": assert(size); #2\" }}]\n"));
+    let run = project.run("--rounds 1");
+    let at = &run.judges("test_take", "xfail").judges("test_open", "broken").finding("test_open", "panic")["at"][0];
+    assert!(at.as_str().unwrap().starts_with("open: assert(size); <- test_open: "), "{at}");
 }
 
 #[test]

@@ -43,7 +43,7 @@ pub struct Judged {
 
 /// A failed assertion at the statement `at`, in a round's first run.
 pub fn panic(at: &str, message: &str) -> Failure {
-    let places = [Place { statement: at.to_owned(), caller: None }].into();
+    let places = [Place { statement: at.to_owned(), ..Place::default() }].into();
     Failure { places, run: Some(0), ..Failure::new(Kind::Panic, message.to_owned()) }
 }
 
