@@ -4,7 +4,7 @@
 //! it to Linux, and the model's unit tests bind it to a fake.
 
 use super::clock::ClockKind;
-use super::image::{Image, Span};
+use super::image::Span;
 use crate::protocol::{Board, Event, Request};
 use std::ops::Deref;
 
@@ -104,7 +104,7 @@ pub trait Platform {
     /// If the calling thread runs on `stack`, all of that above its stack pointer must be readable.
     unsafe fn by_frame_pointers(stack: Span) -> impl Iterator<Item = u64>;
     /// Must come before the round starts a thread.
-    fn watch_imports(image: &Image) -> Self::Imports;
+    fn watch_imports() -> Self::Imports;
     fn forget_calls(imports: &Self::Imports);
     /// The names of those that have been called.
     fn called(imports: &Self::Imports) -> impl Iterator<Item = &'static [u8]>;

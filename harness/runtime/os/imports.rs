@@ -7,6 +7,7 @@ use crate::arch::{PAGE, thunks};
 use crate::model::arena::{self, List};
 use crate::model::image::Image;
 use std::ffi::CStr;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -27,8 +28,12 @@ impl Import {
     /// # Safety
     /// The function must be able to stand in for the imported one.
     pub unsafe fn point_at(&self, function: usize) {
-        protect(self.slot as usize, 1, libc::PROT_READ | libc::PROT_WRITE);
+        self.make_writable();
         *self.slot = function;
+    }
+
+    fn make_writable(&self) {
+        protect(self.slot as usize, 1, libc::PROT_READ | libc::PROT_WRITE);
     }
 }
 
@@ -36,9 +41,13 @@ struct Watched {
     name: &'static CStr,
     /// Set by the thunk, on any thread.
     called: &'static AtomicU8,
+    slot: usize,
+    thunk: usize,
 }
 
 pub struct Imports(List<Watched>);
+
+static PREPARED: Mutex<Option<Imports>> = Mutex::new(None);
 
 /// Visits each function that the module takes from another.
 fn for_each_import(module: &Module, visit: impl FnMut(Import)) {
@@ -86,8 +95,8 @@ pub fn is_instrumented(module: &Module) -> bool {
 }
 
 impl Imports {
-    /// Must come before the round starts a thread.
-    pub fn watch(image: &Image) -> Self {
+    /// Makes the thunks, once for all rounds. A reused process could not undo the change of what is writable.
+    pub fn prepare(image: &Image) {
         let mut imports = List::default();
         stack::for_each_module(|module| {
             if module.path.is_empty() || is_instrumented(module) {
@@ -107,14 +116,20 @@ impl Imports {
             let called: &AtomicU8 = arena::leak(AtomicU8::new(0));
             let thunk = code + index * thunks::BYTES;
             // SAFETY: the thunk lies in the new mapping, which becomes executable before anything calls it.
-            unsafe {
-                thunks::write_flagging(thunk, called, *import.slot);
-                import.point_at(thunk);
-            }
-            watched.push(Watched { name: import.name, called });
+            unsafe { thunks::write_flagging(thunk, called, *import.slot) };
+            import.make_writable();
+            watched.push(Watched { name: import.name, called, slot: import.slot as usize, thunk });
         }
         protect(code, bytes, libc::PROT_READ | libc::PROT_EXEC);
-        Self(watched)
+        *PREPARED.lock().expect("no other thread uses it") = Some(Self(watched));
+    }
+
+    /// Must come before the round starts a thread.
+    pub fn watch() -> Self {
+        let imports = PREPARED.lock().expect("no other thread uses it").take().expect("a round watches them once");
+        // SAFETY: `prepare` has made each slot writable, and its thunk ends in the function that the slot had.
+        imports.0.iter().for_each(|import| unsafe { *(import.slot as *mut usize) = import.thunk });
+        imports
     }
 
     pub fn forget_calls(&self) {

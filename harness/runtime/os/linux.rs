@@ -6,7 +6,7 @@ use super::stack::{self, Stack};
 use super::{board, clock, image, interpose, outside, raw};
 use crate::arch;
 use crate::model::clock::ClockKind;
-use crate::model::image::{Image, Span};
+use crate::model::image::Span;
 use crate::model::platform::{Platform, Signal};
 use crate::protocol::{Board, Event, Request};
 use std::ffi::CStr;
@@ -138,8 +138,8 @@ impl Platform for Linux {
         arch::by_frame_pointers(stack.start..stack.end())
     }
 
-    fn watch_imports(image: &Image) -> Imports {
-        Imports::watch(image)
+    fn watch_imports() -> Imports {
+        Imports::watch()
     }
 
     fn forget_calls(imports: &Imports) {

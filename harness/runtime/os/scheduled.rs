@@ -1,5 +1,6 @@
 //! The engine of the `explore` flavor, which puts a round under the model's scheduler.
 
+use super::imports::Imports;
 use super::{board, image, interpose, outside};
 use crate::model::{self, Prepared, turn};
 pub use crate::model::{end, enter_test_code, is_at_own_work, leave_test_code, note_panic, run_ended, runs_ended};
@@ -12,7 +13,9 @@ static PREPARED: Mutex<Option<Prepared>> = Mutex::new(None);
 /// Does the work that each round would otherwise repeat.
 pub fn prepare() {
     interpose::prepare();
-    *PREPARED.lock().expect("no other thread uses it") = Some(Prepared::new(image::survey()));
+    let image = image::survey();
+    Imports::prepare(&image);
+    *PREPARED.lock().expect("no other thread uses it") = Some(Prepared::new(image));
 }
 
 pub fn begin(request: &Request<'static>, has_other_threads: bool) {

@@ -141,7 +141,7 @@ impl Platform for Fake {
         std::iter::once(CALLER.get())
     }
 
-    fn watch_imports(_: &Image) {}
+    fn watch_imports() {}
 
     fn forget_calls(_: &()) {}
 

@@ -67,7 +67,7 @@ impl Observer for Recorder {
 
 impl Recorder {
     pub fn new(mode: Record, image: &Image) -> Self {
-        let imports = (mode == Record::Footprint).then(|| Os::watch_imports(image));
+        let imports = (mode == Record::Footprint).then(Os::watch_imports);
         Self {
             mode,
             counts: Map::default(),

@@ -14,6 +14,9 @@ const MOST_BYTES: usize = 32 << 20;
 /// Far more than std and the runtime change of their own.
 const MOST_LOGGED: usize = 4096;
 
+/// Nearly all blocks of this size are unchanged, and are compared whole.
+const BLOCK: usize = 256;
+
 struct Module {
     statics: Span,
     bytes: &'static [u8],
@@ -63,7 +66,14 @@ impl Snapshot {
             // Two small statics may share a word, so each stretch of changed bytes in it is logged.
             let starts_stretch =
                 |offset: usize| offset == 0 || (statics.start + offset) % 4 == 0 || !differs(offset - 1);
-            for offset in (0..statics.length).filter(|offset| differs(*offset) && starts_stretch(*offset)) {
+            let blocks = (0..statics.length).step_by(BLOCK).map(|start| start..statics.length.min(start + BLOCK));
+            let changed = blocks.filter(|block| {
+                // SAFETY: the block lies in the module's data, which no other thread changes while this has the turn.
+                let now =
+                    unsafe { std::slice::from_raw_parts((statics.start + block.start) as *const u8, block.len()) };
+                *now != bytes[block.clone()]
+            });
+            for offset in changed.flatten().filter(|offset| differs(*offset) && starts_stretch(*offset)) {
                 logged += 1;
                 if logged > MOST_LOGGED {
                     return give_up();
