@@ -76,7 +76,9 @@ pub fn assert_test_result<T: Termination>(result: T) -> Result<(), String> {
 
 /// `ExitCode` has no `==` in the oldest Rust that tests may use.
 fn is_success(code: ExitCode) -> bool {
-    format!("{code:?}") == format!("{:?}", ExitCode::SUCCESS)
+    // SAFETY: on Unix it wraps one byte, and `transmute` would not compile if it had another size.
+    let [code, success] = [code, ExitCode::SUCCESS].map(|code| unsafe { std::mem::transmute::<ExitCode, u8>(code) });
+    code == success
 }
 
 /// Tells the supervisor that a binary's `main` leads here, and which build of the runtime it holds. The linker drops
