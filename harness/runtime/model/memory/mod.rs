@@ -125,7 +125,8 @@ impl Memory {
 
     #[cold]
     fn begin_thread(&mut self, context: &Context) {
-        self.order.of(number(context.me.id)).has_clean_stack = true;
+        // A new thread is given the turn before it has said where its stack is.
+        self.order.of(number(context.me.id)).has_clean_stack = context.me.stack.length > 0;
         self.clear(context.me.stack);
     }
 

@@ -175,3 +175,16 @@ fn a_block_that_is_allocated_again_has_no_past() {
     round.on(other).then(Event::Allocated(block)).write(data);
     assert_eq!(round.races(), []);
 }
+
+#[test]
+fn a_stack_that_another_thread_had_has_no_past() {
+    let (mut round, [earlier, later]) = Round::new();
+    let local = word();
+    for thread in [earlier, later] {
+        round.on(thread).then(Event::TurnBegins);
+        // SAFETY: no thread runs on this stack.
+        unsafe { round.me_mut().set_stack(Span { start: address(local), length: 8 }) };
+        round.write(local);
+    }
+    assert_eq!(round.races(), []);
+}
