@@ -4,7 +4,7 @@ use super::atomics::{Access, Atomic, Ordering, Performed};
 use super::image::{Image, Span};
 use super::step::Point;
 use super::threads::{Thread, ThreadId, Threads, Wait};
-use crate::protocol::Operation;
+use crate::protocol::{Operation, Transfer};
 
 #[derive(Clone, Copy)]
 pub enum Event<'a> {
@@ -54,6 +54,13 @@ pub enum Event<'a> {
     /// Its turn is over, though the next may be its own again.
     TurnEnds,
     TurnBegins,
+    /// It has made this call on the descriptor of this name. Only a trace is told.
+    Transferred {
+        transfer: Transfer,
+        name: &'a [u8],
+    },
+    /// It begins to panic.
+    Panics,
     /// A run or a hook begins on this thread.
     EnteredTestCode,
     TestFailed,

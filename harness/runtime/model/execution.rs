@@ -84,6 +84,10 @@ impl Execution {
         &mut self.threads[self.mover]
     }
 
+    pub fn is_traced(&self) -> bool {
+        self.observers.traces()
+    }
+
     /// Tells every observer what the moving thread does.
     #[inline(always)]
     pub fn emit(&mut self, event: Event) {

@@ -7,7 +7,7 @@ use super::arena::List;
 use super::board;
 use super::clock::ClockKind;
 use super::execution::Execution;
-use super::platform::{Descriptor, Os, Platform};
+use super::platform::{Descriptor, Os, Platform, Waker};
 use super::threads::Status;
 use super::turn::{self, Turn};
 use crate::protocol::Event;
@@ -18,6 +18,8 @@ const SLICE: u64 = 20_000_000;
 const PATIENCE: u64 = 2_000_000_000;
 /// How long a peer outside the process gets to answer before the round leaves control.
 const PEER_WAIT: u64 = 200_000_000;
+/// How long the kernel gets to deliver data that it holds back. TCP probes a full window, and ends a cork, after 200 ms.
+const KERNEL_WAIT: u64 = 500_000_000;
 /// So many times less than the round has waited so far.
 const SHARE_FOR_STRAGGLERS: u64 = 20;
 
@@ -25,6 +27,8 @@ const SHARE_FOR_STRAGGLERS: u64 = 20;
 pub struct Idle {
     polled: List<Descriptor>,
     waited: u64,
+    /// What `waited` was when a descriptor last became ready.
+    last_ready: u64,
     is_influenced: bool,
     /// The round is over, and the turn goes round only for each thread to log its stack.
     pub is_hung: bool,
@@ -46,6 +50,7 @@ impl Execution {
         if !Os::poll(polled, nanos) {
             return false;
         }
+        self.idle.last_ready = self.idle.waited;
         let mut rest = &polled[..];
         self.threads.change_each(Status::Blocked, |thread| {
             let own;
@@ -75,8 +80,9 @@ impl Execution {
         }
     }
 
-    fn hears_from_outside(&self) -> bool {
-        self.anyone_polls() && Os::could_make_a_descriptor_ready()
+    /// Of the descriptors that `wake_ready_descriptors` has just found not to be ready.
+    fn waker(&mut self) -> Waker {
+        if self.anyone_polls() { Os::waker_of(&mut self.idle.polled) } else { Waker::Nobody }
     }
 }
 
@@ -92,10 +98,10 @@ impl Turn {
                 self.note_outside_influence();
                 self.wait_for_real(deadline)
             }
-            Some(deadline) if self.clock.is_patient() && (self.idle.waited < PATIENCE || self.hears_from_outside()) => {
-                self.wait_for_real(deadline)
-            }
             Some(deadline) => {
+                if self.clock.is_patient() && (self.idle.waited < PATIENCE || self.waker() == Waker::Stranger) {
+                    return self.wait_for_real(deadline);
+                }
                 if self.clock.is_overdue(deadline) {
                     self.end_hung(Event::Stalled);
                 }
@@ -106,9 +112,12 @@ impl Turn {
             None if has_children || Os::has_alarm() => {
                 self.leave_control("only another process or a signal could wake a thread")
             }
-            None if !self.hears_from_outside() => self.end_hung(Event::Deadlocked),
-            None if self.idle.waited < PEER_WAIT => self.wait_for_real(u64::MAX),
-            None => self.leave_control("every thread waits for something outside the process"),
+            None => match self.waker() {
+                Waker::Kernel if self.idle.waited - self.idle.last_ready < KERNEL_WAIT => self.wait_for_real(u64::MAX),
+                Waker::Nobody | Waker::Kernel => self.end_hung(Event::Deadlocked),
+                Waker::Stranger if self.idle.waited < PEER_WAIT => self.wait_for_real(u64::MAX),
+                Waker::Stranger => self.leave_control("every thread waits for something outside the process"),
+            },
         }
     }
 

@@ -47,8 +47,12 @@ use execution::Execution;
 pub use execution::Prepared;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use threads::{Thread, Wait};
 use turn::Turn;
 pub use turn::is_at_own_work;
+
+/// In a trace, the time for which a failed run lets its threads go on, to show what they were about to do.
+const AFTERMATH: u64 = 2_000_000;
 
 static HAS_PANICKED: AtomicBool = AtomicBool::new(false);
 
@@ -61,6 +65,7 @@ pub fn begin(prepared: Prepared, scheduling: &Scheduling<'static>, seed: u64) {
 
 pub fn note_panic() {
     HAS_PANICKED.store(true, Relaxed);
+    turn::emit(Event::Panics);
 }
 
 fn has_panicked() -> bool {
@@ -86,6 +91,12 @@ pub fn who() -> Who {
 
 pub fn run_ended() {
     let Some(turn) = Turn::in_test_code() else { return };
+    let is_left_behind = |thread: &Thread| thread.who.thread != 0 && thread.who.copy == turn.me().who.copy;
+    if turn.observers.traces_aftermath() && turn.threads.live().any(is_left_behind) {
+        let deadline = turn.deadline_after(AFTERMATH);
+        turn.block(Wait::on(Operation::Sleep, 0, Some(deadline)));
+        return;
+    }
     let leaves_threads = turn.threads.runnable().any(|thread| thread.who.thread != 0);
     let point = turn.point(Operation::Join, 0);
     turn.step(&point, if leaves_threads { chooser::Interest::RunEnds } else { chooser::Interest::None });

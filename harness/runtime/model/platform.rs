@@ -22,6 +22,16 @@ pub enum Signal {
     Released,
 }
 
+/// Who could still make a descriptor ready, while no thread of the process moves. The later ones take longer.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Waker {
+    Nobody,
+    /// It has data of the process's own to deliver, which one of its timers may let through.
+    Kernel,
+    /// Another process, a device, or something that we cannot tell.
+    Stranger,
+}
+
 pub trait Platform {
     /// What one thread waits on while it does not have the turn.
     type Parker: Default + Sync + 'static;
@@ -83,8 +93,7 @@ pub trait Platform {
     fn is_ready(descriptor: &Self::Descriptor) -> bool;
     fn has_children() -> bool;
     fn has_alarm() -> bool;
-    /// True if the process holds a descriptor that the outside could make ready.
-    fn could_make_a_descriptor_ready() -> bool;
+    fn waker_of(descriptors: &mut [Self::Descriptor]) -> Waker;
 
     // Code and stacks.
 

@@ -7,7 +7,7 @@ use super::{board, clock, image, interpose, outside, raw};
 use crate::arch;
 use crate::model::clock::ClockKind;
 use crate::model::image::Span;
-use crate::model::platform::{Platform, Signal};
+use crate::model::platform::{Platform, Signal, Waker};
 use crate::protocol::{Board, Event, Request};
 use std::ffi::CStr;
 use std::ops::Deref;
@@ -106,8 +106,8 @@ impl Platform for Linux {
         outside::has_alarm()
     }
 
-    fn could_make_a_descriptor_ready() -> bool {
-        outside::could_make_a_descriptor_ready()
+    fn waker_of(descriptors: &mut [libc::pollfd]) -> Waker {
+        outside::waker_of(descriptors)
     }
 
     #[inline(always)]

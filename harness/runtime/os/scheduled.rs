@@ -13,6 +13,7 @@ static PREPARED: Mutex<Option<Prepared>> = Mutex::new(None);
 /// Does the work that each round would otherwise repeat.
 pub fn prepare() {
     interpose::prepare();
+    outside::prepare();
     let image = image::survey();
     Imports::prepare(&image);
     *PREPARED.lock().expect("no other thread uses it") = Some(Prepared::new(image));
@@ -34,7 +35,10 @@ pub fn begin(request: &Request<'static>, has_other_threads: bool) {
 }
 
 pub fn starts_process(call: &str) {
-    outside::note_a_child();
+    // The launcher's own forks come here too.
+    if turn::in_control() {
+        outside::note_shared_descriptors();
+    }
     model::starts_process(call);
 }
 

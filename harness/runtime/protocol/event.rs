@@ -60,6 +60,11 @@ wire! {
         StaleLoad { who: Who, stack: &'a [u64], read: Stored<'a>, missed: Stored<'a> },
         Spurious { who: Who, operation: Operation, stack: &'a [u64] },
         Journal { thread: u16, time: u32, link: Link, stack: &'a [u64] },
+        /// So do these three, which say where among the steps something happened. `name` is a file's path, or what the
+        /// kernel calls a socket or a pipe.
+        Transferred { step: Step<'a>, transfer: Transfer, name: &'a [u8] },
+        Panics { step: Step<'a> },
+        Freed { who: Who, start: u64, length: u64 },
         ModelBegan { preemption_bound: Option<usize> },
         ModelCompleted,
         /// Test code called `exit`, or a program's `main` returned.
@@ -129,6 +134,12 @@ wire! {
         /// These two are only ever held: a task has to yield, or is not the one that goes next.
         Yield, Reorder,
     }
+}
+
+wire! {
+    /// What a call on a descriptor did. `Wait` is one that could do nothing yet.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub enum Transfer { Read, Write, Wait, Accept, Connect, Close }
 }
 
 impl Operation {

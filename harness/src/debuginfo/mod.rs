@@ -109,6 +109,17 @@ impl Calls {
         inner.map(|code| &*code.frame.function).filter(|name| !is_ours(name)).last()
     }
 
+    /// Such as `Receiver`, if the project's line made this step by dropping a value. A closure or a tuple is passed over
+    /// for what it holds.
+    pub fn dropped_type(&self) -> Option<&str> {
+        let inner = self.0.iter().take_while(|code| code.owner != Owner::Project).map(|code| &*code.frame.function);
+        let inner: Vec<_> = inner.collect();
+        let is_a_drop = |call: &&&str| call.starts_with("core::ptr::drop_") || call.starts_with("core::mem::drop");
+        let paths = inner.iter().rev().take_while(is_a_drop).filter_map(|call| call.split(['<', '>']).nth(1));
+        let mut names = paths.filter(|path| !path.starts_with(['(', '['])).filter_map(|path| path.rsplit("::").next());
+        names.find(|name| name.len() > 1 && name.starts_with(char::is_uppercase) && *name != "Option")
+    }
+
     /// What a reader needs: the last call into the system, and the frames outside it.
     pub fn shown(&self) -> Vec<Frame> {
         let entry = self.system_call().map(|function| Frame { function: function.to_owned(), location: None });

@@ -4,6 +4,7 @@ use super::quiet::Running;
 use super::{Ending, Launcher, Limits};
 use crate::model::Flavor;
 use crate::os::tasks::{self, State, Tasks};
+use crate::os::waits;
 use crate::protocol::LET_GO_SIGNAL;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -11,6 +12,8 @@ use std::time::{Duration, Instant};
 const FIRST_LOOK: Duration = Duration::from_millis(5);
 /// CPU time without a step after which the thread that has the turn is taken to be spinning unseen.
 const UNSEEN_WORK: Duration = Duration::from_secs(1);
+/// Longer than TCP's timers hold data back, and than most programs take to answer.
+const LEAST_WAIT_ON_DESCRIPTORS: Duration = Duration::from_millis(500);
 
 pub struct Stall {
     began: Instant,
@@ -86,7 +89,11 @@ impl Stall {
         let has_stood = |states: &[State], long: Duration| {
             stands_still && self.tasks.all(states) && !self.tasks.have_children() && self.tasks_since.elapsed() >= long
         };
-        if has_stood(&[State::Parked], limits.patience) {
+        let waits_on_itself = || {
+            has_stood(&[State::Parked, State::Waiting], limits.patience.max(LEAST_WAIT_ON_DESCRIPTORS))
+                && waits::are_on_itself(launcher.round_pid(), self.tasks.0.iter().map(|task| task.id))
+        };
+        if has_stood(&[State::Parked], limits.patience) || waits_on_itself() {
             return Some(Ending::Deadlock);
         } else if self.charged() < limits.timeout {
             return None;

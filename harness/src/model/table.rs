@@ -24,6 +24,13 @@ pub struct ScheduleTable {
     /// Steps on shared state that have no row, to keep the table short.
     #[serde(default)]
     pub left_out: usize,
+    /// The forced switches among those. They are the earliest.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub switches_left_out: usize,
+}
+
+fn is_zero(number: &usize) -> bool {
+    *number == 0
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -22,6 +22,9 @@ pub fn shape(schedule: &ScheduleTable) -> String {
     if schedule.left_out > 0 {
         text += &format!("; {} left out", count(schedule.left_out, "step"));
     }
+    if schedule.switches_left_out > 0 {
+        text += &format!(", with the first {}", count(schedule.switches_left_out, "switch"));
+    }
     text
 }
 

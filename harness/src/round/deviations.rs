@@ -4,7 +4,7 @@ use super::failure::Reader;
 use super::journal::Journal;
 use super::races::{line_of, verb};
 use crate::debuginfo::Calls;
-use crate::protocol::{Action, Event, Link, Operation, Stored, Who};
+use crate::protocol::{Accessed, Action, Event, Link, Operation, Stored, Who};
 
 /// A row that the schedule always shows.
 pub struct Remark {
@@ -15,7 +15,7 @@ pub struct Remark {
     pub who: Who,
     pub calls: Calls,
     pub operation: String,
-    pub text: String,
+    pub text: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -24,6 +24,22 @@ pub enum About {
     SpuriousFailure,
     SpuriousWake,
     Race,
+    /// The free that a later access finds done. It has the position of that access.
+    Free,
+}
+
+impl About {
+    /// It belongs only in the schedule of its own finding.
+    pub fn is_of_a_race(self) -> bool {
+        matches!(self, Self::Race | Self::Free)
+    }
+}
+
+/// A block that a thread freed, after so many steps.
+pub struct Freed {
+    pub who: Who,
+    pub block: std::ops::Range<u64>,
+    pub steps_before: usize,
 }
 
 impl Reader<'_> {
@@ -49,7 +65,23 @@ impl Reader<'_> {
             _ => return None,
         };
         let calls = self.calls(stack);
-        Some(Remark { position, steps_before, about, who, calls, operation: operation.to_owned(), text })
+        Some(Remark { position, steps_before, about, who, calls, operation: operation.to_owned(), text: Some(text) })
+    }
+
+    /// For a use of freed memory, the row of the free. It is no step, so nothing else would show it.
+    pub fn remark_on_free(&mut self, event: Event, position: usize, frees: &[Freed]) -> Option<Remark> {
+        let Event::Race { address, earlier: earlier @ Accessed { action: Action::Free, who, .. }, later } = event
+        else {
+            return None;
+        };
+        // The second of two frees may be in the log already.
+        let mut of_the_block = frees.iter().filter(|freed| freed.who == who && freed.block.contains(&address));
+        let second = of_the_block.next_back();
+        let first =
+            if later.action == Action::Free && later.who == who { of_the_block.next_back().or(second) } else { second };
+        let (calls, operation) = (self.calls(earlier.stack), verb(Action::Free).to_owned());
+        let steps_before = first?.steps_before;
+        Some(Remark { position, steps_before, about: About::Free, who, calls, operation, text: None })
     }
 
     fn stored(&mut self, Stored { who, value, stack, .. }: Stored) -> String {

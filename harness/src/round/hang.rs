@@ -1,6 +1,7 @@
 //! Reads where the threads of a hung round stand.
 
 use super::failure::Reader;
+use super::races::reached_from;
 use crate::debuginfo::Calls;
 use crate::model::{Failure, Kind, ThreadStack};
 use crate::protocol::Event;
@@ -21,7 +22,8 @@ impl Reader<'_> {
             let Some(code) = calls.outside_system().next() else { continue };
             // A dependency's threads all park at one line, and its idle workers are no part of the hang.
             places.extend(calls.project_location().map(|location| self.place(&location, &calls)));
-            let at = calls.location().map_or_else(|| code.frame.function.clone(), |location| location.to_string());
+            let mut at = calls.location().map_or_else(|| code.frame.function.clone(), |location| location.to_string());
+            at.extend(reached_from(&calls).map(|own| format!(", from {own}")));
             let call = calls.system_call().map(|call| format!(" in {call}")).unwrap_or_default();
             let object = self
                 .debug
@@ -50,9 +52,13 @@ impl Reader<'_> {
         }
         stacks.truncate(MOST_STACKS);
         message.extend(earlier.map(|panic| format!("\na thread had panicked before: {}", panic.headline())));
-        // A thread that waits for another to end is not where the fault is.
-        let at_fault = crowds.iter().min_by_key(|(spot, _)| spot.contains("join") || spot.contains("scope"));
-        let location = at_fault.and_then(|(_, (_, calls))| calls.location()).or_else(|| self.job.location.clone());
+        // A thread that waits for another to end is not where the fault is, and neither is a runtime's idle worker.
+        let is_idle = |calls: &Calls| calls.is_in_machinery() && calls.project_location().is_none();
+        let at_fault = crowds
+            .iter()
+            .min_by_key(|(spot, (_, calls))| (is_idle(calls), spot.contains("join") || spot.contains("scope")));
+        let line = |calls: &Calls| calls.project_location().filter(|_| calls.is_in_machinery()).or(calls.location());
+        let location = at_fault.and_then(|(_, (_, calls))| line(calls)).or_else(|| self.job.location.clone());
         Failure { location, places, stacks, ..Failure::new(kind, message) }
     }
 }

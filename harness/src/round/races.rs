@@ -22,7 +22,7 @@ pub fn line_of(calls: &Calls) -> String {
 }
 
 /// The line at which the project's own code makes an access, if that is not the access's own.
-fn reached_from(calls: &Calls) -> Option<Location> {
+pub fn reached_from(calls: &Calls) -> Option<Location> {
     calls.project_location().filter(|own| Some(own) != calls.location().as_ref())
 }
 

@@ -4,9 +4,9 @@ use crate::support::{Project, Run, racehorse_in, repository};
 use serde_json::Value;
 
 /// A search that ends at its finding, however busy the machine is.
-const UNTIL_FOUND: &str = "--engine explore --budget 120s";
+pub const UNTIL_FOUND: &str = "--engine explore --budget 120s";
 
-fn run(arguments: &str) -> Run {
+pub fn run(arguments: &str) -> Run {
     Run::of(&mut racehorse_in(&repository().join("fixtures"), &format!("{arguments} --locked -p schedules")))
 }
 

@@ -2,7 +2,7 @@
 
 use crate::model::clock::ClockKind;
 use crate::model::image::{Image, Span};
-use crate::model::platform::{Platform, Signal};
+use crate::model::platform::{Platform, Signal, Waker};
 use crate::protocol::{Board, Event, Request};
 use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::cell::Cell;
@@ -115,8 +115,8 @@ impl Platform for Fake {
         false
     }
 
-    fn could_make_a_descriptor_ready() -> bool {
-        false
+    fn waker_of(_: &mut [Self::Descriptor]) -> Waker {
+        Waker::Nobody
     }
 
     fn is_in_std(_: usize) -> bool {

@@ -39,6 +39,14 @@ impl Observers {
         }
     }
 
+    pub fn traces(&self) -> bool {
+        self.recorder.as_ref().is_some_and(Recorder::traces)
+    }
+
+    pub fn traces_aftermath(&self) -> bool {
+        self.recorder.as_ref().is_some_and(Recorder::traces_aftermath)
+    }
+
     #[inline(always)]
     pub fn observe(&mut self, event: &Event, context: &Context) {
         own_work(|| self.sharing.observe(event, context));

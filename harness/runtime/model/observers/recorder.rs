@@ -9,7 +9,7 @@ use crate::model::image::{Image, Region};
 use crate::model::platform::{Imports, Os, Platform};
 use crate::model::sites;
 use crate::model::step::Point;
-use crate::protocol::{self, Operation, Place, Record, Step};
+use crate::protocol::{self, Operation, Place, Record, Step, Transfer};
 use crate::rng::mix;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -17,9 +17,16 @@ use std::sync::atomic::Ordering::Relaxed;
 const MOST_KEYS: usize = 1 << 16;
 /// In a trace, the times that one turn logs one site on one place. More would only be a loop.
 const REPEATS_PER_TURN: u64 = 3;
+/// In a trace, the steps after the failure, and the frees. A reader needs few of either.
+const MOST_LATE_STEPS: u32 = 1_000;
+const MOST_FREES: u32 = 20_000;
 
 pub struct Recorder {
     mode: Record,
+    /// How many steps a trace has logged since the test failed. None until then.
+    late_steps: Option<u32>,
+    frees: u32,
+    has_started_a_thread: bool,
     counts: Map<u64>,
     roots: Roots,
     has_seen_a_task: bool,
@@ -32,13 +39,25 @@ impl Observer for Recorder {
     fn observe(&mut self, event: &Event, context: &Context) {
         match (*event, self.mode) {
             (Event::Allocated(block), _) => self.roots.note_allocated(block),
+            (Event::TestFailed, Record::Trace) => _ = self.late_steps.get_or_insert(0),
             (Event::TestFailed, _) => self.mode = Record::Nothing,
             (Event::Step(point), Record::Trace) => self.trace(point, context),
             (Event::Held(point), Record::Trace) => {
                 let place = self.place_of(&Point { length: 0, ..*point }, context.image);
                 self.log(point, place, true, &Os::backtrace(), context);
             }
-            (Event::Spurious(operation), Record::Trace) => {
+            (Event::Started(_), Record::Trace) => self.has_started_a_thread |= !context.me.in_harness,
+            (Event::Transferred { transfer, name }, Record::Trace) => self.transferred(transfer, name, context),
+            (Event::Panics, Record::Trace) if self.late_steps.is_none() => {
+                let stack = Os::backtrace();
+                self.log_event(&protocol::Event::Panics { step: bare_step(&stack, context) });
+            }
+            (Event::Freed(block), Record::Trace) if self.frees < MOST_FREES && !context.me.in_harness => {
+                self.frees += 1;
+                let (start, length) = (block.start as u64, block.length as u64);
+                board::attached().log(&protocol::Event::Freed { who: context.me.who, start, length });
+            }
+            (Event::Spurious(operation), Record::Trace) if self.late_steps.is_none() => {
                 Os::log_modules();
                 board::log(protocol::Event::Spurious { who: context.me.who, operation, stack: &Os::backtrace() });
             }
@@ -70,6 +89,9 @@ impl Recorder {
         let imports = (mode == Record::Footprint).then(Os::watch_imports);
         Self {
             mode,
+            late_steps: None,
+            frees: 0,
+            has_started_a_thread: false,
             counts: Map::default(),
             roots: Roots::new(image.heap),
             has_seen_a_task: false,
@@ -78,8 +100,19 @@ impl Recorder {
         }
     }
 
+    pub fn traces(&self) -> bool {
+        self.mode == Record::Trace
+    }
+
+    /// The test has failed, and the trace goes on to show what came too late.
+    pub fn traces_aftermath(&self) -> bool {
+        self.traces() && self.late_steps.is_some()
+    }
+
     fn overflow(&mut self) {
-        board::log(protocol::Event::Overflow);
+        if self.late_steps.is_none() {
+            board::log(protocol::Event::Overflow);
+        }
         self.mode = Record::Nothing;
     }
 
@@ -157,10 +190,13 @@ impl Recorder {
         // Tasks that take turns on one thread meet at no site.
         self.has_seen_a_task |= context.me.task != 0;
         let is_plain = matches!(point.operation, Operation::Read | Operation::Write);
-        let may_meet_a_task = self.has_seen_a_task && !is_plain;
+        // Nor do a run's last look at something, and the write that comes after it has failed.
+        let may_be_too_early_or_late =
+            self.has_started_a_thread && context.me.who.thread == 0 || self.late_steps.is_some();
+        let may_meet_unseen = (self.has_seen_a_task || may_be_too_early_or_late) && !is_plain;
         let identity = match place {
             _ if context.me.in_kit => return,
-            Place::Memory { root: None, .. } if !point.is_contended() && !may_meet_a_task => return,
+            Place::Memory { root: None, .. } if !point.is_contended() && !may_meet_unseen => return,
             Place::Memory { root, .. } => root.unwrap_or(0),
             _ => point.address as u64,
         };
@@ -170,21 +206,40 @@ impl Recorder {
         }
     }
 
+    fn transferred(&mut self, transfer: Transfer, name: &[u8], context: &Context) {
+        let stack = Os::backtrace();
+        let turn = mix(board::progress().segments.load(Relaxed), context.me.task);
+        let words = stack.iter().copied().chain(name.iter().map(|byte| u64::from(*byte)));
+        if !context.me.in_kit && self.count(words.fold(mix(turn, transfer as u64), mix)) <= REPEATS_PER_TURN {
+            self.log_event(&protocol::Event::Transferred { step: bare_step(&stack, context), transfer, name });
+        }
+    }
+
     fn log(&mut self, point: &Point, place: Place, held: bool, stack: &[u64], context: &Context) {
-        Os::log_modules();
         let Point { operation, site, .. } = *point;
-        let step = Step {
-            who: context.me.who,
-            task: context.me.task,
-            operation,
-            place,
-            site,
-            held,
-            unwinding: std::thread::panicking(),
-            stack,
-        };
-        if !board::attached().log(&protocol::Event::Step { step }) {
+        let step = Step { operation, place, site, held, ..bare_step(stack, context) };
+        self.log_event(&protocol::Event::Step { step });
+    }
+
+    fn log_event(&mut self, event: &protocol::Event) {
+        Os::log_modules();
+        self.late_steps = self.late_steps.map(|steps| steps + 1);
+        if !board::attached().log(event) || self.late_steps == Some(MOST_LATE_STEPS) {
             self.overflow();
         }
+    }
+}
+
+/// It says who is moving, and where, but names no operation.
+fn bare_step<'a>(stack: &'a [u64], context: &Context) -> Step<'a> {
+    Step {
+        who: context.me.who,
+        task: context.me.task,
+        operation: Operation::Continue,
+        place: Place::Nowhere,
+        site: 0,
+        held: false,
+        unwinding: std::thread::panicking(),
+        stack,
     }
 }

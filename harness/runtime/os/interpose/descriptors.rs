@@ -8,14 +8,15 @@
 //! Limit: a child process shares that flag. While there is one, `poll` decides, and a large write may block unseen.
 
 use super::kernel_order::{self, Channel};
-use super::{Word, errno, fail, interpose};
+use super::{Word, errno, fail, interpose, sockets};
 use crate::model::atomics::Access;
 use crate::model::event::Event;
 use crate::model::step::Point;
 use crate::model::turn::{self, Turn};
 use crate::model::{hooks, sites};
+use crate::os::outside::{self, Descriptor, loopback};
 use crate::os::raw;
-use crate::protocol::{Operation, STANDARD_STREAM};
+use crate::protocol::{Operation, STANDARD_STREAM, Transfer};
 use libc::{MSG_DONTWAIT, MSG_PEEK, MSG_WAITALL, POLLIN, POLLOUT, iovec, msghdr, pollfd};
 use std::ffi::c_int;
 
@@ -37,6 +38,24 @@ pub fn wake_peers() {
     }
 }
 
+/// Has what the call sent arrive, before any thread can look.
+pub fn after_sending(fd: c_int) {
+    if Turn::take().is_some() && loopback::may_carry(Descriptor(fd)) {
+        loopback::settle(Descriptor(fd));
+    }
+}
+
+/// In a trace, tells the reader what a call did, and to which file, socket or pipe.
+pub fn describe(fd: c_int, transfer: Transfer) {
+    #[inline(never)]
+    fn name_and_emit(mut turn: Turn, fd: c_int, transfer: Transfer) {
+        turn.emit(Event::Transferred { transfer, name: Descriptor(fd).name(&mut [0; 1024]) });
+    }
+    if let Some(turn) = Turn::in_test_code().filter(|turn| turn.is_traced()) {
+        name_and_emit(turn, fd, transfer);
+    }
+}
+
 /// A number that is closed twice may be another thread's by then. In a test that does so, each use is worth a switch.
 fn step_at_descriptor(turn: Turn) -> Option<Turn> {
     let mut point = turn.point(Operation::Io, 0);
@@ -53,7 +72,12 @@ fn closing(fd: c_int, real: impl FnOnce() -> c_int) -> c_int {
         let channel = Some(Channel::of(fd)).filter(|channel| *channel != Channel::Files);
         kernel_order::release(&mut turn, channel.unwrap_or(Channel::Readiness));
     }
+    describe(fd, Transfer::Close);
+    let sends_packets = Turn::take().is_some() && loopback::may_carry(Descriptor(fd));
     let result = real();
+    if sends_packets {
+        loopback::settle(Descriptor(fd));
+    }
     if let Some(mut turn) = Turn::take().filter(|_| result < 0 && errno() == libc::EBADF) {
         turn.emit(DESCRIPTOR_TABLE);
         sites::mark_contended(STRAY_CLOSE);
@@ -78,14 +102,15 @@ struct Call {
     /// `POLLIN` or `POLLOUT`.
     events: i16,
     flags: c_int,
+    transfer: Transfer,
 }
 
 fn input(fd: c_int, flags: c_int) -> Call {
-    Call { fd, events: POLLIN, flags }
+    Call { fd, events: POLLIN, flags, transfer: Transfer::Read }
 }
 
 fn output(fd: c_int, flags: c_int) -> Call {
-    Call { fd, events: POLLOUT, flags }
+    Call { fd, events: POLLOUT, flags, transfer: Transfer::Write }
 }
 
 impl Call {
@@ -149,6 +174,7 @@ impl Call {
             if let Some(result) = self.attempt(real) {
                 return Some(result);
             }
+            describe(self.fd, Transfer::Wait);
             turn = Turn::take()?;
             deadline = deadline.or_else(|| self.timeout().map(|nanos| turn.deadline_after(nanos)));
             turn = turn.block_on_descriptors(&self.watched(), deadline)?;
@@ -169,8 +195,17 @@ impl Call {
             // A write learns something only by failing, as when the other end has closed.
             let order =
                 if self.events == POLLOUT && result >= 0 { kernel_order::release } else { kernel_order::acquire };
-            order(&mut turn, Channel::of(self.fd));
+            let (channel, identity) = Channel::with_identity(self.fd);
+            order(&mut turn, channel);
+            if self.events == POLLOUT {
+                outside::note_write(identity);
+            }
         }
+        if self.events == POLLOUT && result >= 0 {
+            after_sending(self.fd);
+        }
+        let is_put_off = result < 0 && error == libc::EAGAIN;
+        describe(self.fd, if is_put_off { Transfer::Wait } else { self.transfer });
         if result >= 0 {
             wake_peers();
         } else if let Some(turn) = Turn::take() {
@@ -237,6 +272,26 @@ unsafe fn buffers_of<'a>(message: *const msghdr) -> &'a [iovec] {
     std::slice::from_raw_parts((*message).msg_iov, (*message).msg_iovlen)
 }
 
+/// Passes on the result of a call with this message.
+///
+/// # Safety
+/// The message must be valid if the call has succeeded.
+unsafe fn noting(message: *const msghdr, is_sent: bool, result: isize) -> isize {
+    if result >= 0 {
+        sockets::note_message(message, is_sent);
+    }
+    result
+}
+
+/// # Safety
+/// The first `count` of the messages must be valid.
+unsafe fn noting_each(messages: Word, is_sent: bool, count: c_int) -> isize {
+    for index in 0..count.max(0) as usize {
+        sockets::note_message(&raw const (*(messages as *const libc::mmsghdr).add(index)).msg_hdr, is_sent);
+    }
+    count as isize
+}
+
 interpose! {
     fn read(fd: c_int, buffer: Word, length: Word) -> isize {
         input(fd, 0).transfer_one(buffer, length, || read::real(fd, buffer, length))
@@ -257,16 +312,16 @@ interpose! {
         input(fd, flags).transfer_one(buffer, length, || recvfrom::real(fd, buffer, length, flags, peer, peer_length))
     }
     fn recvmsg(fd: c_int, message: *mut msghdr, flags: c_int) -> isize {
-        input(fd, flags).transfer(|| buffers_of(message), || recvmsg::real(fd, message, flags))
+        input(fd, flags).transfer(|| buffers_of(message), || noting(message, false, recvmsg::real(fd, message, flags)))
     }
     fn recvmmsg(fd: c_int, messages: Word, count: u32, flags: c_int, timeout: Word) -> c_int {
-        input(fd, flags).make(|| recvmmsg::real(fd, messages, count, flags, timeout) as isize) as c_int
+        input(fd, flags).make(|| noting_each(messages, false, recvmmsg::real(fd, messages, count, flags, timeout))) as c_int
     }
     fn eventfd_read(fd: c_int, value: Word) -> c_int {
         if read(fd, value, 8) == 8 { 0 } else { -1 }
     }
     fn accept4(fd: c_int, peer: Word, peer_length: Word, flags: c_int) -> c_int {
-        input(fd, 0).make(|| accept4::real(fd, peer, peer_length, flags) as isize) as c_int
+        Call { transfer: Transfer::Accept, ..input(fd, 0) }.make(|| accept4::real(fd, peer, peer_length, flags) as isize) as c_int
     }
     fn accept(fd: c_int, peer: Word, peer_length: Word) -> c_int {
         accept4(fd, peer, peer_length, 0)
@@ -300,13 +355,14 @@ interpose! {
         sendto(fd, buffer, length, flags, 0, 0)
     }
     fn sendto(fd: c_int, buffer: Word, length: Word, flags: c_int, peer: Word, peer_length: u32) -> isize {
+        sockets::note_recipient(peer as *const _, peer_length);
         output(fd, flags).transfer_one(buffer, length, || sendto::real(fd, buffer, length, flags, peer, peer_length))
     }
     fn sendmsg(fd: c_int, message: *const msghdr, flags: c_int) -> isize {
-        output(fd, flags).transfer(|| buffers_of(message), || sendmsg::real(fd, message, flags))
+        output(fd, flags).transfer(|| buffers_of(message), || noting(message, true, sendmsg::real(fd, message, flags)))
     }
     fn sendmmsg(fd: c_int, messages: Word, count: u32, flags: c_int) -> c_int {
-        output(fd, flags).make(|| sendmmsg::real(fd, messages, count, flags) as isize) as c_int
+        output(fd, flags).make(|| noting_each(messages, true, sendmmsg::real(fd, messages, count, flags))) as c_int
     }
     fn eventfd_write(fd: c_int, value: u64) -> c_int {
         if write(fd, &raw const value as Word, 8) == 8 { 0 } else { -1 }
@@ -328,6 +384,8 @@ interpose! {
             kernel_order::release(&mut turn, Channel::Sockets);
         }
         let result = shutdown::real(fd, how);
+        after_sending(fd);
+        describe(fd, Transfer::Close);
         wake_peers();
         result
     }

@@ -24,18 +24,24 @@ pub enum Channel {
 
 impl Channel {
     pub fn of(fd: c_int) -> Self {
+        Self::with_identity(fd).0
+    }
+
+    /// Also returns the file's device and inode.
+    pub fn with_identity(fd: c_int) -> (Self, (u64, u64)) {
         // SAFETY: zeroes are a valid stat, which the kernel fills in.
         let status = unsafe {
             let mut status: libc::stat = std::mem::zeroed();
             raw::syscall(libc::SYS_fstat, [fd as usize, raw::address(&mut status)]);
             status
         };
-        match status.st_mode & libc::S_IFMT {
+        let channel = match status.st_mode & libc::S_IFMT {
             libc::S_IFIFO => Self::Pipe { inode: status.st_ino },
             libc::S_IFSOCK => Self::Sockets,
             0 => Self::Counters,
             _ => Self::Files,
-        }
+        };
+        (channel, (status.st_dev, status.st_ino))
     }
 
     fn object(self) -> Object {

@@ -17,6 +17,7 @@ mod resources;
 mod robust;
 mod rwlocks;
 pub mod signals;
+mod sockets;
 mod stacks;
 mod system_calls;
 mod threads;

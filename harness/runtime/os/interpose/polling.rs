@@ -1,13 +1,13 @@
 //! Waiting for any of several descriptors, or for a child. The real call is made with no timeout, and again whenever
 //! the scheduler has seen one of them ready.
 
-use super::descriptors::wake_peers;
+use super::descriptors::{describe, wake_peers};
 use super::kernel_order::{self, Channel};
 use super::{Word, interpose};
 use crate::model::turn::{self, Turn};
 use crate::os::clock;
 use crate::os::raw;
-use crate::protocol::Operation;
+use crate::protocol::{Operation, Transfer};
 use libc::{FD_SETSIZE, POLLIN, POLLOUT, POLLPRI, pid_t, pollfd, timespec, timeval};
 use std::ffi::c_int;
 
@@ -33,6 +33,11 @@ unsafe fn until_any(descriptors: *const [pollfd], timeout: Option<u64>, attempt:
             return Some(0);
         }
         // The attempt has shown that the pointer is good.
+        if let Some(first) = (*descriptors).first().filter(|_| turn.is_traced()) {
+            drop(turn);
+            describe(first.fd, Transfer::Wait);
+            turn = Turn::take()?;
+        }
         turn = turn.block_on_descriptors(&*descriptors, deadline)?;
         is_over = turn.timed_out();
     }

@@ -1,6 +1,6 @@
 //! Calls that move a descriptor's position, or move data from one descriptor to another.
 
-use super::descriptors::wake_peers;
+use super::descriptors::{after_sending, wake_peers};
 use super::kernel_order::{self, Channel};
 use super::{Word, errno, interpose};
 use crate::model::event::Event;
@@ -30,6 +30,7 @@ fn copying(name: &[u8], from: c_int, to: c_int, real: impl FnOnce() -> isize) ->
         kernel_order::acquire(&mut turn, Channel::of(from));
         kernel_order::release(&mut turn, Channel::of(to));
     }
+    after_sending(to);
     wake_peers();
     super::set_errno(error);
     result

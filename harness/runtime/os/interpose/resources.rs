@@ -1,18 +1,22 @@
-//! Calls that name something outside memory: a variable, the working directory, a file or a port.
+//! Calls that name something outside memory: a variable, the working directory or a file.
 
 use super::kernel_order::{self, Channel};
 use super::{Word, bytes, interpose, machine};
 use crate::arch::calls;
 use crate::model::turn::Turn;
+use crate::os::outside::note_changed_file;
 use crate::os::raw;
 use crate::protocol::Place;
-use libc::{AT_FDCWD, sockaddr, sockaddr_in, sockaddr_un};
+use libc::AT_FDCWD;
 use std::ffi::{c_char, c_int, c_long};
 use std::io::Write;
 
 type Text = *const c_char;
 
-fn outside(place: Place, writes: bool) {
+pub fn outside(place: Place, writes: bool) {
+    if let (Place::File { path }, true) = (place, writes) {
+        note_changed_file(path);
+    }
     let Some(mut turn) = Turn::in_test_code().and_then(|turn| turn.before_outside(place, writes)) else { return };
     if matches!(place, Place::File { .. }) {
         // A file's being there can be a flag, and its name a lock.
@@ -33,6 +37,10 @@ unsafe fn variable(name: Text, writes: bool) {
 /// # Safety
 /// The path must be null or NUL-terminated.
 unsafe fn file(directory: c_int, path: Text, writes: bool) {
+    file_named(directory, bytes(path), writes);
+}
+
+pub fn file_named(directory: c_int, path: &[u8], writes: bool) {
     step_at_file(directory, path, writes);
     if let Some(mut turn) = Turn::take().filter(|_| writes) {
         turn.before_changing_a_file();
@@ -42,17 +50,14 @@ unsafe fn file(directory: c_int, path: Text, writes: bool) {
 /// # Safety
 /// The path must be null or NUL-terminated.
 unsafe fn file_times(directory: c_int, path: Text) {
-    step_at_file(directory, path, false);
+    step_at_file(directory, bytes(path), false);
     if let Some(mut turn) = Turn::take() {
         turn.note_file_times();
     }
 }
 
-/// # Safety
-/// The path must be null or NUL-terminated.
 #[inline(never)]
-unsafe fn step_at_file(directory: c_int, path: Text, writes: bool) {
-    let path = bytes(path);
+fn step_at_file(directory: c_int, path: &[u8], writes: bool) {
     if matches!(path, b"/dev/random" | b"/dev/urandom") {
         machine::note_entropy();
     }
@@ -70,8 +75,9 @@ unsafe fn step_at_file(directory: c_int, path: Text, writes: bool) {
     } else {
         write!(&mut link[..], "/proc/self/fd/{directory}")
     };
-    let base =
-        raw::syscall(calls::READLINK, [raw::address(&mut link), raw::address(&mut whole), whole.len()]).max(0) as usize;
+    let query = [raw::address(&mut link), raw::address(&mut whole), whole.len()];
+    // SAFETY: the link's path is NUL-terminated, and the buffer is as large as the kernel is told.
+    let base = unsafe { raw::syscall(calls::READLINK, query) }.max(0) as usize;
     let mut rest = &mut whole[base..];
     let _ = rest.write_all(b"/").and_then(|()| rest.write_all(path.strip_prefix(b"./").unwrap_or(path)));
     let unused = rest.len();
@@ -86,42 +92,7 @@ unsafe fn opening(directory: c_int, path: Text, flags: c_int) {
     file(directory, path, !unnamed && flags & (libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC) != 0);
 }
 
-/// # Safety
-/// The address must be null, or a socket address of `length` bytes.
-unsafe fn socket_address(address: *const sockaddr, length: usize, binds: bool) {
-    if address.is_null() {
-        return;
-    }
-    match c_int::from(address.cast::<libc::sa_family_t>().read_unaligned()) {
-        libc::AF_INET | libc::AF_INET6 => {
-            match u16::from_be((&raw const (*address.cast::<sockaddr_in>()).sin_port).read_unaligned()) {
-                0 => {}
-                number => outside(Place::Port { number }, binds),
-            }
-        }
-        libc::AF_UNIX => {
-            let start = std::mem::offset_of!(sockaddr_un, sun_path);
-            let name = address.cast::<u8>().add(start);
-            match std::slice::from_raw_parts(name, length.min(size_of::<sockaddr_un>()).saturating_sub(start)) {
-                // An abstract name is in no folder, but only one socket can have it.
-                [0, path @ ..] => outside(Place::File { path }, binds),
-                [] => {}
-                _ => file(AT_FDCWD, name.cast(), binds),
-            }
-        }
-        _ => {}
-    }
-    changes_a_socket();
-}
-
-fn changes_a_socket() {
-    if let Some(mut turn) = Turn::in_test_code() {
-        kernel_order::acquire(&mut turn, Channel::Sockets);
-        kernel_order::release(&mut turn, Channel::Sockets);
-    }
-}
-
-/// Notes what a system call touches. False if it is none of those that name a file or a port.
+/// Notes what a system call touches. False if it is none of those that name a file.
 ///
 /// # Safety
 /// The arguments must be valid for the call.
@@ -154,8 +125,6 @@ pub unsafe fn note_system_call(number: c_long, [a, b, c, d, ..]: [usize; 6]) -> 
         }
         SYS_getcwd => outside(Place::WorkingDirectory, false),
         SYS_chdir | SYS_fchdir => outside(Place::WorkingDirectory, true),
-        SYS_bind | SYS_connect => socket_address(b as *const sockaddr, c, number == SYS_bind),
-        SYS_listen => changes_a_socket(),
         _ => return false,
     }
     true
@@ -216,8 +185,4 @@ noted! {
     symlink(target: Text, path: Text) -> c_int: file(AT_FDCWD, path, true);
     rename(from: Text, to: Text) -> c_int: file(AT_FDCWD, from, true), file(AT_FDCWD, to, true);
     linkat(from_directory: c_int, from: Text, directory: c_int, to: Text, flags: c_int) -> c_int: file(directory, to, true);
-
-    bind(socket: c_int, address: *const sockaddr, length: u32) -> c_int: socket_address(address, length as usize, true);
-    listen(socket: c_int, backlog: c_int) -> c_int: changes_a_socket();
-    connect(socket: c_int, address: *const sockaddr, length: u32) -> c_int: socket_address(address, length as usize, false);
 }

@@ -7,7 +7,7 @@
 use super::{
     as_errno, descriptors, errno, futex, interpose, machine, mappings, polling, positions, resources, signals,
 };
-use super::{threads, time};
+use super::{sockets, threads, time};
 use crate::arch::calls;
 use crate::model::event::Event;
 use crate::model::turn;
@@ -63,6 +63,9 @@ unsafe fn through_libc(number: c_long, [a, b, c, d, e, f]: [usize; 6]) -> Option
         SYS_lseek => call!(positions::lseek: a b c),
         SYS_sendfile => call!(positions::sendfile: a b c d),
         SYS_splice => call!(positions::splice: a b c d e f),
+        SYS_bind => call!(sockets::bind: a b c),
+        SYS_listen => call!(sockets::listen: a b),
+        SYS_connect => call!(sockets::connect: a b c),
         SYS_close => call!(descriptors::close: a),
         calls::DUP2 => call!(descriptors::dup2: a b),
         SYS_dup3 => call!(descriptors::dup3: a b c),

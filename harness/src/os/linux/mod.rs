@@ -7,6 +7,7 @@ mod memory;
 mod processes;
 mod shared_board;
 pub mod tasks;
+pub mod waits;
 
 pub use channel::{Socket, poll, read_number, read_status, roomy_pipe, sleep_on, socket_to_child, wake};
 pub use deaths::{death_by, exit_with, had_memory_fault, has_aborted, the_kernel_ran_out_of_memory, was_killed};

@@ -6,6 +6,7 @@
 
 use crate::debuginfo::{Calls, Code, Owner};
 use crate::model::{Line, Location};
+use crate::round::trace::Step;
 use std::collections::HashMap;
 
 /// The step's own line there, and the one that called it.
@@ -29,6 +30,15 @@ fn crate_of(code: &Code) -> &str {
 }
 
 impl Sources {
+    /// A runtime's thread uses a file for the project, so that step has a row even with no line of the project's.
+    pub fn whereabouts_of(&mut self, step: &Step) -> Whereabouts {
+        let whereabouts = self.whereabouts(&step.calls);
+        if whereabouts.own.is_some() || !step.is_on_a_file() {
+            return whereabouts;
+        }
+        Whereabouts { own: step.calls.location().map(|at| self.line(&at)), ..Whereabouts::default() }
+    }
+
     pub fn whereabouts(&mut self, calls: &Calls) -> Whereabouts {
         let inner = calls.in_dependencies();
         let machinery = inner.iter().rfind(|code| code.is_machinery());

@@ -2,10 +2,21 @@
 
 use super::lines::Whereabouts;
 use crate::model::{Object, Resource};
-use crate::protocol::Operation;
+use crate::protocol::{Operation, Transfer};
 use crate::round::trace::Step;
 
 pub fn describe(step: &Step, held: bool, whereabouts: &Whereabouts) -> String {
+    if let Some(io) = step.io.as_ref().filter(|_| whereabouts.own.is_some()) {
+        let verb = match io.transfer {
+            Transfer::Read => "read from",
+            Transfer::Write => "write to",
+            Transfer::Wait => "wait on",
+            Transfer::Accept => "accept on",
+            Transfer::Connect => "connect",
+            Transfer::Close => "close",
+        };
+        return format!("{}{verb} {}", if held { "held back before " } else { "" }, io.label());
+    }
     let verb = match step.operation {
         Operation::Read => "read",
         Operation::Write => "write",
@@ -39,6 +50,9 @@ pub fn describe(step: &Step, held: bool, whereabouts: &Whereabouts) -> String {
         Some(_) if step.operation != Operation::Wait => called_function(step),
         _ => call,
     };
+    // A drop has no call in the source, so its row has to say what is dropped.
+    let dropped = step.calls.dropped_type().filter(|_| call.as_deref() != Some("unlock") && whereabouts.own.is_some());
+    let call = dropped.map(|name| format!("drop {name}")).or(call);
     let action = format!("{} {}", call.as_deref().unwrap_or(verb), object_name(step));
     let action = action.trim_end().trim_end_matches(" on");
     match step.operation {

@@ -1,0 +1,237 @@
+//! Reads a traced round: its steps with names and lines, and a schedule for each of its failures.
+
+mod step;
+
+use super::deviations::{About, Freed, Remark};
+use super::failure::Reader;
+use super::journal::Journal;
+use super::table::Table;
+use super::usage::{Parties, Usages};
+use super::{Observation, Trace};
+use crate::debuginfo::{Owner, Static, TestCode};
+use crate::model::{Failure, Nature, Object, Resource, ScheduleTable};
+use crate::protocol::{self, Event, Place, Transfer, Who};
+use std::collections::HashSet;
+use std::rc::Rc;
+pub use step::{Channel, Io, Step, Target, is_thread_machinery};
+
+/// Where a schedule ends.
+pub struct Ending<'a> {
+    pub failure: &'a Failure,
+    /// The thread and the task that failed. None for a hang or a crash, and for a race, whose last access has a row.
+    pub who: Option<(Who, u64)>,
+    pub steps_before: usize,
+}
+
+/// What a traced round's log holds.
+#[derive(Default)]
+struct Story {
+    steps: Vec<Step>,
+    remarks: Vec<Remark>,
+    /// Each has the number of the step that follows it.
+    panics: Vec<Step>,
+    /// The run that failed first, and how many steps came before it said so.
+    failed: Option<(Who, usize)>,
+}
+
+impl Story {
+    /// A run may only pass on the panic of another thread. The schedule ends at that panic.
+    fn ending<'a>(&self, failure: &'a Failure) -> Ending<'a> {
+        let Some((run, steps_before)) = self.failed else {
+            return Ending { failure, who: None, steps_before: self.steps.len() };
+        };
+        let is_at_its_line = |panic: &&Step| {
+            failure.location.is_some() && panic.calls.0.iter().any(|code| code.frame.location == failure.location)
+        };
+        let mut there = self.panics.iter().filter(is_at_its_line);
+        let of_its_copy = there.clone().find(|panic| panic.who.copy == run.copy);
+        match there.clone().rfind(|panic| panic.who == run).or(of_its_copy).or(there.next()) {
+            Some(panic) => Ending { failure, who: Some((panic.who, panic.task)), steps_before: panic.number },
+            None => Ending { failure, who: Some((run, 0)), steps_before },
+        }
+    }
+}
+
+impl Reader<'_> {
+    /// `races` has the place in the log of each failure that the memory model reported.
+    pub fn trace(&mut self, observation: &mut Observation, races: &[usize]) -> Trace {
+        let mut story = self.story();
+        if observation.failures.first().is_some_and(|failure| failure.nature == Nature::DoublePanic) {
+            story.steps.iter_mut().for_each(|step| step.is_cleanup = false);
+        }
+        // What came after the failure is only for the reader. It is no evidence of the cause.
+        let steps = &story.steps[..story.failed.map_or(story.steps.len(), |(_, steps)| steps)];
+        // A failed `assert` in C ends the process, so the last thread to move is the one that failed.
+        let died = steps
+            .last()
+            .map(|step| (step.who, steps.len()))
+            .filter(|_| !observation.failures.iter().all(|end| end.is_hang()));
+        let parties = Parties::new(self.test_code(), self.setup.shape.copies == 1, story.failed.or(died), steps);
+        let usages = Usages::of(steps, &parties);
+        if let Some(first) = observation.failures.first_mut() {
+            first.advice = self.advice_on_stale_load();
+        }
+        let (labels, copies, schedule) =
+            (self.labels().with_tasks_of(&story.steps), self.setup.shape.copies, self.round.schedule.as_deref());
+        // A schedule ends at the round's first failure, or at the access that the model reported.
+        let table = |failure: &Failure, end: Option<usize>| {
+            let is_shown = |remark: &&Remark| match end {
+                _ if remark.about.is_of_a_race() => Some(remark.position) == end,
+                end => end.is_none_or(|end| remark.position < end),
+            };
+            let remarks: Vec<_> = story.remarks.iter().filter(is_shown).collect();
+            let count = |about| remarks.iter().filter(|remark| remark.about == about).count();
+            let (steps, ending) = match remarks.iter().find(|remark| remark.about == About::Race) {
+                Some(Remark { steps_before, .. }) => {
+                    (&story.steps[..*steps_before], Ending { failure, who: None, steps_before: *steps_before })
+                }
+                None => (&story.steps[..], story.ending(failure)),
+            };
+            let journal = || Journal::of(&self.round.log, end.unwrap_or(usize::MAX));
+            ScheduleTable {
+                stale_loads: count(About::StaleLoad),
+                spurious_events: count(About::SpuriousFailure) + count(About::SpuriousWake),
+                beyond_x86: count(About::SpuriousFailure) > 0
+                    || count(About::StaleLoad) > 0 && journal().is_beyond_x86(),
+                ..Table { steps, remarks: &remarks, usages: &usages, labels: &labels, ending, copies, schedule }.build()
+            }
+        };
+        let failures = &observation.failures;
+        let mut tables = failures.first().map_or(Vec::new(), |first| vec![table(first, None); failures.len()]);
+        tables.extend(observation.detected.iter().zip(races).map(|(race, position)| table(race, Some(*position))));
+        Trace { aims: super::sites::aims_of(steps), usages, tables }
+    }
+
+    fn story(&mut self) -> Story {
+        let (mut story, mut frees) = (Story::default(), Vec::new());
+        for (position, event) in self.round.log.events().enumerate() {
+            let number = story.steps.len();
+            story.remarks.extend(self.remark_on_free(event, position, &frees));
+            story.remarks.extend(self.remark(event, position, number));
+            match event {
+                Event::Failed { who, .. } => story.failed = story.failed.or(Some((who, number))),
+                Event::Step { step } => story.steps.push(self.step(step, number)),
+                Event::Transferred { step, transfer, name } => {
+                    let io = self.io(transfer, name);
+                    story.steps.extend(io.map(|io| Step { io: Some(io), ..self.step(step, number) }));
+                }
+                Event::Panics { step } => story.panics.push(self.step(step, number)),
+                Event::Freed { who, start, length } => {
+                    frees.push(Freed { who, block: start..start + length, steps_before: number })
+                }
+                _ => {}
+            }
+        }
+        // tokio's workers are tasks too, and are better known as threads.
+        let of_the_project = story.steps.iter().filter(|step| step.task != 0 && !step.calls.is_between_tasks());
+        let tasks: HashSet<u64> = of_the_project.map(|step| step.task).collect();
+        let all = story.steps.iter_mut().chain(&mut story.panics);
+        all.filter(|step| !tasks.contains(&step.task)).for_each(|step| step.task = 0);
+        story
+    }
+
+    fn step(&mut self, step: protocol::Step, number: usize) -> Step {
+        let (object, item) = self.object_at(step.place).unzip();
+        let item = item.flatten();
+        let field = match (&item, step.place) {
+            (Some(item), Place::Memory { root: Some(root), .. }) => Some(item.field_at(self.modules.offset_of(root))),
+            _ => None,
+        };
+        Step {
+            who: step.who,
+            task: step.task,
+            field: field.unwrap_or_default(),
+            operation: step.operation,
+            held: step.held,
+            calls: self.calls(step.stack),
+            object,
+            item,
+            io: None,
+            site: step.site,
+            number,
+            is_cleanup: step.unwinding,
+            memory: match step.place {
+                Place::Memory { address, value, .. } => Some((address, value)),
+                _ => None,
+            },
+        }
+    }
+
+    /// None for a device, and for closing a file, which tells its other users nothing. An eventfd is mostly a runtime's
+    /// way to wake a thread, so only a wait for one is shown.
+    fn io(&mut self, transfer: Transfer, name: &[u8]) -> Option<Io> {
+        let channel = if name.starts_with(b"socket:") {
+            Channel::Socket
+        } else if name.starts_with(b"pipe:") {
+            Channel::Pipe(String::from_utf8_lossy(name).into_owned())
+        } else if name.ends_with(b"[eventfd]") && transfer == Transfer::Wait {
+            Channel::Counter
+        } else if name.starts_with(b"/") && transfer != Transfer::Close {
+            let path = name.strip_suffix(b" (deleted)").unwrap_or(name);
+            Channel::File(self.object_at(Place::File { path })?.0.name)
+        } else {
+            return None;
+        };
+        Some(Io { transfer, channel })
+    }
+
+    /// None for what is not worth a reader's attention, such as std's own statics.
+    pub fn object_at(&mut self, place: Place) -> Option<(Object, Option<Rc<Static>>)> {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        let named = |kind, name: String, address| Some((Object { kind, name, address }, None));
+        let nameless = |address: u64| named(Resource::Memory, "memory on a stack or the heap".to_owned(), address & !7);
+        match place {
+            Place::Nowhere => None,
+            Place::Memory { address, root: Some(root), .. } => match self.debug.static_at(&self.modules, root) {
+                // A shared instance is reached from the kit's registry, but is the test's.
+                Some(item) if item.is_the_kits() && address != root => nameless(address),
+                Some(item) if item.is_system(self.toolchain_statics) || self.is_tokios(&item) => None,
+                Some(item) => {
+                    let object = Object { kind: Resource::Static, name: item.name.clone(), address: item.address };
+                    Some((object, Some(item)))
+                }
+                None => named(Resource::Static, format!("data of {}", self.modules.file_name(root)), 0),
+            },
+            Place::Memory { address, .. } => nameless(address),
+            Place::ForeignMemory => named(Resource::Memory, "memory from before the test".to_owned(), 0),
+            Place::Variable { name } => named(Resource::Variable, text(name), 0),
+            Place::WorkingDirectory => named(Resource::WorkingDirectory, "cwd".to_owned(), 0),
+            Place::Port { number } => named(Resource::Port, number.to_string(), 0),
+            Place::File { path } if crate::os::is_device(path) => None,
+            Place::File { path } => {
+                named(Resource::File, text(path).replace(&*self.round.tmpdir.to_string_lossy(), "$TMPDIR"), 0)
+            }
+        }
+    }
+
+    /// Every runtime that tokio starts draws its ids from statics, its own and mio's. Only their own tests could fail
+    /// by those.
+    pub fn is_tokios(&self, item: &Static) -> bool {
+        let Some((name @ ("tokio" | "mio"), _)) = item.name.split_once("::") else { return false };
+        self.job.group.origin.packages().iter().all(|package| package.name != name)
+    }
+
+    fn test_code(&mut self) -> TestCode {
+        let names = [Some(self.job), self.partner].into_iter().flatten().map(|job| job.name.clone()).collect();
+        let case = self.job.location.as_ref().filter(|_| self.job.has_copies_in_a_program());
+        TestCode::new(self.job.group.target.test_crate.clone(), names, self.native_test_files())
+            .with_case_in(case.map(|location| location.file.clone()))
+    }
+
+    /// A C or C++ file is test code if it exports only tests and hooks, and the code under test is elsewhere.
+    fn native_test_files(&mut self) -> Vec<String> {
+        let group = &self.job.group;
+        let Some(library) = group.binary(self.setup.flavor).and_then(|binary| binary.library) else {
+            return Vec::new();
+        };
+        let exported = self.debug.exported_functions(&library);
+        let of_the_project = exported.iter().filter(|(_, file)| Owner::of_source(file) == Owner::Project);
+        let (tests, others): (Vec<_>, Vec<_>) = of_the_project.partition(|(name, _)| group.test_symbols.contains(name));
+        let links_one = group.origin.links_code_under_test();
+        if others.is_empty() && !links_one {
+            return Vec::new();
+        }
+        let files = tests.into_iter().map(|(_, file)| file.clone());
+        files.filter(|file| others.iter().all(|(_, other)| *other != file)).collect()
+    }
+}
