@@ -72,6 +72,11 @@ extern "C" fn on_stack_request(_: c_int, _: *mut libc::siginfo_t, _: *mut c_void
     let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_bytes();
     stack::log_modules();
     board::log(Event::Standing { who: None, name, waits_on: 0, stack: &Stack::here() });
+    // The round is about to be killed. If the thread went on, its call would fail with `EINTR`, and so might the test.
+    loop {
+        // SAFETY: no descriptor is given, so the pointer is not read.
+        unsafe { libc::poll(std::ptr::null_mut(), 0, -1) };
+    }
 }
 
 /// Interrupting the wait is all that this signal is for.

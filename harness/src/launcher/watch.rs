@@ -114,7 +114,8 @@ fn ask_for_stacks(launcher: &mut Launcher, output: &mut Output) -> io::Result<()
     while asked.elapsed() < Duration::from_secs(2) && !await_reply(launcher, output, TICK)? {
         if launcher.board.logged_words() != std::mem::replace(&mut logged, launcher.board.logged_words()) {
             changed = Instant::now();
-        } else if changed.elapsed() > Duration::from_millis(200) || Tasks::of(pid).all(&[State::Parked]) {
+        } else if changed.elapsed() > Duration::from_millis(200) || Tasks::of(pid).all(&[State::Parked, State::Waiting])
+        {
             break;
         }
     }

@@ -71,6 +71,8 @@ fn real_threads_that_wait_on_their_own_descriptors_are_deadlocked_too() {
     );
     let run = project.run(&format!("--engine threads --rounds 1 {NO_TIMEOUT}"));
     assert_holds(&run.exits(1).finding("waits_everywhere", "deadlock")["message"], "src/lib.rs:10");
+    // Asking the threads for their stacks must not make their reads fail.
+    run.never_says("Interrupted");
 }
 
 /// Each test leaves word in the folder `MAIL` of how to reach it, and waits for a byte. It has talked to itself before,

@@ -1,6 +1,6 @@
 //! What the kernel says of a descriptor. Nothing here allocates, or goes through the functions that we interpose.
 
-use crate::arch::calls;
+use crate::arch::{calls, unfiltered_syscall};
 use crate::os::raw;
 use std::ffi::c_int;
 use std::io::Write;
@@ -33,8 +33,9 @@ impl Temporary {
     fn open(path: std::fmt::Arguments) -> Option<Self> {
         let (mut text, flags) = ([0u8; 48], (libc::O_RDONLY | libc::O_CLOEXEC) as usize);
         (&mut text[..47]).write_fmt(path).ok()?;
+        // A reused process would refuse the test such a look at itself.
         // SAFETY: the path is NUL-terminated.
-        Self::new(unsafe { raw::syscall(calls::OPEN, [raw::address(&mut text), flags]) })
+        Self::new(unsafe { unfiltered_syscall(calls::OPEN, [raw::address(&mut text), flags]) })
     }
 }
 
