@@ -12,14 +12,21 @@ use super::image::Span;
 use super::memory::Memory;
 use super::step::Point;
 use super::turn::own_work;
-use crate::protocol::{self, Deviation, Operation};
+use crate::protocol::{self, Deviation, Operation, Scheduling};
 
 impl Execution {
     /// Zero for no deviation, and otherwise which of `most` it is.
     pub(super) fn deviates(&mut self, freedom: Freedom, site: u16, most: u8) -> u8 {
         let opening = Opening { freedom, site, most };
         self.pacing.openings += u64::from(freedom != Freedom::ReusedBlocks);
+        if matches!(freedom, Freedom::TaskOrder | Freedom::TaskYield) {
+            self.cut_set_up_short();
+        }
         let choice = self.ask(|chooser, view| chooser.deviates(&opening, view)).min(most);
+        self.log_deviation(choice)
+    }
+
+    fn log_deviation(&self, choice: u8) -> u8 {
         if choice > 0 {
             let deviation = Deviation { thread: self.me().name, step: self.me().steps, choice };
             board::log(protocol::Event::Deviated { deviation: deviation.pack() });
@@ -37,8 +44,13 @@ impl Execution {
     }
 
     /// Asked once, as the round begins.
-    pub(super) fn choose_whether_to_reuse_blocks(&mut self) {
-        if self.memory.is_on() && self.deviates(Freedom::ReusedBlocks, 0, 1) > 0 {
+    pub(super) fn choose_whether_to_reuse_blocks(&mut self, scheduling: &Scheduling, seed: u64) {
+        let choice = match self.set_up {
+            _ if !self.memory.is_on() => 0,
+            Some(_) => self.log_deviation(scheduling.set_up_reuses_blocks(seed).into()),
+            None => self.deviates(Freedom::ReusedBlocks, 0, 1),
+        };
+        if choice > 0 {
             self.memory.reuse_blocks();
         }
     }

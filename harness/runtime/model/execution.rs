@@ -13,6 +13,7 @@ use super::platform::{Os, Platform};
 use super::real_time::RealTime;
 use super::schedule::Schedule;
 use super::scheduler::Exits;
+use super::set_up::SetUp;
 use super::tasks::Tasks;
 use super::threads::{Thread, ThreadId, Threads};
 use super::turn::own_work;
@@ -40,6 +41,8 @@ pub struct Execution {
     /// What `getrandom` draws from.
     pub entropy: Rng,
     pub(super) chooser: &'static mut dyn Chooser,
+    /// None once it is over.
+    pub(super) set_up: Option<SetUp>,
     pub(super) schedule: Schedule,
     pub(super) observers: Observers,
     pub(super) memory: Memory,
@@ -55,17 +58,22 @@ impl Execution {
     pub(super) fn new(prepared: Prepared, scheduling: &Scheduling<'static>, seed: u64) -> Self {
         let Prepared { image, mut panic_hook } = prepared;
         panic_hook.look();
+        let (copies, sets_up_first) = (Os::request().copies, scheduling.sets_up_first);
+        let mut pacing = Pacing::new(seed);
+        pacing.set_limit(scheduling);
+        let scheduling = &if sets_up_first { scheduling.of_set_up() } else { *scheduling };
         Self {
             mover: ThreadId::MAIN,
             threads: Threads::new(),
             clock: Clock::new(scheduling, seed),
             entropy: Rng(mix(seed, 2)),
-            pacing: Pacing::new(scheduling, seed),
+            pacing,
             exits: Exits::default(),
             chooser: chooser::new(scheduling),
+            set_up: sets_up_first.then(|| SetUp::new(copies)),
             schedule: Schedule::new(),
             observers: Observers::new(scheduling, &image),
-            memory: Memory::new(scheduling.models_memory, scheduling.record, Os::request().copies),
+            memory: Memory::new(scheduling.models_memory, scheduling.record, copies),
             idle: Idle::default(),
             tasks: Tasks::new(scheduling.varies_tasks),
             real_time: RealTime::default(),
@@ -93,7 +101,10 @@ impl Execution {
     pub fn emit(&mut self, event: Event) {
         let context = Context { me: &self.threads[self.mover], threads: &self.threads, image: &self.image };
         self.pacing.count(&event);
-        self.observers.observe(&event, &context);
+        match &mut self.set_up {
+            None => self.observers.observe(&event, &context),
+            Some(set_up) => set_up.observe(&event, &context),
+        }
         own_work(|| self.memory.observe(&event, &context));
     }
 

@@ -31,6 +31,7 @@ pub mod platform;
 mod real_time;
 mod schedule;
 mod scheduler;
+mod set_up;
 pub mod sites;
 pub mod step;
 mod tasks;
@@ -59,7 +60,7 @@ static HAS_PANICKED: AtomicBool = AtomicBool::new(false);
 /// Puts the round under the scheduler, with the turn at this thread.
 pub fn begin(prepared: Prepared, scheduling: &Scheduling<'static>, seed: u64) {
     let mut execution = Execution::new(prepared, scheduling, seed);
-    execution.choose_whether_to_reuse_blocks();
+    execution.choose_whether_to_reuse_blocks(scheduling, seed);
     turn::take_control(execution);
 }
 
@@ -111,7 +112,9 @@ pub fn leave_test_code() {
 
 /// Says whether the kit is running its own code on this thread, and returns the earlier answer.
 pub fn set_in_kit(is_in_kit: bool) -> bool {
-    Turn::take().is_some_and(|mut turn| std::mem::replace(&mut turn.me_mut().in_kit, is_in_kit))
+    let Some(mut turn) = Turn::take() else { return false };
+    turn.cut_set_up_short();
+    std::mem::replace(&mut turn.me_mut().in_kit, is_in_kit)
 }
 
 /// Each of the kit's scenarios is a test of its own, and gets a round's worth of switches.
@@ -124,6 +127,7 @@ pub fn scenario_begins() {
 /// The other copies run to their end undisturbed, so that they clean up after themselves.
 pub fn test_failed() {
     if let Some(mut turn) = Turn::take() {
+        turn.begin_to_choose();
         turn.schedule.end();
         turn.chooser.stop();
         turn.emit(Event::TestFailed);

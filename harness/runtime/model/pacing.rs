@@ -54,9 +54,17 @@ pub struct Pacing {
 }
 
 impl Pacing {
-    pub fn new(scheduling: &Scheduling, seed: u64) -> Self {
-        let (step_limit, lets_go_at_limit) = (scheduling.step_limit, scheduling.lets_go_at_limit);
-        Self { step_limit, lets_go_at_limit, yields_per_turn: protocol::yields_per_turn(seed), ..Self::default() }
+    pub fn new(seed: u64) -> Self {
+        Self { yields_per_turn: protocol::yields_per_turn(seed), ..Self::default() }
+    }
+
+    pub fn set_limit(&mut self, scheduling: &Scheduling) {
+        (self.step_limit, self.lets_go_at_limit) = (scheduling.step_limit, scheduling.lets_go_at_limit);
+    }
+
+    /// The steps and the accesses.
+    pub fn work_so_far(&self) -> (u64, u64) {
+        (self.steps, self.accesses)
     }
 
     #[inline(always)]

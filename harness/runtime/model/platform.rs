@@ -50,6 +50,9 @@ pub trait Platform {
     fn log(event: Event);
     /// Ends the round, and its process.
     fn finish() -> !;
+    /// The round has come to the end of a long set-up. This may return again for later rounds with the same one, each
+    /// time with that round's request on the board.
+    fn keep_set_up();
 
     // Memory.
 

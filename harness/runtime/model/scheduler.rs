@@ -153,7 +153,7 @@ impl Turn {
                 u64::from(quantum.may_be_a_wait() || !self.chooser.spares_private_work());
             if self.me().in_harness && self.pacing.turn_quanta > MOST_HARNESS_QUANTA {
                 return self.leave_control(HARNESS_IS_STUCK);
-            } else if self.turn_is_overlong() && self.has_rival() {
+            } else if self.turn_is_overlong() && self.has_rival() && self.set_up.is_none() {
                 self.chooser.note_overlong_turn();
                 self.ask(|chooser, view| chooser.demote(view.me));
                 must_leave = true;
@@ -180,7 +180,9 @@ impl Turn {
 
     #[inline(always)]
     pub(super) fn offer(mut self, point: &Point, interest: Interest) -> Option<Self> {
-        if interest == Interest::None || self.me().in_harness || self.me().in_kit {
+        if self.set_up.is_some() {
+            return if !self.me().in_harness && self.ends_its_set_up(point) { self.preempt(point) } else { Some(self) };
+        } else if interest == Interest::None || self.me().in_harness || self.me().in_kit {
             return Some(self);
         }
         self.me_mut().quantum.is_shared |= interest != Interest::LoneAtomic;
@@ -189,11 +191,17 @@ impl Turn {
     }
 
     fn preempt(mut self, point: &Point) -> Option<Self> {
-        self.emit(Event::Held(point));
-        self.me_mut().held_at = point.address;
-        self.schedule.note_preemption(self.me());
-        self.pass_time_for_holding();
-        self.pass()
+        loop {
+            self.emit(Event::Held(point));
+            self.me_mut().held_at = point.address;
+            self.schedule.note_preemption(self.me());
+            self.pass_time_for_holding();
+            self = self.pass()?;
+            // A script may hold it at the same step again.
+            if self.chooser.turn_ends_at() != Some(self.me().steps) {
+                return Some(self);
+            }
+        }
     }
 
     /// For a thread that cannot get on until another does, or until time passes.
@@ -333,7 +341,13 @@ impl Turn {
     }
 
     fn next_test_thread(&mut self) -> ThreadId {
-        let next = self.ask(|chooser, view| chooser.next_thread(view)).expect("a thread can run");
+        let execution = &mut **self;
+        let setting_up = execution.set_up.as_mut().and_then(|set_up| set_up.next_thread(&execution.threads));
+        if setting_up.is_none() && self.set_up.is_some() {
+            self.finish_set_up();
+        }
+        let next =
+            setting_up.or_else(|| self.ask(|chooser, view| chooser.next_thread(view))).expect("a thread can run");
         if self.threads[next].status == Status::Blocked {
             self.expire_early(next);
         }

@@ -5,7 +5,9 @@
 //! Nothing here allocates between rounds, so every round starts from the same heap.
 
 use super::{board, engine, signals, sys};
-use crate::protocol::{BOARD_VARIABLE, GOOGLETEST_VARIABLE, LIBRARY_VARIABLE, Order, SINGLE_ROUND_VARIABLE};
+use crate::protocol::{
+    BOARD_VARIABLE, GOOGLETEST_VARIABLE, LIBRARY_VARIABLE, Order, REUSED_PROCESSES, SINGLE_ROUND_VARIABLE,
+};
 use std::ffi::OsStr;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
@@ -37,10 +39,8 @@ pub fn await_round() -> bool {
     }
     enter_round();
     #[cfg(flavor = "explore")]
-    match order {
-        Order::Reuse if must_restart => super::reuse::give_up(crate::protocol::Reply::Refused),
-        Order::Reuse => super::reuse::begin(),
-        Order::Fork => {}
+    if let Order::Reuse(index) = order {
+        super::reuse::begin(index, must_restart);
     }
     must_restart
 }
@@ -82,7 +82,7 @@ fn next_order() -> Option<Order> {
     let mut order = 0u8;
     // SAFETY: the buffer has that one byte.
     let has_come = unsafe { libc::recv(0, (&raw mut order).cast(), 1, 0) } == 1;
-    has_come.then_some(if order == Order::Reuse as u8 { Order::Reuse } else { Order::Fork })
+    has_come.then(|| Order::unpack(order))
 }
 
 /// Returns only in a new round's process, with the order that it is for.
@@ -97,11 +97,12 @@ fn fork_for_each_request() -> Order {
         libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
         let nothing = libc::open(c"/dev/null".as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC);
         libc::fflush(std::ptr::null_mut());
-        let (mut status, mut reused) = (0i32, 0);
+        let (mut status, mut reused) = (0i32, [0; REUSED_PROCESSES]);
         while libc::send(0, (&raw const status).cast(), 4, libc::MSG_NOSIGNAL) == 4 {
             let Some(order) = next_order() else { break };
-            if order == Order::Reuse && reused != 0 {
-                end_child(std::mem::take(&mut reused));
+            let place = if let Order::Reuse(index) = order { reused.get_mut(usize::from(index)) } else { None };
+            if let Some(earlier @ 1..) = place.as_deref() {
+                end_child(*earlier);
             }
             let round = libc::fork();
             if round == 0 {
@@ -113,8 +114,8 @@ fn fork_for_each_request() -> Order {
                 return order;
             } else if round < 0 {
                 board::fault(&format!("cannot start a round: {}", std::io::Error::last_os_error()));
-            } else if order == Order::Reuse {
-                (status, reused) = (round, round);
+            } else if let Some(place) = place {
+                (status, *place) = (round, round);
                 continue;
             }
             loop {
@@ -126,7 +127,7 @@ fn fork_for_each_request() -> Order {
                     break;
                 }
             }
-            end_leftover_processes(round, reused);
+            end_leftover_processes(round, &reused);
         }
     }
     sys::exit_now(0)
@@ -139,8 +140,8 @@ fn end_child(child: libc::pid_t) {
     unsafe { libc::waitpid(child, std::ptr::null_mut(), 0) };
 }
 
-/// As a subreaper, the launcher inherits whatever the round left, even after `setsid`. It spares the reused process.
-fn end_leftover_processes(round: libc::pid_t, reused: libc::pid_t) {
+/// As a subreaper, the launcher inherits whatever the round left, even after `setsid`. It spares the reused processes.
+fn end_leftover_processes(round: libc::pid_t, reused: &[libc::pid_t]) {
     let mut listing = [0u8; 4096];
     // SAFETY: plain system calls, which signal only the round's group and this process's own children.
     unsafe {
@@ -157,7 +158,7 @@ fn end_leftover_processes(round: libc::pid_t, reused: libc::pid_t) {
             let children = std::str::from_utf8(&listing[..length]).unwrap_or_default();
             // Each id ends in a space; one without it was cut off by the buffer.
             let children = children.split_inclusive(' ').filter_map(|id| id.strip_suffix(' ')?.parse().ok());
-            let mut leftover = children.filter(|child| *child != reused).peekable();
+            let mut leftover = children.filter(|child| !reused.contains(child)).peekable();
             if leftover.peek().is_none() {
                 return;
             }

@@ -38,6 +38,10 @@ impl Platform for Linux {
         board::finish()
     }
 
+    fn keep_set_up() {
+        super::reuse::keep_set_up()
+    }
+
     fn map(length: usize) -> usize {
         raw::map(length)
     }

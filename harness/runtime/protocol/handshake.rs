@@ -3,6 +3,11 @@
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+/// How many long set-ups a launcher keeps, each in a reused process.
+pub const SET_UPS_KEPT: usize = 4;
+/// The first one runs the rounds that have no set-up.
+pub const REUSED_PROCESSES: usize = 1 + SET_UPS_KEPT;
+
 #[repr(C)]
 pub struct Handshake {
     /// Nonzero once the process has exited, or is about to, and takes no more requests.
@@ -32,6 +37,8 @@ pub enum Reply {
     Refused,
     /// This machine cannot reuse a process.
     Unavailable,
+    /// The round has come to the end of a long set-up. It goes on at the next request, and so does every later round.
+    SetUp,
 }
 
 impl Reply {
@@ -40,6 +47,7 @@ impl Reply {
             Self::Exited(code) => code.into(),
             Self::Refused => 256,
             Self::Unavailable => 257,
+            Self::SetUp => 258,
         }
     }
 
@@ -47,6 +55,7 @@ impl Reply {
         match word {
             0..=255 => Self::Exited(word as u8),
             257 => Self::Unavailable,
+            258 => Self::SetUp,
             _ => Self::Refused,
         }
     }

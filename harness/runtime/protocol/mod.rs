@@ -51,8 +51,22 @@ pub const LET_GO_SIGNAL: i32 = 62;
 pub enum Order {
     /// Run the round in a process of its own. The reply is its wait status.
     Fork,
-    /// Start a reused process, in the place of any earlier one. The reply is its id, and the [`Handshake`] does the rest.
-    Reuse,
+    /// Start a reused process, in the place of any earlier one with this index. The reply is its id, and the
+    /// [`Handshake`] of that index does the rest.
+    Reuse(u8),
+}
+
+impl Order {
+    pub fn pack(self) -> u8 {
+        match self {
+            Self::Fork => u8::MAX,
+            Self::Reuse(index) => index,
+        }
+    }
+
+    pub fn unpack(byte: u8) -> Self {
+        if usize::from(byte) < REUSED_PROCESSES { Self::Reuse(byte) } else { Self::Fork }
+    }
 }
 
 pub const MAX_SEGMENTS: usize = 1 << 17;
@@ -65,7 +79,7 @@ const COMMITTED: u64 = 1 << 63;
 pub struct Board {
     pub progress: Progress,
     log_length: AtomicU64,
-    pub handshake: Handshake,
+    pub handshakes: [Handshake; REUSED_PROCESSES],
     pub request: [AtomicU64; REQUEST_WORDS],
     pub contention: Contention,
     pub callers: KnownCallers,
@@ -85,8 +99,12 @@ macro_rules! progress {
         pub struct Progress { $($(#[$meta])* pub $counter: AtomicU64),* }
 
         impl Progress {
+            pub fn counters(&self) -> impl Iterator<Item = &AtomicU64> {
+                [$(&self.$counter),*].into_iter()
+            }
+
             pub fn reset(&self) {
-                $(self.$counter.store(0, Relaxed);)*
+                self.counters().for_each(|counter| counter.store(0, Relaxed));
             }
         }
     };
@@ -104,6 +122,9 @@ progress! {
     steps,
     /// Those of its steps that were on memory which is not the thread's own stack.
     accesses,
+    /// Those of its steps and accesses that a long set-up took, which a reused process need not make again.
+    set_up_steps,
+    set_up_accesses,
     /// Calls that use a file, a variable or a descriptor.
     system_calls,
     /// What the scheduler's clock showed at its end, in nanoseconds.
@@ -189,6 +210,12 @@ impl Board {
     pub fn take_log(&self) -> Log {
         let length = (self.log_length.swap(0, Relaxed) as usize).min(LOG_WORDS);
         Log(self.log[..length].iter().map(|word| word.swap(0, Relaxed)).collect())
+    }
+
+    /// Only for when the log is empty, and no round is running.
+    pub fn put_log(&self, Log(words): &Log) {
+        self.log.iter().zip(words).for_each(|(slot, word)| slot.store(*word, Relaxed));
+        self.log_length.store(words.len() as u64, Relaxed);
     }
 
     pub fn logged_words(&self) -> u64 {

@@ -1,10 +1,14 @@
 //! What the supervisor asks of one round.
 
-use super::Tracking;
 use super::wire::{Wire, wire};
+use super::{Deviation, Tracking};
+use crate::rng::{Rng, mix};
 
 /// About two seconds of instrumented code.
 pub const STEP_LIMIT: u64 = 250_000_000;
+
+/// The fewest steps of a set-up that is worth a snapshot.
+pub const LONG_SET_UP: u64 = 100_000;
 
 wire! {
     #[derive(Clone, Copy, Debug, Default)]
@@ -87,6 +91,48 @@ wire! {
         pub varies_tasks: bool,
         /// Log the callers that synchronise, and which of them meet.
         pub notes_callers: bool,
+        /// Begin with a set-up, in which nothing is chosen or observed. That does not suit a footprint or a trace.
+        pub sets_up_first: bool,
+    }
+}
+
+impl Scheduling<'_> {
+    /// How a set-up is run: without all that may differ between the rounds which share it.
+    pub fn of_set_up(&self) -> Self {
+        Self {
+            script: Some(&[]),
+            deviations: &[],
+            hold: None,
+            strategy: Strategy::Serial,
+            strategy_seed: 0,
+            only_sites: None,
+            may_deviate: false,
+            tracking: None,
+            step_limit: STEP_LIMIT,
+            lets_go_at_limit: false,
+            record: Record::Nothing,
+            notes_callers: false,
+            ..*self
+        }
+    }
+
+    /// Whether `malloc` may hand out a freed block again at once. That is the one choice which comes before a set-up,
+    /// so a strategy takes it from the seed that the rounds share.
+    pub fn set_up_reuses_blocks(&self, seed: u64) -> bool {
+        match self.script {
+            Some(_) => self.deviations.iter().any(|word| Deviation::unpack(*word).step == 0),
+            None => self.may_deviate && Rng(mix(seed, 4)).one_in(4),
+        }
+    }
+}
+
+impl Request<'_> {
+    /// A digest that is the same for rounds with the same set-up. None if it has none.
+    pub fn key_of_set_up(&self) -> Option<u64> {
+        let scheduling = self.scheduling.filter(|scheduling| scheduling.sets_up_first)?;
+        let mut key = scheduling.set_up_reuses_blocks(self.seed).into();
+        Request { scheduling: Some(scheduling.of_set_up()), ..*self }.put(&mut |word| key = mix(key, word));
+        Some(key)
     }
 }
 
@@ -158,12 +204,12 @@ wire! {
 /// Yields that a turn survives in a round of this seed. Locks spin for a while before they sleep, and their slow paths
 /// have bugs too.
 pub fn yields_per_turn(seed: u64) -> u64 {
-    crate::rng::Rng(crate::rng::mix(seed, 3)).pick(&[0, 0, 24, 48])
+    Rng(mix(seed, 3)).pick(&[0, 0, 24, 48])
 }
 
 /// In a round of this seed, time passes when a thread that has read a clock is held back.
 pub fn holding_takes_time(seed: u64) -> bool {
-    crate::rng::mix(seed, 1) >> 63 == 1
+    mix(seed, 1) >> 63 == 1
 }
 
 /// One thread's turn: it moves until it has made `until` steps in all, or gives the turn up itself.

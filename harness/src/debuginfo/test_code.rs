@@ -48,7 +48,7 @@ impl TestCode {
         if !location.file.ends_with(".rs") {
             let last = path.rsplit("::").next().unwrap_or_default().trim_end_matches("()");
             return self.files.contains(&location.file)
-                || self.is_in_case_file(location) && ["TestBody", "SetUp", "TearDown"].contains(&last)
+                || self.is_in_case_file(location) && ["TestBody", "LongSetUp", "TearDown"].contains(&last)
                 || self.functions.iter().any(|function| first.trim_end_matches("()") == function);
         }
         // A module that an integration test includes from `src` is code under test all the same.

@@ -7,6 +7,7 @@ mod process;
 mod quiet;
 mod reused;
 pub mod sanitizer;
+mod set_up;
 mod stall;
 mod watch;
 
@@ -48,6 +49,15 @@ pub enum Ending {
     },
 }
 
+/// A long set-up, which the round had or went on from.
+#[derive(Clone, Copy, Debug)]
+pub struct LongSetUp {
+    /// The same for the rounds that share it.
+    pub key: u64,
+    pub steps: u64,
+    pub accesses: u64,
+}
+
 pub struct Round {
     pub ending: Ending,
     /// Why what the board says cannot be trusted, if it cannot.
@@ -63,6 +73,7 @@ pub struct Round {
     pub threads_started: u64,
     pub steps: u64,
     pub accesses: u64,
+    pub set_up: Option<LongSetUp>,
     pub system_calls: u64,
     pub virtual_time: Duration,
     pub openings: u64,

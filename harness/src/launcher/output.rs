@@ -7,7 +7,7 @@ const TAIL: usize = 8 << 10;
 /// Bounds what is kept of a program whose result depends on its output.
 const ALL: usize = 64 << 20;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Output {
     head: Vec<u8>,
     tail: Vec<u8>,

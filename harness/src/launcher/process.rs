@@ -4,7 +4,7 @@ use super::output::Output;
 use super::quiet::Running;
 use super::reused::Reused;
 use super::sanitizer;
-use super::{Ending, Limits, Meetings, Round, watch};
+use super::{Ending, Limits, LongSetUp, Meetings, Round, watch};
 use crate::launcher::Binary;
 use crate::model::Flavor;
 use crate::os::{self, SharedBoard, Socket};
@@ -124,15 +124,15 @@ impl Launcher {
 
     pub fn run(&mut self, request: &Request, limits: &Limits) -> io::Result<Round> {
         let running = Running::admit();
-        self.run_by(Order::Fork, request, limits, |launcher, output| {
-            launcher.socket.write_all(&[Order::Fork as u8])?;
+        self.run_by(false, request, limits, |launcher, output| {
+            launcher.socket.write_all(&[Order::Fork.pack()])?;
             watch::until_the_end(launcher, output, limits, running)
         })
     }
 
     /// Runs the round under a debugger, on our own terminal, with no limits.
     pub fn run_under(&mut self, debugger: &[String], request: &Request, limits: &Limits) -> io::Result<Round> {
-        self.run_by(Order::Fork, request, limits, |launcher, _| {
+        self.run_by(false, request, limits, |launcher, _| {
             let mut command = command(&launcher.binary, &launcher.board, launcher.scratch.path(), debugger);
             command.env(protocol::SINGLE_ROUND_VARIABLE, "").status().map(Ending::Died)
         })
@@ -140,14 +140,14 @@ impl Launcher {
 
     pub(super) fn run_by(
         &mut self,
-        order: Order,
+        is_reused: bool,
         request: &Request,
         limits: &Limits,
         run: impl FnOnce(&mut Self, &mut Output) -> io::Result<Ending>,
     ) -> io::Result<Round> {
         self.rounds += 1;
         // Of one length, so that a test's heap does not depend on which round it is.
-        let own_folder = (order == Order::Fork).then(|| format!("{:06x}", self.rounds % (1 << 24)));
+        let own_folder = (!is_reused).then(|| format!("{:06x}", self.rounds % (1 << 24)));
         let tmpdir = self.scratch.path().join(own_folder.as_deref().unwrap_or(FOLDER_OF_REUSED_PROCESSES));
         if own_folder.is_some() {
             std::fs::create_dir(&tmpdir)?;
@@ -167,10 +167,18 @@ impl Launcher {
             let _ = std::fs::remove_dir(&tmpdir).or_else(|_| std::fs::remove_dir_all(&tmpdir));
         }
         match ending {
-            Ok(ending) => Ok(self.collect(ending, elapsed, log, output, tmpdir)),
+            Ok(ending) => {
+                Ok(Round { set_up: self.set_up_of(request), ..self.collect(ending, elapsed, log, output, tmpdir) })
+            }
             Err(error) if error.kind() == io::ErrorKind::NotFound => Err(error),
             Err(_) => Err(self.process.kill().map_or_else(|error| error, |()| self.explain_death(&log, output))),
         }
+    }
+
+    fn set_up_of(&self, request: &Request) -> Option<LongSetUp> {
+        let progress = &self.board.progress;
+        let steps @ 1.. = progress.set_up_steps.load(Relaxed) else { return None };
+        Some(LongSetUp { key: request.key_of_set_up()?, steps, accesses: progress.set_up_accesses.load(Relaxed) })
     }
 
     fn outline(&self) -> Vec<Mark> {
@@ -200,6 +208,7 @@ impl Launcher {
         };
         Round {
             damage,
+            set_up: None,
             outline: self.outline(),
             cpu_time: Some(Duration::from_nanos(progress.cpu_time.load(Relaxed))).filter(|time| !time.is_zero()),
             ending: if progress.finished.load(Relaxed) != 0 { Ending::Finished } else { ending },

@@ -1,10 +1,11 @@
-//! Our end of a reused process, which runs round after round beside the launcher's forks.
+//! Our end of the reused processes, each of which runs round after round beside the launcher's forks.
 
 use super::quiet::Running;
+use super::set_up::AfterSetUp;
 use super::watch::{self, Followed};
 use super::{Ending, Launcher, Limits, Output, Round};
 use crate::os::{self, tasks};
-use crate::protocol::{Event, Order, Reply, Request};
+use crate::protocol::{Event, Order, REUSED_PROCESSES, Reply, Request};
 use std::io::{self, Write};
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,13 +17,49 @@ const MOST_ROUNDS_WITHOUT_SPINNING: u32 = 256;
 
 #[derive(Default)]
 pub struct Reused {
-    /// The launcher reaps it only when it starts the next, so this names no other process.
-    pid: Option<i32>,
+    /// By the index of their handshakes.
+    processes: [Option<Process>; REUSED_PROCESSES],
+    /// The index of the one that has the round, or had the last.
+    current: usize,
+    rounds: u64,
     /// This machine does not allow one.
     is_unavailable: bool,
     /// Why the last round did not come to its end there.
     setback: Option<Setback>,
     spinning: Spinning,
+}
+
+struct Process {
+    /// The launcher reaps it only when it starts the next in its place, so this names no other process.
+    pid: i32,
+    /// The key of the set-up that all its rounds have, and the name of their test.
+    set_up: Option<(u64, String)>,
+    /// None until it has taken its snapshot after that set-up.
+    after_set_up: Option<AfterSetUp>,
+    last_round: u64,
+}
+
+impl Reused {
+    /// Finds the place of the process for this round. Another set-up may have to make room.
+    fn choose_process(&mut self, request: &Request) {
+        let key = request.key_of_set_up();
+        let has_the_key = |process: &Process| process.set_up.as_ref().map(|(key, _)| *key) == key;
+        let places = self.processes.iter().enumerate().skip(1);
+        let best = places.min_by_key(|(_, place)| match place {
+            Some(process) if has_the_key(process) => None,
+            other => Some(other.as_ref().map(|process| process.last_round)),
+        });
+        self.current = key.and(best).map_or(0, |(index, _)| index);
+        for (index, place) in self.processes.iter_mut().enumerate() {
+            // A set-up may hold much memory, so it goes with its test.
+            let is_over = |process: &Process| process.set_up.as_ref().is_some_and(|(_, test)| test != request.test);
+            if let Some(process) =
+                place.take_if(|process| is_over(process) || index == self.current && !has_the_key(process))
+            {
+                os::kill_group(process.pid as u32);
+            }
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -66,8 +103,9 @@ impl Launcher {
             return Ok(None);
         }
         let (running, met) = (Running::admit(), self.met.clone());
-        let ask = |launcher: &mut Self, output: &mut Output| launcher.ask_reused_process(output, limits, running);
-        let mut round = self.run_by(Order::Reuse, request, limits, ask)?;
+        let ask =
+            |launcher: &mut Self, output: &mut Output| launcher.ask_reused_process(request, output, limits, running);
+        let mut round = self.run_by(true, request, limits, ask)?;
         if self.reused.setback.is_none() {
             return Ok(Some(round));
         }
@@ -97,11 +135,27 @@ impl Launcher {
     }
 
     /// Runs the board's request. After a setback the round ends as interrupted.
-    fn ask_reused_process(&mut self, output: &mut Output, limits: &Limits, mut running: Running) -> io::Result<Ending> {
-        if self.reused.pid.is_none() || self.board.handshake.has_retired.load(Relaxed) != 0 {
-            self.start_reused_process()?;
+    fn ask_reused_process(
+        &mut self,
+        request: &Request,
+        output: &mut Output,
+        limits: &Limits,
+        mut running: Running,
+    ) -> io::Result<Ending> {
+        self.reused.choose_process(request);
+        let index = self.reused.current;
+        if self.reused.processes[index].is_none() || self.board.handshakes[index].has_retired.load(Relaxed) != 0 {
+            self.start_reused_process(request)?;
         }
-        let (handshake, spins) = (&self.board.handshake, self.reused.spinning.spins(&running));
+        self.reused.rounds += 1;
+        if let Some(process) = &mut self.reused.processes[index] {
+            process.last_round = self.reused.rounds;
+            if let Some(after) = &process.after_set_up {
+                tracing::debug!("the next round goes on from the end of its set-up");
+                *output = after.write(&self.board);
+            }
+        }
+        let (handshake, spins) = (&self.board.handshakes[index], self.reused.spinning.spins(&running));
         let earlier_spins = handshake.spins.swap(spins, Relaxed);
         let mut was_asleep = false;
         handshake.request.ring(|| {
@@ -125,16 +179,20 @@ impl Launcher {
         }
     }
 
-    fn start_reused_process(&mut self) -> io::Result<()> {
-        self.board.handshake.reset();
-        self.socket.write_all(&[Order::Reuse as u8])?;
-        self.reused.pid = Some(os::read_number(&mut self.socket)?);
+    fn start_reused_process(&mut self, request: &Request) -> io::Result<()> {
+        let index = self.reused.current;
+        self.board.handshakes[index].reset();
+        self.socket.write_all(&[Order::Reuse(index as u8).pack()])?;
+        let pid = os::read_number(&mut self.socket)?;
+        let set_up = request.key_of_set_up().map(|key| (key, request.test.to_owned()));
+        self.reused.processes[index] = Some(Process { pid, set_up, after_set_up: None, last_round: 0 });
         Ok(())
     }
 
     /// None if the round goes on.
     fn await_reused_process(&mut self, output: &mut Output, longest: Duration) -> io::Result<Option<Ending>> {
-        let bell = &self.board.handshake.reply;
+        let index = self.reused.current;
+        let bell = &self.board.handshakes[index].reply;
         // The pipe is not watched meanwhile, so a round that prints much gets it emptied sooner.
         let longest = if output.is_flooding() { longest / 10 } else { longest };
         let has_replied = bell.wait(|value| os::sleep_on(bell.word(), value, longest));
@@ -143,13 +201,18 @@ impl Launcher {
             // Only real threads can go on without the one that is stuck.
             return Ok(Some(self.abandon_reused_process(Setback::Refused)));
         } else if !has_replied {
-            let has_ended = self.reused.pid.is_none_or(tasks::has_ended);
+            let has_ended = self.reused.processes[index].as_ref().is_none_or(|process| tasks::has_ended(process.pid));
             let setback = if self.round_pid() == 0 { Setback::Accident } else { Setback::Refused };
             return Ok(has_ended.then(|| self.abandon_reused_process(setback)));
         }
-        let reply = Reply::unpack(self.board.handshake.outcome.load(Relaxed));
+        let handshake = &self.board.handshakes[index];
+        let reply = Reply::unpack(handshake.outcome.load(Relaxed));
         if let Reply::Exited(code) = reply {
             return Ok(Some(Ending::Died(os::exit_with(code))));
+        } else if let (Reply::SetUp, Some(process)) = (reply, &mut self.reused.processes[index]) {
+            process.after_set_up = Some(AfterSetUp::read(&self.board, output));
+            handshake.request.ring(|| os::wake(handshake.request.word()));
+            return Ok(None);
         }
         self.reused.is_unavailable = reply == Reply::Unavailable;
         self.reused.setback = Some(if self.reused.is_unavailable { Setback::Accident } else { Setback::Refused });
@@ -164,7 +227,7 @@ impl Launcher {
 
     /// Returns once it can no longer write to the board.
     fn end_reused_process(&mut self) {
-        if let Some(pid) = self.reused.pid.take() {
+        if let Some(Process { pid, .. }) = self.reused.processes[self.reused.current].take() {
             os::kill_group(pid as u32);
             while !tasks::has_ended(pid) {
                 std::thread::sleep(Duration::from_micros(200));

@@ -41,6 +41,20 @@ impl Stopwatch {
     }
 }
 
+/// The keys of the long set-ups that a check has had last, newest first, as many as a launcher keeps.
+#[derive(Default)]
+pub struct PaidSetUps(Vec<u64>);
+
+impl PaidSetUps {
+    /// True if an earlier round has paid for this one.
+    pub fn note(&mut self, key: u64) -> bool {
+        let earlier = self.0.iter().position(|paid| *paid == key).map(|index| self.0.remove(index));
+        self.0.insert(0, key);
+        self.0.truncate(crate::protocol::SET_UPS_KEPT);
+        earlier.is_some()
+    }
+}
+
 /// The other test of a pair.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Partner {
@@ -63,6 +77,7 @@ pub struct Ledger {
     pub callers: Option<Callers>,
     /// Of all its rounds.
     pub work: Work,
+    pub set_ups: PaidSetUps,
     pub stopwatch: Stopwatch,
     pub notes: Vec<String>,
     pub not_checked: Vec<NotChecked>,

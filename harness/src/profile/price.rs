@@ -3,7 +3,7 @@
 use super::Profile;
 use crate::model::{Flavor, Work};
 use crate::protocol::ClockMode;
-use crate::round::{Observation, Setup};
+use crate::round::{LongSetUp, Observation, Setup};
 use std::time::Duration;
 
 // In nanoseconds.
@@ -20,8 +20,14 @@ const FAILURE: u64 = 200_000;
 /// How many times as slow the sanitizer's rounds are.
 const SANITIZER: u32 = 10;
 
-/// `timeout` is what a round that timed out has waited.
-pub fn price_of(setup: &Setup, observation: &Observation, profile: &Profile, timeout: Duration) -> Work {
+/// `paid` is its set-up, if an earlier round has had the same. `timeout` is what a round that timed out has waited.
+pub fn price_of(
+    setup: &Setup,
+    observation: &Observation,
+    paid: Option<LongSetUp>,
+    profile: &Profile,
+    timeout: Duration,
+) -> Work {
     let (shape, scheduled) = (setup.shape, &observation.scheduled);
     let is_reused = setup.scheduling.reuses_process && !observation.was_refused_reuse;
     let (process, thread) =
@@ -30,7 +36,8 @@ pub fn price_of(setup: &Setup, observation: &Observation, profile: &Profile, tim
     let start = process + thread * u64::from(shape.copies + shape.total());
     let mut price = Duration::from_nanos(start + FAILURE * observation.all_failures().count() as u64);
     if setup.is_scheduled() {
-        let steps = STEP * scheduled.steps + ACCESS * scheduled.accesses;
+        let saved = paid.filter(|_| is_reused).map_or(0, |set_up| STEP * set_up.steps + ACCESS * set_up.accesses);
+        let steps = (STEP * scheduled.steps + ACCESS * scheduled.accesses).saturating_sub(saved);
         price += Duration::from_nanos(thread * observation.threads + steps + SYSTEM_CALL * scheduled.system_calls);
         if setup.scheduling.clock != ClockMode::Hurried {
             price += scheduled.virtual_time;

@@ -4,7 +4,7 @@ use super::Profile;
 use crate::ledger::Alone;
 use crate::model::{Engine, Flavor, Footprint, MemoryModel, Shape};
 use crate::plan::Settings;
-use crate::protocol::ClockMode;
+use crate::protocol::{ClockMode, LONG_SET_UP};
 use crate::round::Setup;
 use std::time::Duration;
 
@@ -75,6 +75,11 @@ impl Subject<'_> {
 
     pub fn may_reuse_processes(self) -> bool {
         self.restrictions.reuses_processes && !self.alone.was_refused_reuse
+    }
+
+    /// A run is long enough that its beginning may be worth a snapshot.
+    pub fn may_have_a_set_up(self) -> bool {
+        self.profile.steps > LONG_SET_UP && !self.needs_no_copy()
     }
 
     pub fn seems_to_share_nothing(self) -> bool {

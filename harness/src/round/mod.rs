@@ -20,7 +20,7 @@ mod table;
 mod trace;
 mod usage;
 
-pub use crate::launcher::Meetings;
+pub use crate::launcher::{LongSetUp, Meetings};
 use crate::model::{Callers, Failure, Footprint, Gap, Location, ScheduleTable, Stop};
 use crate::protocol::{Deviation, Effect, Mark, Segment};
 pub use kit::KitUse;
@@ -119,6 +119,7 @@ pub struct Scheduled {
     pub steps: u64,
     /// Those of them on memory that is not the thread's own stack.
     pub accesses: u64,
+    pub set_up: Option<LongSetUp>,
     pub system_calls: u64,
     pub virtual_time: Duration,
     /// Points at which it could have deviated, or have ended a short wait early.

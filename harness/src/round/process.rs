@@ -181,6 +181,7 @@ impl<'a> ProcessRunner<'a> {
             record: setup.scheduling.record,
             varies_tasks: setup.scheduling.varies_tasks,
             notes_callers: setup.scheduling.notes_callers,
+            sets_up_first: setup.scheduling.sets_up_first,
         };
         if let Choices::Strategy { strategy, seed, branch, only_sites, may_deviate } = &setup.scheduling.choices {
             (scheduling.script, scheduling.hold) = branch.as_ref().map(|(_, hold)| (script, *hold)).unzip();
@@ -380,6 +381,7 @@ fn scheduled(round: &Round, setup: &Setup) -> Scheduled {
         met_step_limit: round.met_step_limit(),
         steps: round.steps,
         accesses: round.accesses,
+        set_up: round.set_up,
         system_calls: round.system_calls,
         virtual_time: round.virtual_time,
         openings: round.openings,

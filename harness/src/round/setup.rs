@@ -3,7 +3,7 @@
 use super::{Meetings, Observation};
 use crate::model::{Flavor, MemoryModel, Shape};
 pub use crate::protocol::STEP_LIMIT;
-use crate::protocol::{ClockMode, Deviation, Hold, Record, Scenario, Segment, Stall, Strategy};
+use crate::protocol::{ClockMode, Deviation, Hold, LONG_SET_UP, Record, Scenario, Segment, Stall, Strategy};
 use std::fmt::{self, Display};
 use std::time::Duration;
 
@@ -44,6 +44,9 @@ pub struct Scheduling {
     pub notes_callers: bool,
     /// The round may run in a process that has run others, and has been put back as it was.
     pub reuses_process: bool,
+    /// It begins with a set-up in which nothing is chosen, and which a reused process makes only once. It then follows
+    /// its script only as far as that fits, so only the schedule that it takes can be repeated.
+    pub sets_up_first: bool,
 }
 
 /// Asks for the round's effects, as `protocol::Tracking` does.
@@ -106,6 +109,7 @@ impl Setup {
             tracking: None,
             notes_callers: false,
             reuses_process: false,
+            sets_up_first: false,
             varies_tasks: false,
         };
         Self {
@@ -170,6 +174,11 @@ impl Setup {
     pub fn to_repeat(&self, observation: &Observation) -> Self {
         self.with(|scheduling| {
             (scheduling.record, scheduling.notes_callers, scheduling.reuses_process) = (Record::Nothing, false, false);
+            if std::mem::take(&mut scheduling.sets_up_first) {
+                // The steps of its set-up may now count towards the limit.
+                let steps = observation.scheduled.set_up.map_or(LONG_SET_UP, |set_up| set_up.steps);
+                scheduling.step_limit = STEP_LIMIT.min(scheduling.step_limit + steps);
+            }
             scheduling.met = observation.scheduled.met.clone();
             // A tracked round has rules of its own past the end of its script.
             let chose = scheduling.tracking.take().is_some() || matches!(scheduling.choices, Choices::Strategy { .. });
@@ -223,6 +232,7 @@ impl Display for Setup {
                 ClockMode::Compensated => ", real waits, hiding the time held back",
             })?;
             out.write_str(if self.scheduling.reuses_process { ", reused process" } else { "" })?;
+            out.write_str(if self.scheduling.sets_up_first { ", set-up first" } else { "" })?;
             out.write_str(if *real_cores { ", real cores" } else { "" })?;
         }
         if let Some(Scenario::Given { seed, omitted }) = self.scenario {

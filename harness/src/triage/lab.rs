@@ -68,7 +68,8 @@ impl Lab<'_> {
             let test_has_threads = self.profile.starts_threads;
             let round = Sighting { setup: &setup, purpose, observation: &observation, test_has_threads };
             self.ledger.enter(&round, &self.profile.baseline, self.lists);
-            self.ledger.work += price_of(&setup, &observation, self.profile, self.settings.timeout);
+            let paid = observation.scheduled.set_up.filter(|set_up| self.ledger.set_ups.note(set_up.key));
+            self.ledger.work += price_of(&setup, &observation, paid, self.profile, self.settings.timeout);
             if let Some(stop) = observation.stop {
                 return Err(stop);
             } else if observation.was_interrupted {

@@ -31,8 +31,17 @@ fn loses_an_update() -> bool {
 }
 "#;
 
+fn lines_of<'a>(run: &'a Run, name: &str) -> impl Iterator<Item = &'a str> {
+    let span = format!("/{name}}}");
+    run.stderr.lines().filter(move |line| line.contains(&span))
+}
+
 fn was_refused(run: &Run, name: &str) -> bool {
-    run.stderr.lines().any(|line| line.contains(&format!("/{name}}}")) && line.contains(REFUSED))
+    lines_of(run, name).any(|line| line.contains(REFUSED))
+}
+
+fn replay(project: &Project, finding: &serde_json::Value) -> Run {
+    project.run(&format!("replay {}", finding["replay"].as_str().unwrap().rsplit(' ').next().unwrap()))
 }
 
 #[track_caller]
@@ -224,6 +233,56 @@ fn a_failure_on_fibers_is_the_one_that_real_threads_have() {
     assert_holds(&run.test("exits")["findings"][0]["message"], "7");
     assert_holds(&run.test("overflows_its_stack")["findings"][0]["message"], "overflow");
     let found = run.finding("panics", "panic");
-    let replayed = project.run(&format!("replay {}", found["replay"].as_str().unwrap().rsplit(' ').next().unwrap()));
-    assert_eq!(replayed.finding("panics", "panic")["message"], found["message"]);
+    assert_eq!(replay(&project, found).finding("panics", "panic")["message"], found["message"]);
+}
+
+const SET_UPS: &str = r#"
+fn table() -> Vec<Arc<u32>> { (0..8_000).map(Arc::new).collect() }
+fn spoil(mut table: Vec<Arc<u32>>) {
+    for index in [0, 4_000, 7_999] {
+        assert_eq!(std::mem::replace(Arc::get_mut(&mut table[index]).unwrap(), 7), index as u32);
+    }
+    std::mem::forget(table);
+}
+
+#[test] fn sound_alone() { let table = table(); loses_an_update(); spoil(table) }
+#[test] fn sound_in_copies() {
+    static CALLS: AtomicU32 = AtomicU32::new(0);
+    let table = table();
+    assert!(CALLS.fetch_add(1, SeqCst) < CALLS.fetch_add(1, SeqCst));
+    spoil(table);
+}
+#[test] fn sound_with_a_pipe() {
+    use std::io::{Read, Write};
+    let (table, (mut reader, mut writer)) = (table(), std::io::pipe().unwrap());
+    writer.write_all(b"x").unwrap();
+    loses_an_update();
+    drop(writer);
+    assert_eq!(reader.read(&mut [0; 2]).unwrap(), 1);
+    spoil(table);
+}
+#[test] fn racy_alone() { let table = table(); assert!(!loses_an_update()); spoil(table) }
+#[test] fn racy_in_copies() {
+    static INSIDE: AtomicU32 = AtomicU32::new(0);
+    let table = table();
+    assert_eq!(INSIDE.swap(1, SeqCst), 0);
+    INSIDE.store(0, SeqCst);
+    spoil(table);
+}
+"#;
+
+#[test]
+fn rounds_go_on_from_the_end_of_a_long_set_up() {
+    let project = Project::with_lib(&format!("{SYSTEM}{SET_UPS}"));
+    let run = project.run("--engine explore --threads 2 --runs 1 --rounds 80 --verbose");
+    let resumed = |name: &str| lines_of(&run, name).filter(|line| line.contains("from the end of its set-up")).count();
+    for name in ["sound_alone", "sound_in_copies"] {
+        assert_passes(&run, name, false);
+        assert!(resumed(name) > 60, "{name}\n{}", run.printed());
+        assert_eq!(run.test(name)["engines"][0]["covered"]["preemptions"], 2, "{name}\n{}", run.printed());
+    }
+    assert_passes(&run, "sound_with_a_pipe", true);
+    for name in ["racy_alone", "racy_in_copies"] {
+        replay(&project, run.finding(name, "panic")).exits(1).never_says("changed");
+    }
 }

@@ -55,6 +55,8 @@ impl Platform for Fake {
         panic!("the model ended the round")
     }
 
+    fn keep_set_up() {}
+
     fn map(length: usize) -> usize {
         // SAFETY: the model never asks for nothing.
         unsafe { alloc_zeroed(pages(length)) as usize }

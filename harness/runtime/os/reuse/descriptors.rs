@@ -14,14 +14,20 @@ const LAST_OF_OURS: i32 = FROZEN_MEMORY;
 /// The descriptors that are open before any round, in order.
 pub type Inherited = Table<i32, 24>;
 
-/// None if they are too many.
-pub fn list(inherited: &mut Inherited) -> Option<()> {
+fn open_ones() -> impl Iterator<Item = i32> {
     let mut all = [libc::pollfd { fd: 0, events: 0, revents: 0 }; FIRST_OF_OURS as usize];
     all.iter_mut().zip(0..).for_each(|(descriptor, number)| descriptor.fd = number);
     raw::poll(&mut all, 0);
-    all.iter()
-        .filter(|descriptor| descriptor.revents & libc::POLLNVAL == 0)
-        .try_for_each(|open| inherited.push(open.fd))
+    all.into_iter().filter(|descriptor| descriptor.revents & libc::POLLNVAL == 0).map(|open| open.fd)
+}
+
+/// None if they are too many.
+pub fn list(inherited: &mut Inherited) -> Option<()> {
+    open_ones().try_for_each(|open| inherited.push(open))
+}
+
+pub fn any_is_open_but(inherited: &Inherited) -> bool {
+    open_ones().any(|open| !inherited.contains(&open))
 }
 
 /// Opens a file to read. The caller has to close it.

@@ -60,6 +60,7 @@ pub struct Mappings {
     /// The round has mapped memory of the runtime's for which `kept` had no room.
     has_overflowed: bool,
     has_mapped: bool,
+    has_shared_memory: bool,
     /// Memory that was kept is gone, so the list of written pages is out of date.
     has_dropped: bool,
     heap: Heap,
@@ -134,6 +135,11 @@ impl Mappings {
 
     fn growth_of_heap(&self) -> Span {
         between(self.heap.in_snapshot.next_multiple_of(PAGE), self.heap.real.next_multiple_of(PAGE))
+    }
+
+    /// True if the round has mapped memory that a fork would share.
+    pub fn has_shared_memory(&self) -> bool {
+        self.has_shared_memory
     }
 
     /// True if memory that was writable has gone since the last call.
@@ -211,6 +217,8 @@ impl Mappings {
             SYS_madvise if third as i32 == libc::MADV_WILLNEED => true,
             _ => self.is_free(whole_pages(start, length)),
         };
+        let shared = libc::MAP_SHARED | libc::MAP_ANONYMOUS;
+        self.has_shared_memory |= number == SYS_mmap && flags as i32 & shared == shared;
         let result = is_allowed.then(|| syscall(number, arguments))?;
         if result >= 0 && [SYS_mmap, SYS_mremap].contains(&number) {
             self.note_mapped(whole_pages(result as usize, if number == SYS_mmap { length } else { third }))?;
@@ -254,7 +262,7 @@ impl Mappings {
     /// # Safety
     /// The round must be over.
     pub unsafe fn end_round(&mut self) {
-        self.heap.shown = self.heap.in_snapshot;
+        (self.heap.shown, self.has_shared_memory) = (self.heap.in_snapshot, false);
         self.kept.iter_mut().for_each(|kept| kept.is_in_use = false);
         if std::mem::take(&mut self.has_overflowed) {
             self.drop_kept(|_| true);

@@ -5,6 +5,8 @@
 //! process, a **control loop** takes over, on a stack of its own. It answers the supervisor, closes the new
 //! descriptors, puts back the [`mappings`] and the memory, and goes on from the snapshot again.
 //!
+//! After a long set-up the process takes a new snapshot. From then on it gets only rounds with that set-up.
+//!
 //! Invariants:
 //! - A round changes nothing else. The kernel sees to that: a [`filter`] traps any other system call before it has an
 //!   effect.
@@ -24,11 +26,11 @@ use super::raw::{self, OWN_MEMORY};
 use crate::arch::{Context, unfiltered_syscall};
 use crate::model::image::Span;
 use crate::model::turn;
-use crate::protocol::{Bell, Reply};
+use crate::protocol::{Bell, Handshake, Reply};
 use mappings::Mappings;
 use snapshot::Snapshot;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8};
 pub use traps::set_name;
 
 /// All that outlives a round. It lies in a mapping of its own, which is not put back. All zeroes is a valid value.
@@ -52,6 +54,7 @@ struct Process {
 
 const PROCESS: Span = Span { start: OWN_MEMORY.start, length: size_of::<Process>() };
 
+static INDEX: AtomicU8 = AtomicU8::new(0);
 static IS_REUSED: AtomicBool = AtomicBool::new(false);
 
 /// True in a process that runs round after round, whose threads are fibers.
@@ -66,9 +69,12 @@ unsafe fn process() -> &'static mut Process {
     &mut *(PROCESS.start as *mut Process)
 }
 
-/// Returns once for each round, with the process as it is now. It must have one thread.
-pub fn begin() {
-    if !Context::can_switch() || !raw::map_at(PROCESS, 0, libc::PROT_READ | libc::PROT_WRITE) {
+/// Returns once for each round, with the process as it is now. `index` is that of its handshake.
+pub fn begin(index: u8, has_lost_threads: bool) {
+    INDEX.store(index, Relaxed);
+    if has_lost_threads {
+        give_up(Reply::Refused);
+    } else if !Context::can_switch() || !raw::map_at(PROCESS, 0, libc::PROT_READ | libc::PROT_WRITE) {
         give_up(Reply::Unavailable);
     }
     IS_REUSED.store(true, Relaxed);
@@ -86,17 +92,38 @@ pub fn begin() {
     }
 }
 
+/// Takes a new snapshot here, from which this round and every later one goes on.
+pub fn keep_set_up() {
+    if !is_reused() {
+        return;
+    }
+    // SAFETY: the process is reused, so the control loop has saved its context and waits.
+    unsafe {
+        process().reply = Reply::SetUp.pack();
+        let contexts = PROCESS.start as *mut Process;
+        Context::switch(&raw mut (*contexts).start, &raw const (*contexts).control);
+    }
+}
+
+fn handshake() -> &'static Handshake {
+    &board::attached().handshakes[usize::from(INDEX.load(Relaxed))]
+}
+
 /// Answers the first request without running it, and exits.
-pub fn give_up(reply: Reply) -> ! {
+fn give_up(reply: Reply) -> ! {
     await_request();
-    board::attached().handshake.has_retired.store(1, Relaxed);
+    answer_and_retire(reply)
+}
+
+fn answer_and_retire(reply: Reply) -> ! {
+    handshake().has_retired.store(1, Relaxed);
     answer(reply.pack());
     retire()
 }
 
 /// The supervisor starts another process for the next round.
 fn retire() -> ! {
-    board::attached().handshake.has_retired.store(1, Relaxed);
+    handshake().has_retired.store(1, Relaxed);
     loop {
         // SAFETY: the call takes a number.
         unsafe { unfiltered_syscall(libc::SYS_exit_group, [0]) };
@@ -106,13 +133,7 @@ fn retire() -> ! {
 /// # Safety
 /// It must run on the control stack, and `start` must hold the context that switched to it.
 unsafe extern "C" fn control_loop() -> ! {
-    let Process { mappings, snapshot, scratch, .. } = process();
-    let text = std::slice::from_raw_parts_mut(scratch.as_mut_ptr().cast(), size_of_val(scratch));
-    if mappings.survey(PROCESS, text).is_none() {
-        give_up(Reply::Refused);
-    } else if snapshot.take().is_none() {
-        give_up(Reply::Unavailable);
-    }
+    take_snapshot().unwrap_or_else(|reply| give_up(reply));
     loop {
         await_request();
         board::progress().pid.store(process().id.into(), Relaxed);
@@ -120,6 +141,16 @@ unsafe extern "C" fn control_loop() -> ! {
         let contexts = PROCESS.start as *mut Process;
         Context::switch(&raw mut (*contexts).control, &raw const (*contexts).start);
 
+        if Reply::unpack(process().reply) == Reply::SetUp {
+            // What lies in the kernel, or is shared with the frozen fork, would not be put back.
+            let is_in_memory =
+                !descriptors::any_is_open_but(&process().inherited) && !process().mappings.has_shared_memory();
+            if !is_in_memory || take_snapshot().is_err() {
+                answer_and_retire(Reply::Refused);
+            }
+            answer(Reply::SetUp.pack());
+            continue;
+        }
         // The supervisor reads the round while this process cleans up.
         let Process { reply, inherited, mappings, snapshot, scratch, .. } = process();
         answer(*reply);
@@ -131,19 +162,30 @@ unsafe extern "C" fn control_loop() -> ! {
     }
 }
 
+/// The error says whether the program or the machine is the obstacle.
+///
+/// # Safety
+/// Only the control loop may call it.
+unsafe fn take_snapshot() -> Result<(), Reply> {
+    let Process { mappings, snapshot, scratch, .. } = process();
+    let text = std::slice::from_raw_parts_mut(scratch.as_mut_ptr().cast(), size_of_val(scratch));
+    mappings.survey(PROCESS, text).ok_or(Reply::Refused)?;
+    snapshot.take().ok_or(Reply::Unavailable)
+}
+
 fn futex(bell: &Bell, operation: i32, value: u32) {
     // SAFETY: the word lies on the board, and the timeout is null.
     unsafe { unfiltered_syscall(libc::SYS_futex, [bell.word().as_ptr() as usize, operation as usize, value as usize]) };
 }
 
 fn await_request() {
-    let handshake = &board::attached().handshake;
+    let handshake = handshake();
     handshake.request.spin(handshake.spins.load(Relaxed));
     while !handshake.request.wait(|value| futex(&handshake.request, libc::FUTEX_WAIT, value)) {}
 }
 
 fn answer(reply: u32) {
-    let handshake = &board::attached().handshake;
+    let handshake = handshake();
     handshake.outcome.store(reply, Relaxed);
     handshake.reply.ring(|| futex(&handshake.reply, libc::FUTEX_WAKE, 1));
 }

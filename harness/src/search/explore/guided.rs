@@ -4,7 +4,7 @@
 //! shapes. Later ones draw a shape and a strategy, and so find paths that no kept schedule is near.
 
 use super::corpus::{Branch, Corpus, Held};
-use super::{LONG_RUN, outline};
+use super::outline;
 use crate::model::{Footprint, Shape};
 use crate::profile::Subject;
 use crate::protocol::{Mark, OUTSIDE, Record, Scenario, Strategy};
@@ -20,6 +20,8 @@ const TOUR: u64 = 6;
 const MOST_STEPS_OF_A_CROWD: u64 = 3_000_000;
 /// More crowds, if the first reaches new code. They are slow, so a bug of two switches would take long by branching.
 const FURTHER_CROWDS: usize = 4;
+/// Fresh rounds keep their seed and their drawn shape for so long, if that lets them share a set-up.
+const ROUNDS_PER_SET_UP: u64 = 32;
 /// A longer outline is read only if the runtime met something new in it.
 const SHORT_OUTLINE: usize = 300;
 /// Naming a round's sites is slow, and a corpus of fewer places is soon tried in full without.
@@ -68,6 +70,8 @@ pub struct Guided {
     /// The round that had the first crowd.
     first_crowd: Option<u64>,
     crowds_to_come: usize,
+    /// A round of one copy, and one of several, has shown that its set-up is short.
+    lacks_a_set_up: [bool; 2],
 }
 
 impl Guided {
@@ -146,8 +150,15 @@ impl Guided {
         (subject.profile.copies_may_share() && !subject.is_pair && may_differ && shape.runs > 1).then_some(shape)
     }
 
-    fn next_fresh(&mut self, subject: Subject, rng: &mut Rng) -> (Shape, Strategy) {
+    fn sets_up_first(&self, subject: Subject, shape: Shape) -> bool {
+        subject.may_have_a_set_up() && !self.lacks_a_set_up[usize::from(shape.copies > 1)]
+    }
+
+    /// `slow_seed` changes only now and then.
+    fn next_fresh(&mut self, subject: Subject, rng: &mut Rng, slow_seed: u64) -> (Shape, Strategy) {
         let (drawn, strategy) = (draw_shape(subject, rng), rng.pick(&STRATEGIES));
+        let kept = subject.may_have_a_set_up().then(|| draw_shape(subject, &mut Rng(slow_seed)));
+        let drawn = kept.filter(|kept| self.sets_up_first(subject, *kept)).unwrap_or(drawn);
         let has_copies = subject.profile.copies_may_share() && !subject.is_pair;
         let fewest = if subject.profile.starts_threads && !subject.is_pair { 1 } else { 2 };
         let crowd = self.crowd(subject);
@@ -199,13 +210,15 @@ impl Guided {
                 (setup, Strategy::Steady, Some((prefix, hold)))
             }
             None => {
-                let (shape, strategy) = self.next_fresh(subject, &mut rng);
-                // Rounds of one seed can share a long set-up. A short seed keeps the token short.
-                let keeps_seed = subject.profile.steps > LONG_RUN && !subject.profile.footprint_is(Footprint::varies);
-                let seed = if keeps_seed { search_seed } else { rng.next() } >> 36;
-                (subject.scheduled(self.shape.unwrap_or(subject.fit(shape)), seed), strategy, None)
+                let slow_seed = mix(!search_seed, self.fresh_rounds / ROUNDS_PER_SET_UP);
+                let (shape, strategy) = self.next_fresh(subject, &mut rng, slow_seed);
+                let shape = self.shape.unwrap_or(subject.fit(shape));
+                // A short seed keeps the token short.
+                let seed = if self.sets_up_first(subject, shape) { slow_seed } else { rng.next() } >> 36;
+                (subject.scheduled(shape, seed), strategy, None)
             }
         };
+        setup.scheduling.sets_up_first = self.sets_up_first(subject, setup.shape);
         let (scheduling, only_sites) = (&mut setup.scheduling, self.only_sites.clone());
         scheduling.choices =
             Choices::Strategy { strategy, seed, branch, only_sites, may_deviate: !self.never_deviates };
@@ -221,6 +234,8 @@ impl Guided {
         let (scheduled, held) = (&observation.scheduled, self.held.take());
         let outline = &scheduled.outline;
         self.met = scheduled.met.clone();
+        self.lacks_a_set_up[usize::from(setup.shape.copies > 1)] |=
+            setup.scheduling.sets_up_first && scheduled.set_up.is_none();
         self.has_met |= scheduled.meetings > 0;
         self.has_had_a_scenario |= observation.kit.scenario.is_some();
         if scheduled.novelties > 0 {

@@ -114,7 +114,7 @@ impl Search for Explore {
         self.limit_steps(&mut setup, so_far);
         if setup.shape.copies > 1 && !subject.profile.copies_may_share() {
             // That was a guess, and each round of several copies goes on checking it.
-            setup.scheduling.record = Record::Footprint;
+            (setup.scheduling.record, setup.scheduling.sets_up_first) = (Record::Footprint, false);
         }
         setup.scheduling.notes_callers = so_far.rounds < ROUNDS_NOTING_CALLERS || so_far.rounds.is_multiple_of(4);
         setup

@@ -157,5 +157,6 @@ fn shapes_of(subject: Subject, guided: &Guided) -> &'static [Shape] {
 fn base_of(subject: Subject, shape: Shape) -> Setup {
     let mut seeds = (0..).map(|attempt| mix(subject.restrictions.seed, attempt) >> 36);
     let seed = seeds.find(|seed| yields_per_turn(*seed) == 0 && !holding_takes_time(*seed));
-    subject.scheduled(subject.fit(shape), seed.unwrap_or_default())
+    let base = subject.scheduled(subject.fit(shape), seed.unwrap_or_default());
+    base.with(|scheduling| scheduling.sets_up_first = subject.may_have_a_set_up())
 }
