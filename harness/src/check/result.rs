@@ -17,7 +17,7 @@ const LOOM_ADVICE: &str =
 /// A test's result, and what it adds to the rest of the report.
 pub struct Checked {
     pub result: TestResult,
-    /// In the order of the result's.
+    /// Each data race is one here, though the result may show several as one.
     pub findings: Vec<Finding>,
     pub not_checked: Vec<NotChecked>,
     /// The index of each suppression that hid a report, and how many.
@@ -106,7 +106,9 @@ impl Checked {
         let result = &mut self.result;
         (result.verdict, result.fails_gate, result.reason) = (decision.verdict, decision.fails_gate, decision.reason);
         result.deny(&job.deny, &mut self.not_checked);
-        result.findings = self.findings.iter().map(|finding| public_finding(job, finding, today)).collect();
+        let is_covered = |finding: &Finding| verdict::covering_entry(&job.xfails, finding, today).is_some();
+        let groups = verdict::by_missing_lock(&job.name, &self.findings, is_covered);
+        result.findings = groups.iter().map(|group| public_group(job, group, today)).collect();
     }
 }
 
@@ -142,6 +144,16 @@ fn for_the_partner(job: &Job, item: &SetAside) -> Option<(String, Finding)> {
     Some((owner.id.clone(), finding))
 }
 
+/// The first of several data races stands for the rest.
+fn public_group(job: &Job, group: &[&Finding], today: Day) -> report::Finding {
+    let mut first = public_finding(job, group[0], today);
+    if group.len() > 1 {
+        first.also = group[1..].iter().map(|race| public_finding(job, race, today)).collect();
+        first.suite_entry = first.suite_entry.map(|_| verdict::entry_for_races(&job.name, group).to_string());
+    }
+    first
+}
+
 fn public_finding(job: &Job, finding: &Finding, today: Day) -> report::Finding {
     let failure = finding.replay.as_ref().map_or(&finding.failure, |replay| &replay.failure);
     let (token, is_on_repeat) = (Token::of(job, finding), finding.verdict == Verdict::Unrepeatable);
@@ -174,6 +186,7 @@ fn public_finding(job: &Job, finding: &Finding, today: Day) -> report::Finding {
         schedule: finding.replay.as_ref().map(|replay| replay.table.clone()),
         stacks: failure.stacks.clone(),
         output: failure.output.clone(),
+        also: Vec::new(),
     }
 }
 

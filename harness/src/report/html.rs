@@ -132,6 +132,12 @@ fn finding_entry(findings: &[&Finding]) -> Markup {
                 span.dim { " " (terminal::sightings(findings)) }
             }
             pre { (inert(&finding.message)) }
+            @if let Some(headline) = finding.also_headline() {
+                details open[finding.also.len() <= 5] {
+                    summary { b { "also: " } (headline) }
+                    ul { @for line in finding.also_lines() { li { (one_line(&line)) } } }
+                }
+            }
             @for shared in &finding.shared { p { b { (terminal::shared_label(finding)) ": " } (one_line(&terminal::shared_text(shared))) } }
             @if let Some(schedule) = &finding.schedule { (lanes(schedule)) }
             @if let Some(advice) = &finding.advice { p { b { "fix: " } (one_line(advice)) } }

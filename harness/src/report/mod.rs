@@ -170,6 +170,9 @@ pub struct Finding {
     pub stacks: Vec<ThreadStack>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub output: String,
+    /// Further data races that the same missing lock explains. `suite_entry` covers them too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub also: Vec<Finding>,
 }
 
 words! {
@@ -300,6 +303,19 @@ impl Report {
 }
 
 impl Finding {
+    /// Such as `the same lock would prevent 2 more races`.
+    pub fn also_headline(&self) -> Option<String> {
+        (!self.also.is_empty()).then(|| format!("the same lock would prevent {}", count(self.also.len(), "more race")))
+    }
+
+    /// A line for each of them. It names what the race is on only where that differs.
+    pub fn also_lines(&self) -> impl Iterator<Item = String> {
+        self.also.iter().map(|race| {
+            let is_on_the_same = race.message.lines().next() == self.message.lines().next();
+            race.message.lines().take(3).skip(usize::from(is_on_the_same)).collect::<Vec<_>>().join("; ")
+        })
+    }
+
     fn reads_like(&self, other: &Self) -> bool {
         // Real threads add bystanders to a deadlock.
         let has_the_place = match self.kind {

@@ -9,6 +9,7 @@ use std::collections::BTreeSet;
 const BOLD: Style = Style::new().bold();
 pub(super) const DIM: Style = Style::new().dimmed();
 const MOST_FINDINGS: usize = 5;
+const MOST_FURTHER_RACES: usize = 5;
 const MOST_OUTPUT_LINES: usize = 30;
 const MOST_WITH_ONE_REASON: usize = 3;
 /// In a larger run, a test that just passes gets no line.
@@ -58,7 +59,8 @@ pub fn line(test: &TestResult) -> String {
 /// What a reader has to know even of a green test, each with its label.
 pub fn remarks(test: &TestResult) -> Vec<(&'static str, String)> {
     let notes = test.notes.iter().map(|note| ("note", note.clone()));
-    let broadly_excused = test.findings.iter().filter(|finding| finding.xfail == Some(Coverage::Broad));
+    let all = test.findings.iter().flat_map(|finding| std::iter::once(finding).chain(&finding.also));
+    let broadly_excused = all.filter(|finding| finding.xfail == Some(Coverage::Broad));
     let excused = broadly_excused.map(|finding| {
         ("excused", in_brief(finding.kind, &finding.location, &finding.with, finding.count, &finding.message))
     });
@@ -145,6 +147,11 @@ pub fn shared_text(shared: &crate::model::Shared) -> String {
 
 fn evidence(finding: &Finding) -> String {
     let mut text = quoted(&finding.message);
+    if let Some(headline) = finding.also_headline() {
+        let rest = if finding.also.len() > MOST_FURTHER_RACES { "; --json or --html shows them all" } else { "" };
+        let lines: Vec<_> = finding.also_lines().take(MOST_FURTHER_RACES).collect();
+        text += &(labelled("also", &(headline + rest)) + &quoted(&lines.join("\n")));
+    }
     text.extend(finding.shared.iter().map(|shared| labelled(shared_label(finding), &shared_text(shared))));
     text.extend(
         finding.schedule.as_ref().map(|table| labelled("schedule", &schedule::shape(table)) + &schedule::rows(table)),

@@ -43,6 +43,9 @@ pub struct Xfail {
     /// Excuse only findings at this statement. For a deadlock, list where its threads wait. `init` writes these.
     #[serde(default)]
     pub at: List<Text>,
+    /// Excuse only these data races. A finding of several races prints this.
+    #[serde(default)]
+    pub races: List<Race>,
     /// Excuse only findings that would give this verdict: `race`, `conflict` or `broken`.
     pub verdict: Option<Verdict>,
     /// The last day on which the entry excuses anything.
@@ -52,25 +55,44 @@ pub struct Xfail {
     pub strict: bool,
 }
 
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a map such as `{ between: [STATEMENT, STATEMENT] }`")]
+pub struct Race {
+    /// The statements of its two accesses, or the one statement of both.
+    pub between: List<Text>,
+    /// The static that it is on. Without this, it is on a stack or the heap.
+    pub on: Option<Text>,
+}
+
+impl Race {
+    fn is(&self, failure: &Failure) -> bool {
+        failure.kind == Kind::DataRace
+            && self.on.as_deref() == failure.raced_static().map(|variable| &*variable.name)
+            && self.between.iter().all(|text| failure.places.iter().any(|place| place.is_named_by(text)))
+            && failure.places.iter().all(|place| self.between.iter().any(|text| place.is_named_by(text)))
+    }
+}
+
 impl Xfail {
     pub fn has_expired(&self, today: Day) -> bool {
         self.until.is_some_and(|last| today > last)
     }
 
     pub fn is_unconditional(&self) -> bool {
-        let Self { kind, matches, with, resource, at, verdict, .. } = self;
+        let Self { kind, matches, with, resource, at, races, verdict, .. } = self;
         kind.is_none()
             && matches.is_none()
             && with.is_none()
             && resource.is_none()
             && at.is_empty()
+            && races.is_empty()
             && verdict.is_none()
     }
 
     /// It would excuse a new failure elsewhere in the test too. Some kinds of failure have no steady place.
     pub fn is_broad(&self) -> bool {
         let has_no_place = matches!(self.kind, Some(Kind::Crash | Kind::Timeout | Kind::Output));
-        self.at.is_empty() && !(has_no_place && self.verdict.is_some())
+        self.at.is_empty() && self.races.is_empty() && !(has_no_place && self.verdict.is_some())
     }
 
     /// By the keys that need no more than the failure itself.
@@ -78,6 +100,7 @@ impl Xfail {
         self.kind.is_none_or(|kind| kind == failure.kind)
             && self.matches.as_ref().is_none_or(|text| failure.message.contains(&text.0))
             && self.at.iter().all(|text| failure.places.iter().any(|place| place.is_named_by(text)))
+            && (self.races.is_empty() || self.races.iter().any(|race| race.is(failure)))
     }
 }
 

@@ -14,7 +14,7 @@ use std::path::Path;
 
 const MOST_BYTES: u64 = 2 << 20;
 /// The keys that limit what an entry of `skip` or `xfail` covers.
-const NARROWING_KEYS: [&str; 7] = ["with", "kind", "matches", "at", "resource", "verdict", "until"];
+const NARROWING_KEYS: [&str; 8] = ["races", "with", "kind", "matches", "at", "resource", "verdict", "until"];
 
 pub struct Fault {
     pub line: Option<usize>,

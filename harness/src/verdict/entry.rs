@@ -58,6 +58,22 @@ pub fn entry_for(test: &str, sightings: &[&Finding], matches: Option<&str>) -> S
     SuggestedEntry(keys)
 }
 
+/// One entry for the races that one lock would prevent. It covers those races, and no other between their statements.
+pub fn entry_for_races(test: &str, races: &[&Finding]) -> SuggestedEntry {
+    let SuggestedEntry(mut keys) = entry_for(test, races, None);
+    keys.retain(|(key, _)| !["at", "matches"].contains(key));
+    let each = races.iter().map(|race| {
+        let places: Vec<_> = race.failure.places.iter().map(|place| quoted(&place.to_string())).collect();
+        let mut keys = vec![("between", format!("[{}]", places.join(", ")))];
+        keys.extend(race.failure.raced_static().map(|variable| ("on", quoted(&variable.name))));
+        flow_map(&keys)
+    });
+    let each = Vec::from_iter(each.collect::<BTreeSet<_>>());
+    // The reason stays last.
+    keys.insert(keys.len() - 1, ("races", format!("[{}]", each.join(", "))));
+    SuggestedEntry(keys)
+}
+
 fn resources<'a>(sightings: &[&'a Finding]) -> impl Iterator<Item = &'a Shared> {
     sightings.iter().flat_map(|finding| finding.cause.objects.iter().chain(&finding.cause.similar_files))
 }

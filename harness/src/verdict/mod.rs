@@ -4,12 +4,14 @@
 //! set aside. [`decide`] then applies the xfail list to the findings.
 
 mod entry;
+mod races;
 mod sift;
 
 use crate::model::{Stop, Verdict};
 use crate::suite::Xfail;
 use crate::suite::values::{Day, Pattern};
-pub use entry::entry_for;
+pub use entry::{entry_for, entry_for_races};
+pub use races::by_missing_lock;
 pub use sift::{Finding, SetAside, Sifted, sift, standing};
 
 #[derive(Debug, PartialEq)]

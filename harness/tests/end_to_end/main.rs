@@ -23,6 +23,7 @@ mod kit;
 mod ledger;
 mod manual;
 mod memory_model;
+mod missing_lock;
 mod native;
 mod native_examples;
 mod native_primitives;

@@ -53,7 +53,9 @@ fn assert_tokens_show_their_failures(folder: &Path) -> usize {
             let again = replay.exits(1).judges(name, test["verdict"].as_str().unwrap()).test(name);
             let is_the_same =
                 |finding: &Value| ["kind", "location", "with"].iter().all(|key| finding[key] == before[key]);
-            assert!(again["findings"].as_array().unwrap().iter().any(is_the_same), "{token}\n{}", replay.printed());
+            let findings = again["findings"].as_array().unwrap();
+            let further_races = findings.iter().filter_map(|finding| finding["also"].as_array()).flatten();
+            assert!(findings.iter().chain(further_races).any(is_the_same), "{token}\n{}", replay.printed());
         }
     }
     let token = std::fs::read_to_string(folder.join("search-token.txt")).unwrap();
