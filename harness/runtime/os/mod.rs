@@ -33,6 +33,8 @@ pub mod symbols;
 pub mod sys;
 
 #[cfg(flavor = "explore")]
+mod allocator;
+#[cfg(flavor = "explore")]
 mod annotations;
 #[cfg(flavor = "explore")]
 mod clock;

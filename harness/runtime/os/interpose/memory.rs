@@ -1,10 +1,13 @@
 //! The allocator. Freed blocks are poisoned, and the memory model may hold them back, so that a use after free shows.
+//!
+//! That takes knowing glibc's heap. Of an allocator that a shared library brings, we only note what it hands out.
 
 use super::interpose;
 use crate::arch::PAGE;
 use crate::model::event::Event;
 use crate::model::image::Span;
 use crate::model::turn::Turn;
+use crate::os::allocator::is_replaced;
 use std::ffi::{c_int, c_void};
 
 const POISON: u8 = 0xde;
@@ -41,13 +44,16 @@ unsafe fn in_heap(block: *mut c_void) -> Option<(Turn, Span)> {
 
 interpose! {
     fn malloc(size: usize) -> *mut c_void {
-        allocated(__libc_malloc(size), size)
+        allocated(if is_replaced() { malloc::real(size) } else { __libc_malloc(size) }, size)
     }
     fn calloc(count: usize, size: usize) -> *mut c_void {
-        allocated(__libc_calloc(count, size), count.wrapping_mul(size))
+        let block = if is_replaced() { calloc::real(count, size) } else { __libc_calloc(count, size) };
+        allocated(block, count.wrapping_mul(size))
     }
     fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
-        if let Some((mut turn, span)) = in_heap(block) {
+        if is_replaced() {
+            return allocated(realloc::real(block, size), size);
+        } else if let Some((mut turn, span)) = in_heap(block) {
             // A block that grows is moved, so that a pointer into the old one is caught.
             if size > span.length && turn.quarantines(span.length) {
                 drop(turn);
@@ -69,7 +75,8 @@ interpose! {
         allocated(__libc_realloc(block, size), size)
     }
     fn aligned_alloc(alignment: usize, size: usize) -> *mut c_void {
-        allocated(__libc_memalign(alignment, size), size)
+        let block = if is_replaced() { memalign::real(alignment, size) } else { __libc_memalign(alignment, size) };
+        allocated(block, size)
     }
     fn memalign(alignment: usize, size: usize) -> *mut c_void {
         aligned_alloc(alignment, size)
@@ -92,6 +99,9 @@ interpose! {
         0
     }
     fn free(block: *mut c_void) -> () {
+        if is_replaced() {
+            return free::real(block);
+        }
         let Some((mut turn, span)) = in_heap(block) else { return __libc_free(block) };
         let due = turn.free(span);
         drop(turn);
