@@ -1,6 +1,7 @@
 //! Behaves like libtest, for a test that starts its own executable again. Output is never captured.
 
 use super::TestDescAndFn;
+use crate::os::board;
 use crate::round::Function;
 use std::time::Instant;
 
@@ -91,6 +92,11 @@ pub fn main(tests: &[&TestDescAndFn]) {
 }
 
 fn passes(test: &TestDescAndFn) -> bool {
+    // A doctest marked `test_harness` comes here within its round. Our part of starting and joining a thread has no
+    // instrumentation, so it would seem to race with std's. libtest too uses no thread when it runs tests in turn.
+    if board::get().is_some() {
+        return test.call().is_ok();
+    }
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().name(test.name().to_owned());
         thread.spawn_scoped(scope, || test.call().is_ok()).is_ok_and(|thread| thread.join().unwrap_or(false))

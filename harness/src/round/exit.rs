@@ -2,8 +2,9 @@
 
 use super::Observation;
 use super::failure::Reader;
-use crate::launcher::Round;
+use crate::launcher::{Ending, Round};
 use crate::model::{Failure, Kind, Shape, Stop};
+use crate::os;
 use crate::plan::Job;
 use crate::protocol::Event;
 use crate::source::{Exit, Outcome};
@@ -13,7 +14,10 @@ const PANICKED: i32 = 101;
 
 /// None if the process did not exit, or if that cut the round short.
 pub fn outcome(round: &Round, job: &Job, shape: Shape) -> Option<Outcome> {
-    let code = round.exit_code().filter(|_| !super::sanitizer::was_halted(round, job))?;
+    let code = round
+        .exit_code()
+        .or_else(|| expected_crash(round, job))
+        .filter(|_| !super::sanitizer::was_halted(round, job))?;
     let hooks = job.hooks.clone().slots().iter().any(|(_, hook)| hook.is_some());
     let copies_began = round.log.events().any(|event| matches!(event, Event::CopiesBegan));
     let runs_ended = round.failures > 0 || round.runs == u64::from(shape.total());
@@ -32,6 +36,15 @@ pub fn outcome(round: &Round, job: &Job, shape: Shape) -> Option<Outcome> {
         (Outcome::Passed, None) if job.has_copies_in_a_program() && !copies_began => Outcome::NotRun,
         (other, None) => other,
     })
+}
+
+/// A code that stands for the signal by which the round died, if the test may end so and brought that on itself.
+fn expected_crash(round: &Round, job: &Job) -> Option<i32> {
+    const AS_IN_A_SHELL: i32 = 128;
+    let Ending::Died(status) = round.ending else { return None };
+    let is_ours = |event| matches!(event, Event::Signalled { in_runtime: true, .. });
+    let is_its_own = (round.signalled_itself || !os::was_killed(status)) && !round.log.events().any(is_ours);
+    (job.program()?.may_crash && status.code().is_none() && is_its_own).then_some(AS_IN_A_SHELL)
 }
 
 impl Reader<'_> {

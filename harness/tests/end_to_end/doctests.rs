@@ -79,3 +79,23 @@ fn doctests_are_not_checked_only_if_there_are_any() {
     assert_not_checked(project.run("--engine threads --rounds 1").exits(0), "it has 1 doctest");
     project.run("--doc").exits(3).says("documented (line 5)").says("mismatched types");
 }
+
+#[test]
+fn a_doctest_means_what_it_does_to_rustdoc() {
+    let harness = |body: &str| {
+        let test = format!("#[test] fn inner() {{ std::thread::scope(|scope| {{ scope.spawn(|| {body}); {body} }}) }}");
+        format!("/// ```test_harness\n/// static mut COUNT: u8 = 0; {test}\n/// ```\n")
+    };
+    let named = "/// ```\n/// assert_eq!(module_path!(), \"rust_out\");\n/// ```\n";
+    let aborts = "/// ```should_panic\n/// std::process::abort();\n/// ```\n";
+    let project = Project::with_lib(&format!(
+        "{named}{aborts}{}{}pub fn f() {{}}\n",
+        harness("()"),
+        harness("unsafe { COUNT += 1 }")
+    ));
+    let run = project.run("--doc --engine explore --rounds 10");
+    for (line, verdict) in [(1, "pass"), (4, "pass"), (7, "pass"), (10, "race")] {
+        run.judges(&format!("src/lib.rs - f (line {line})"), verdict);
+    }
+    assert_holds(&run.finding("src/lib.rs - f (line 10)", "data-race")["at"][0], "inner: ");
+}

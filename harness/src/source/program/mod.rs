@@ -23,6 +23,8 @@ pub struct Program {
     /// The runtime takes over the test inside the framework. Otherwise a round is one run of the whole program.
     pub has_copies: bool,
     pub will_fail: bool,
+    /// Dying by a signal is one way to fail as expected. It is to rustdoc, and not to CTest.
+    pub may_crash: bool,
     pub skip_code: Option<i32>,
     /// If there are any, one of them has to match the output, and the exit code does not count.
     pub pass_patterns: Vec<String>,

@@ -100,7 +100,11 @@ impl Builder<'_> {
             root: self.rustdoc.directory.clone(),
             binaries: binary.map(|binary| (binary.flavor, binary)).into_iter().collect(),
             tests: vec![test],
-            program: Some(Program { will_fail: doctest.should_panic, ..Program::default() }),
+            program: Some(Program {
+                will_fail: doctest.should_panic,
+                may_crash: doctest.should_panic,
+                ..Program::default()
+            }),
             ..Target::default()
         }
     }
@@ -114,6 +118,10 @@ impl Builder<'_> {
         call.add(self.wrapping.flags());
         call.add(instrumentation.iter().map(|made| format!("--sysroot={}", made.sysroot().display())));
         call.add([format!("--extern={ENTRY_CRATE}={}", entry.join(format!("lib{ENTRY_CRATE}.rlib")).display())]);
+        if call.has("--test") {
+            // For `test_harness`. libtest itself has no instrumentation, so its threads would seem to race.
+            call.add(runtime.extern_flags("test"));
+        }
         // Optimising at link time would hide the function by which the runtime takes over.
         call.add([&runtime.search_flag(), "-Cdebuginfo=2", "-Clto=off", "-Cprefer-dynamic=no", "--cap-lints=allow"]);
 
@@ -132,7 +140,9 @@ impl Builder<'_> {
         let file = std::fs::read_to_string(self.rustdoc.directory.join(&how.path)).unwrap_or_default();
         cache::write(&source, format!("{}\nextern crate {ENTRY_CRATE} as _;\n", how.aligned_with(&file)))?;
         let _ = (std::fs::remove_file(&program), std::fs::remove_file(&record));
-        call.add(["--crate-name=doctest", "--emit=link,dep-info", &format!("--out-dir={}", folder.display())]);
+        // The crate keeps the name that rustc gives to its standard input, as it does under rustdoc.
+        call.add([format!("--emit=link={},dep-info={}", program.display(), rule.display())]);
+        call.add([format!("--out-dir={}", folder.display())]);
         let (words, _argument_file) = call.command()?;
         let mut rustc =
             Binary { program: words.get_program().into(), arguments: Vec::new(), ..self.rustdoc.clone() }.command(&[]);
