@@ -111,6 +111,34 @@ fn each_case_of_catch2_is_a_test() {
     run.judges("safe tickets differ", "pass").judges("a sum, found by CMake", "broken").says("2 == 3");
 }
 
+/// Debian has only version 2, so `CATCH2_3_PREFIX` may name another place to look.
+#[test]
+fn catch2s_specs_shards_and_skips_mean_what_they_do_to_it() {
+    let prefix = std::env::var("CATCH2_3_PREFIX").unwrap_or("/usr".to_owned());
+    if !is_installed("Catch2 3", Path::new(&prefix).join("include/catch2/catch_test_macros.hpp").exists()) {
+        return;
+    }
+    let project = project(&format!(
+        r#"enable_language(CXX)
+        find_package(Catch2 3 REQUIRED PATHS {prefix} NO_DEFAULT_PATH)
+        add_executable(cases cases.cc)
+        target_link_libraries(cases Catch2::Catch2WithMain -L{prefix}/lib)
+        add_test(NAME either COMMAND cases "[fast],[gpu]" --reporter junit --out report.xml)
+        add_test(NAME shard COMMAND cases --order decl --shard-count=3 --shard-index 2)"#
+    ));
+    project.write(
+        "cases.cc",
+        r#"#include <catch2/catch_test_macros.hpp>
+        TEST_CASE("fails", "[fast]") { for (int i = 0; i < 4; i++) CHECK(i < 0); }
+        TEST_CASE("skips", "[gpu]") { SKIP("no gpu"); }
+        TEST_CASE("passes") { CHECK(true); }"#,
+    );
+    let run = project.run("--engine threads --rounds 1");
+    assert_eq!(run.names(), ["fails", "passes", "skips"]);
+    run.judges("fails", "broken").says("CHECK( i < 0 )").judges("skips", "skipped");
+    run.judges("default/subject/shard/passes", "pass");
+}
+
 #[test]
 fn each_case_of_doctest_is_a_test() {
     let Some(folder) = fixture("doctest", "doctest/doctest.h") else { return };

@@ -118,8 +118,8 @@ impl<'a> Collector<'a> {
             self.leave_out(Gap::UnbuildableTarget, what, &format!("it requires {file}, which does not exist"));
             return Ok(());
         }
-        let named = |argument: &String| executable.cases.get(&program.framework?.name_in(argument)?);
-        if let Some(case) = binary.arguments.iter().rev().find_map(named) {
+        let names = program.framework.map(|framework| framework.names_in(&binary.arguments)).unwrap_or_default();
+        if let Some(case) = names.iter().find_map(|name| executable.cases.get(name)) {
             let case = case.as_selected_by(&binary.arguments, program.framework);
             self.add_test(entry, &target.name, &entry.name, Some(&case), &executable, binary, program);
             return Ok(());
@@ -175,8 +175,8 @@ impl<'a> Collector<'a> {
                 self.leave_out(Gap::OneCopy, format!("copies of the tests in {target_name}"), &reason)
             }
         }
-        if let Some(case) = case {
-            binary.arguments.extend(case.arguments.clone());
+        if let Some((case, framework)) = case.zip(program.framework) {
+            binary.arguments = framework.arguments_for(case, &binary.arguments, program.has_patterns());
             // A shard might not have the case.
             binary.environment.extend(["GTEST_TOTAL_SHARDS", "GTEST_SHARD_INDEX"].map(|name| (name.into(), None)));
         }

@@ -25,7 +25,7 @@ pub enum Framework {
 pub struct Case {
     pub name: String,
     pub location: Option<Location>,
-    /// After the program's own, these make it run this case alone.
+    /// With the program's own, these make it run this case alone.
     pub arguments: Vec<String>,
     /// The framework leaves it out unless it is asked not to.
     pub is_disabled: bool,
@@ -34,7 +34,7 @@ pub struct Case {
 impl Case {
     /// For a command line that already names it.
     pub fn as_selected_by(&self, arguments: &[String], framework: Option<Framework>) -> Self {
-        if framework != Some(Framework::GoogleTest) {
+        if framework == Some(Framework::Doctest) {
             return Self { arguments: Vec::new(), ..self.clone() };
         }
         let is_disabled = self.is_disabled && !arguments.iter().any(|argument| argument == googletest::RUN_DISABLED);
@@ -63,13 +63,27 @@ impl Framework {
         }
     }
 
-    /// The name that an argument selects, if it is one like those that the framework's CMake module writes.
-    pub fn name_in(self, argument: &str) -> Option<String> {
+    /// The names that a command line may select, if it is one like those that the framework's CMake module writes.
+    pub fn names_in(self, arguments: &[String]) -> Vec<String> {
+        let values = |option| arguments.iter().rev().filter_map(move |argument| argument.strip_prefix(option));
         match self {
-            Self::GoogleTest => argument.strip_prefix("--gtest_filter=").map(str::to_owned),
-            Self::Catch2 => Some(unescape(argument)),
-            Self::Doctest => argument.strip_prefix("--test-case=").map(unescape),
+            Self::GoogleTest => values("--gtest_filter=").map(str::to_owned).collect(),
+            Self::Doctest => values("--test-case=").map(unescape).collect(),
+            Self::Catch2 => match &catch2::Arguments::of(arguments).selecting[..] {
+                [only] => vec![unescape(only)],
+                _ => Vec::new(),
+            },
         }
+    }
+
+    /// The command line that runs one case of this one. Unless the test's result depends on what it prints, it prints
+    /// in the usual way, which we can read.
+    pub fn arguments_for(self, case: &Case, arguments: &[String], keeps_output: bool) -> Vec<String> {
+        if self != Self::Catch2 {
+            return [arguments, &case.arguments].concat();
+        }
+        let catch2::Arguments { reporting, others, .. } = catch2::Arguments::of(arguments);
+        [case.arguments.clone(), if keeps_output { reporting } else { Vec::new() }, others].concat()
     }
 
     /// Its first failure, or else that nothing ran. None if the output says neither.

@@ -63,6 +63,10 @@ impl Program {
         patterns.try_for_each(|text| pattern::compile(text).map(drop))
     }
 
+    pub fn has_patterns(&self) -> bool {
+        [&self.pass_patterns, &self.fail_patterns, &self.skip_patterns].iter().any(|patterns| !patterns.is_empty())
+    }
+
     /// Whether its result is that of all its cases together, so that they cannot be judged one by one.
     pub fn is_judged_whole(&self) -> bool {
         self.will_fail || !self.pass_patterns.is_empty()
@@ -94,6 +98,11 @@ impl Program {
             }
             (Some(message), false) => match frameworks_word() {
                 Some(failed @ Outcome::Failed { .. }) => failed,
+                Some(skipped @ Outcome::Skipped(_))
+                    if self.framework == Some(Framework::Catch2) && code == catch2::ALL_SKIPPED =>
+                {
+                    skipped
+                }
                 _ => Outcome::Failed { message, location: None },
             },
             (None, false) if self.is_judged_whole() => Outcome::Passed,
