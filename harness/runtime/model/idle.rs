@@ -149,7 +149,10 @@ impl Turn {
 
     pub(super) fn log_where_threads_stand(mut self) -> ! {
         let (me, who, waits_on) = (self.mover, Some(self.me().who), self.me().wait.address as u64);
-        board::log(Event::Standing { who, name: b"", waits_on, stack: &Os::backtrace() });
+        let is_asleep_on_a_word = self.me().status == Status::Blocked && self.me().wait.is_on_a_futex;
+        // SAFETY: the thread read this word as it began to wait, and is still waiting on it.
+        let word = if is_asleep_on_a_word { unsafe { (waits_on as *const u32).read_volatile() } } else { 0 };
+        board::log(Event::Standing { who, name: b"", waits_on, word, stack: &Os::backtrace() });
         self.threads.remove(me);
         self.hand_to_next_unlogged()
     }

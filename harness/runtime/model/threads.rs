@@ -49,13 +49,15 @@ pub struct Wait {
     /// What another thread names to wake this one.
     pub address: usize,
     pub bits: u32,
+    /// The address is that of a futex, and so of a word that can be read.
+    pub is_on_a_futex: bool,
     /// On the scheduler's clock.
     pub deadline: Option<u64>,
 }
 
 impl Wait {
     pub fn on(operation: Operation, address: usize, deadline: Option<u64>) -> Self {
-        Self { operation, address, bits: u32::MAX, deadline }
+        Self { operation, address, bits: u32::MAX, is_on_a_futex: false, deadline }
     }
 }
 

@@ -71,7 +71,7 @@ extern "C" fn on_stack_request(_: c_int, _: *mut libc::siginfo_t, _: *mut c_void
     unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
     let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_bytes();
     stack::log_modules();
-    board::log(Event::Standing { who: None, name, waits_on: 0, stack: &Stack::here() });
+    board::log(Event::Standing { who: None, name, waits_on: 0, word: 0, stack: &Stack::here() });
     // The round is about to be killed. If the thread went on, its call would fail with `EINTR`, and so might the test.
     loop {
         // SAFETY: no descriptor is given, so the pointer is not read.

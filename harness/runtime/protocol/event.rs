@@ -15,8 +15,8 @@ wire! {
         Failed { who: Who, stage: Stage, of_partner: bool, panic: Panic<'a>, code: Option<i32> },
         /// `in_runtime` is set if the fault is racehorse's own, and not one of an access made for the test.
         Signalled { signal: i32, in_runtime: bool, stack: &'a [u64] },
-        /// Where a thread of a hung round stands.
-        Standing { who: Option<Who>, name: &'a [u8], waits_on: u64, stack: &'a [u64] },
+        /// Where a thread of a hung round stands. If it sleeps on a futex, `word` is what that holds.
+        Standing { who: Option<Who>, name: &'a [u8], waits_on: u64, word: u32, stack: &'a [u64] },
         Deadlocked,
         /// Only timers kept firing, for longer than the timeout.
         Stalled,

@@ -55,6 +55,8 @@ pub enum Nature {
     Abandoned,
     /// Both accesses of a data race lie in code that synchronises with fences.
     Fenced,
+    /// It lies wholly inside the allocator or the C++ standard library, for this reason.
+    Internal(&'static str),
 }
 
 /// A message's first line, without the numbers, paths and quoted values in which equal failures differ.
@@ -68,6 +70,13 @@ pub fn gist(message: &str) -> String {
 impl Failure {
     pub fn new(kind: Kind, message: String) -> Self {
         Self { kind, gist: gist(&message), message, ..Self::default() }
+    }
+
+    /// With a reason, it becomes [`Nature::Internal`]. It then no longer stands for a failure of the project's own at
+    /// the same line.
+    pub fn internal_if(self, reason: Option<&'static str>) -> Self {
+        let Some(reason) = reason else { return self };
+        Self { nature: Nature::Internal(reason), gist: format!("{}: {reason}", self.gist), ..self }
     }
 
     pub fn headline(&self) -> &str {

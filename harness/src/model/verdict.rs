@@ -52,6 +52,8 @@ words! {
         Pair = "pair",
         /// The sanitizer does not model the fences that order these accesses.
         Fence = "fence",
+        /// It lies wholly inside the allocator or the C++ standard library.
+        Internals = "internals",
         /// One of the suite's `suppressions` matches it.
         Suppression = "suppression",
     }

@@ -6,9 +6,9 @@ use crate::model::{Footprint, Object, Resource, Touch};
 use crate::protocol::{Event, Operation};
 use std::collections::BTreeMap;
 
-/// A static such as `std::cout` lies in a program's own data, though it is libstdc++'s. The other is its start-up code's.
+/// A static such as `std::cout` lies in a program's own data, though it is libstdc++'s. The others are libc's.
 fn is_kept_for_a_library(name: &str) -> bool {
-    name.starts_with("std::") || name == "completed"
+    name.starts_with("std::") || ["completed", "__libc_single_threaded"].contains(&name)
 }
 
 impl Reader<'_> {

@@ -2,7 +2,7 @@
 
 use super::failure::Reader;
 use super::races::reached_from;
-use crate::debuginfo::Calls;
+use crate::debuginfo::{Calls, owner_of_wait};
 use crate::model::{Failure, Kind, ThreadStack};
 use crate::protocol::Event;
 use crate::text::count;
@@ -16,9 +16,11 @@ impl Reader<'_> {
         // Threads that stand at the same line are told of once.
         let mut crowds: BTreeMap<String, (Vec<String>, Calls)> = BTreeMap::new();
         let (mut places, labels) = (BTreeSet::new(), self.labels());
+        let mut internal = None;
         for event in self.round.log.events() {
-            let Event::Standing { who, name, waits_on, stack } = event else { continue };
+            let Event::Standing { who, name, waits_on, word, stack } = event else { continue };
             let calls = self.calls(stack);
+            internal = internal.or(owner_of_wait(&calls, word).filter(|_| kind == Kind::Deadlock));
             let Some(code) = calls.outside_system().next() else { continue };
             // A dependency's threads all park at one line, and its idle workers are no part of the hang.
             places.extend(calls.project_location().map(|location| self.place(&location, &calls)));
@@ -59,6 +61,6 @@ impl Reader<'_> {
             .min_by_key(|(spot, (_, calls))| (is_idle(calls), spot.contains("join") || spot.contains("scope")));
         let line = |calls: &Calls| calls.project_location().filter(|_| calls.is_in_machinery()).or(calls.location());
         let location = at_fault.and_then(|(_, (_, calls))| line(calls)).or_else(|| self.job.location.clone());
-        Failure { location, places, stacks, ..Failure::new(kind, message) }
+        Failure { location, places, stacks, ..Failure::new(kind, message) }.internal_if(internal)
     }
 }

@@ -3,7 +3,7 @@
 use super::Observation;
 use super::failure::Reader;
 use super::journal::{Change, Entry, Journal};
-use crate::debuginfo::Calls;
+use crate::debuginfo::{Calls, owner_of_race};
 use crate::model::{Failure, Gap, Kind, Location, Resource, Shared, ThreadStack};
 use crate::protocol::{Accessed, Action, Blind, Event, Link, MOST_MODEL_BYTES};
 
@@ -94,7 +94,14 @@ impl Reader<'_> {
                 names.extend(code.frame.location.as_ref().map(|location| location.file.clone()));
             }
         }
-        Failure { suppressible: Some(names), ..failure }
+        let internal =
+            owner_of_race([&sides[0].1, &sides[1].1], &self.own_packages()).filter(|_| kind == Kind::DataRace);
+        Failure { suppressible: Some(names), ..failure }.internal_if(internal)
+    }
+
+    /// The names of the workspace's members.
+    pub fn own_packages(&self) -> Vec<&str> {
+        self.job.group.origin.packages().iter().map(|package| &*package.name).collect()
     }
 
     fn advice_on_race(&mut self, position: usize, earlier: Accessed, later: Accessed) -> Option<String> {

@@ -3,7 +3,7 @@
 use super::failure::Reader;
 use super::races::line_of;
 use super::{Members, Observation};
-use crate::debuginfo::{Calls, DebugInfo, Static, nearest_fence};
+use crate::debuginfo::{Calls, DebugInfo, Static, nearest_fence, owner_of_race};
 use crate::launcher::Round;
 use crate::launcher::sanitizer::{START_OF_A_REPORT, last_value, users_options};
 use crate::model::{Failure, Flavor, Kind, Location, Nature, Resource, Shared, Stop, ThreadStack};
@@ -30,7 +30,12 @@ impl Reader<'_> {
             let parties = report.parties();
             let places =
                 parties.iter().filter_map(|party| Some(self.place(&party.calls.location()?, &Calls::default())));
-            failures.push(Failure { places: places.collect(), of_partner, ..report.failure() });
+            let failure = Failure { places: places.collect(), of_partner, ..report.failure() };
+            let internal = match parties[..] {
+                [one, other] if one.is_access() => owner_of_race([&one.calls, &other.calls], &self.own_packages()),
+                _ => None,
+            };
+            failures.push(failure.internal_if(internal));
         }
         let exit = observation.failures.iter().position(|failure| failure.nature == Nature::Exit);
         if let Some(exit) = exit.filter(|_| was_halted(self.round, self.job)) {

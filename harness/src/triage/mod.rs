@@ -11,6 +11,7 @@ mod clock;
 mod conflict;
 pub mod control;
 mod fence;
+mod internals;
 mod lab;
 pub mod load;
 mod machine;
@@ -53,7 +54,7 @@ impl Outcome {
 }
 
 /// These need no round.
-const EVIDENT: [Excuse; 2] = [aftermath::examine, fence::examine];
+const EVIDENT: [Excuse; 3] = [aftermath::examine, fence::examine, internals::examine];
 /// `spoil` excuses nothing. It comes early because no later experiment could tell anything if it holds.
 const EXPERIMENTAL: [Excuse; 7] = [
     load::examine_handicapped,

@@ -17,6 +17,7 @@ mod explore;
 mod imports;
 mod init;
 mod instrumentation;
+mod internals;
 mod isolation;
 mod judging;
 mod kit;

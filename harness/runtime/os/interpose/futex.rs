@@ -76,7 +76,7 @@ unsafe fn wait(mut turn: Turn, call: &Call) -> Option<isize> {
         _ => clock::deadline_at(&turn, call.clock, &time),
     });
     // Leaving control is a spurious wake-up.
-    let wait = Wait { bits: call.bits, ..Wait::on(Operation::Wait, call.address, deadline) };
+    let wait = Wait { bits: call.bits, is_on_a_futex: true, ..Wait::on(Operation::Wait, call.address, deadline) };
     let Some(mut turn) = turn.block(wait) else { return Some(0) };
     if turn.timed_out() {
         return Some(-libc::ETIMEDOUT as isize);
