@@ -73,7 +73,7 @@ use std::process::ExitCode;
 /// for each test that it stresses. On a system other than Linux, it shows one ignored test that says so.
 pub fn main() -> ExitCode {
     #[cfg(supported)]
-    return source::cargo::act_for_cargo().unwrap_or_else(cli::libtest::main);
+    return source::act_for_a_build().unwrap_or_else(cli::libtest::main);
     #[cfg(not(supported))]
     return os::unsupported::libtest_main();
 }
@@ -82,7 +82,7 @@ pub fn main() -> ExitCode {
 #[doc(hidden)]
 pub fn subcommand_main() -> ExitCode {
     #[cfg(supported)]
-    return source::cargo::act_for_cargo().unwrap_or_else(cli::main);
+    return source::act_for_a_build().unwrap_or_else(cli::main);
     #[cfg(not(supported))]
     return os::unsupported::subcommand_main();
 }

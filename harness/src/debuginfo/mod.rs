@@ -46,6 +46,16 @@ const FRAMEWORK_FILES: [&str; 9] = [
     "/doctest.h",
 ];
 
+/// The frameworks' targets in CMake, and their libraries.
+pub const FRAMEWORK_LIBRARIES: [&str; 8] =
+    ["gtest", "gtest_main", "gmock", "gmock_main", "Catch2", "Catch2Main", "Catch2WithMain", "doctest_with_main"];
+
+/// Takes a target's name, or what follows `lib` in a file's. A debug build may add a `d`.
+pub fn is_a_frameworks_library(name: &str) -> bool {
+    let stem = name.split('.').next().unwrap_or_default();
+    FRAMEWORK_LIBRARIES.iter().any(|known| matches!(stem.strip_prefix(known), Some("" | "d" | "_d" | "-d")))
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Owner {
     /// std, libc, a C++ test framework, or racehorse itself.
@@ -58,10 +68,9 @@ impl Owner {
     pub fn of_source(file: &str) -> Self {
         let has = |parts: &[&str]| parts.iter().any(|part| file.contains(part));
         let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| file.starts_with(prefix));
-        // std's own panics name their files from the root of Rust's repository.
-        if starts(&["/rustc/", "/rust/deps/", "/usr/include/", "/usr/lib/gcc/"])
-            || starts(&["library/std/src/", "library/core/src/", "library/alloc/src/"]) && !Path::new(file).exists()
-            || has(&["/rustlib/src/", "/include/c++/"])
+        if is_of_rusts_library(file)
+            || starts(&["/usr/include/", "/usr/lib/gcc/"])
+            || has(&["/include/c++/"])
             || has(&FRAMEWORK_FILES)
         {
             Self::System
@@ -71,6 +80,21 @@ impl Owner {
             Self::Project
         }
     }
+}
+
+/// Whoever builds rustc chooses the folder by which std names its files, and may leave it out. Below that folder lies
+/// Rust's repository, with std's dependencies.
+fn is_of_rusts_library(file: &str) -> bool {
+    // Such as `/usr/src/rustc-1.96.0` and `/build/rustc-1.96.0-src`.
+    let has_a_release = file.contains("/rustc-1.") && ["/library/", "/vendor/"].iter().any(|part| file.contains(part));
+    let is_in = |name: &str| {
+        let Some((root, _)) = file.split_once(&format!("library/{name}/src/")) else { return false };
+        !Path::new(file).exists() || Path::new(root).join("library/core/src/marker.rs").exists()
+    };
+    ["/rustc/", "/rust/deps/"].iter().any(|start| file.starts_with(start))
+        || file.contains("/rustlib/src/")
+        || has_a_release
+        || file.contains("library/") && ["core", "alloc", "std", "panic_unwind", "test"].into_iter().any(is_in)
 }
 
 /// For the path of a function or a static. The kit's source may lie anywhere, so its file cannot tell.
@@ -278,9 +302,10 @@ impl File {
         let system = ["libc", "libm", "libpthread", "libstdc++", "libc++", "libc++abi", "libgcc_s", "linux-vdso"];
         let stem = name.split(".so").next().unwrap_or_default();
         let is_rusts_std = stem.strip_prefix("libstd-").is_some_and(|hash| u64::from_str_radix(hash, 16).is_ok());
-        let is_our_adapter = stem == "racehorse-googletest";
+        let is_a_frameworks =
+            stem == "racehorse-googletest" || stem.strip_prefix("lib").is_some_and(is_a_frameworks_library);
         let is_system = name.contains(".so")
-            && (system.contains(&stem) || is_our_adapter || is_rusts_std || stem.starts_with("ld-linux"));
+            && (system.contains(&stem) || is_a_frameworks || is_rusts_std || stem.starts_with("ld-linux"));
         Self { loader: OnceCell::new(), is_system, code: HashMap::new(), statics: OnceCell::new() }
     }
 }

@@ -6,6 +6,7 @@ pub mod cmake;
 mod config;
 mod instrument;
 pub mod library;
+mod link;
 mod origin;
 mod own_build;
 mod process;
@@ -24,6 +25,11 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 pub use toolchain::Toolchain;
+
+/// Builds start this same executable in the place of some of their tools. None if it was started as itself.
+pub fn act_for_a_build() -> Option<std::process::ExitCode> {
+    link::act().or_else(cargo::act_for_cargo)
+}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Listed {

@@ -90,7 +90,7 @@ impl Runtime {
 
     /// What a C compiler needs to link the runtime into a program, in place of the program's usual start.
     pub fn link_into_program(&self, toolchain: &Toolchain, flavor: Flavor) -> Result<Vec<String>> {
-        let mut words = vec![self.entry(toolchain)?.join(format!("lib{ENTRY_CRATE}.a")).display().to_string()];
+        let mut words = vec![self.archive(toolchain)?.display().to_string()];
         if flavor == Flavor::Tsan {
             // The runtime was compiled for rustc's own build of the sanitizer, which a C compiler does not know of.
             let is_it = |file: &PathBuf| file.to_string_lossy().ends_with("_rt.tsan.a");
@@ -101,6 +101,11 @@ impl Runtime {
             );
         }
         Ok(words)
+    }
+
+    /// The static library that a C or C++ program links.
+    pub fn archive(&self, toolchain: &Toolchain) -> Result<PathBuf> {
+        Ok(self.entry(toolchain)?.join(format!("lib{ENTRY_CRATE}.a")))
     }
 
     /// A folder with [`ENTRY_CRATE`], as a static library and as an rlib.

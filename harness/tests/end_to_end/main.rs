@@ -1,6 +1,7 @@
 //! Tests of the real binary. They are one program, so that a slow test leaves no core idle.
 
 mod bad_suites;
+mod builds;
 mod cargo_sources;
 mod causes;
 mod changes;

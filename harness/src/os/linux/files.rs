@@ -79,6 +79,10 @@ pub fn is_device(path: &[u8]) -> bool {
     path.starts_with(b"/dev/") && !path.starts_with(b"/dev/shm")
 }
 
+pub fn link_to(target: &Path, link: &Path) -> io::Result<()> {
+    std::os::unix::fs::symlink(target, link)
+}
+
 pub fn write_program_that_succeeds(path: &Path) -> io::Result<()> {
     std::fs::write(path, "#!/bin/sh\n")?;
     std::fs::set_permissions(path, Permissions::from_mode(0o755))

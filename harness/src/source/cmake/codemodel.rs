@@ -17,6 +17,8 @@ pub struct Codemodel {
     /// Empty for a build with no type.
     pub configuration: String,
     pub targets: Vec<Target>,
+    /// The build folder of each CMakeLists.txt.
+    pub folders: Vec<PathBuf>,
     pub cxx_compiler: Option<PathBuf>,
 }
 
@@ -112,8 +114,16 @@ impl Codemodel {
             name: text(&configuration["projects"][0]["name"]).to_owned(),
             configuration: text(&configuration["name"]).to_owned(),
             cxx_compiler: cxx.map(|toolchain| text(&toolchain["compiler"]["path"]).into()),
+            folders: list(&configuration["directories"]).iter().map(|it| folder.join(text(&it["build"]))).collect(),
             targets,
         })
+    }
+
+    pub fn builds(&self, file: &Path) -> bool {
+        // A library with a version is a link to the file that has it in its name.
+        let real = file.canonicalize().ok();
+        let is_it = |made: &Path| made == file || real.is_some() && made.canonicalize().ok() == real;
+        self.targets.iter().flat_map(Target::files).any(is_it)
     }
 
     /// The target, and then all that it depends on.
@@ -151,6 +161,16 @@ impl Codemodel {
 impl Target {
     pub fn program(&self) -> Option<&Path> {
         self.artifacts.first().filter(|_| self.kind == "EXECUTABLE").map(|artifact| &*artifact.path)
+    }
+
+    /// Its program or its shared library.
+    pub fn linked(&self) -> Option<&Path> {
+        self.files().next().filter(|_| self.kind != "STATIC_LIBRARY")
+    }
+
+    /// Its program or its library.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.artifacts.iter().filter(|_| self.kind != "OBJECT_LIBRARY").map(|artifact| &*artifact.path)
     }
 
     /// The words of its link command, but for its objects.

@@ -1,13 +1,9 @@
-//! What a built program holds: the runtime, a framework, and code that the engines cannot see.
+//! What a built program holds: the runtime, and a framework.
 
 use super::codemodel::{Codemodel, Target};
-use super::tree::{FRAMEWORKS, Tree};
 use crate::debuginfo::with_bytes;
 use crate::launcher::{Binary, Launcher};
-use crate::model::NotChecked;
 use crate::protocol::{BENIGN_VARIABLE, GOOGLETEST_VARIABLE};
-use crate::source::instrument::native;
-use crate::source::library::PARTS_OF_LIBC;
 use crate::source::program::{Framework, googletest};
 use crate::source::runtime::ENTRY_SYMBOL;
 use object::{Object, ObjectSymbol};
@@ -60,32 +56,4 @@ pub fn adapt(
     Launcher::start(&Binary { environment, directory: "/".into(), ..binary.clone() })
         .map_err(|error| unknown(error.to_string()))?;
     Ok(variables)
-}
-
-/// The libraries that a program links with, and that were built elsewhere.
-pub fn prebuilt_libraries(model: &Codemodel, target: &Target, tree: &Tree) -> Vec<String> {
-    let mut libraries = Vec::new();
-    for word in model.with_dependencies(target).into_iter().flat_map(Target::link_words) {
-        let path = Path::new(&word);
-        let file = path.file_name().filter(|_| path.is_absolute() && !tree.holds(path)).and_then(|name| name.to_str());
-        let name = word.strip_prefix("-l").or_else(|| file?.strip_prefix("lib")?.split('.').next());
-        let is_known = |name: &&str| {
-            PARTS_OF_LIBC.contains(name)
-                || FRAMEWORKS.contains(name)
-                || name.starts_with("racehorse_")
-                || name.starts_with("rustc")
-        };
-        if name.is_some_and(|name| !is_known(&name)) && !libraries.contains(&word) {
-            libraries.push(word);
-        }
-    }
-    libraries
-}
-
-/// The program itself cannot be searched, since the runtime in it has atomics of its own.
-pub fn unseen_ordering(target: &Target) -> Option<NotChecked> {
-    if FRAMEWORKS.contains(&&*target.name) {
-        return None;
-    }
-    target.objects().iter().find_map(|object| native::gap_in(object, &format!("the target {}", target.name)))
 }

@@ -6,8 +6,10 @@
 mod codemodel;
 mod ctest;
 mod executable;
+mod outputs;
 mod targets;
 mod tree;
+mod unseen;
 
 use super::{Built, Listed, Origin, Target, Toolchain};
 use crate::error::{Context, Result};
@@ -90,14 +92,17 @@ impl Origin for Project {
         let tree = Tree::of(self, flavor)?;
         let _lock = tree.lock()?;
         tree.configure()?;
-        let compiled = tree.build(&tree.codemodel()?.configuration, &[])?;
+        let model = tree.codemodel()?;
+        tree.moves(&model)?.unlink();
+        let compiled = tree.build(&model.configuration, &[])?;
         // The build may have configured again.
         let model = tree.codemodel()?;
-        let mut listing = Listing::read(tree.ctest(&model.configuration))?;
+        let moves = tree.moves(&model)?;
+        let list = || moves.lead_tests_there(&model).and_then(|()| Listing::read(tree.ctest(&model.configuration)));
+        let listing = list()?;
+        moves.unlink();
         let more = build_left_out(&tree, &model, &listing)?;
-        if more > 0 {
-            listing = Listing::read(tree.ctest(&model.configuration))?;
-        }
+        let listing = if more > 0 { list()? } else { moves.lead_tests_there(&model).map(|()| listing)? };
         Ok(Built { compiled: compiled + more, ..Collector::collect(&model, &tree, &listing, flavor)? })
     }
 

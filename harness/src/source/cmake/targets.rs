@@ -4,13 +4,13 @@ use super::codemodel::{self, Codemodel};
 use super::ctest::{Entry, Listing};
 use super::executable::{self, Symbols};
 use super::tree::Tree;
+use super::unseen::Inspector;
 use crate::error::Result;
 use crate::launcher::Binary;
 use crate::model::{Flavor, Gap, NotChecked};
-use crate::source::instrument::native;
 use crate::source::program::framework::Case;
 use crate::source::program::{Framework, OWN_THREADS_ONLY, Program, googletest};
-use crate::source::{Built, Listed, Target, unseen_library};
+use crate::source::{Built, Listed, Target};
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::path::Path;
@@ -34,9 +34,9 @@ pub struct Collector<'a> {
     tree: &'a Tree<'a>,
     listing: &'a Listing,
     flavor: Flavor,
-    /// These two are by the name of CMake's target.
+    inspector: Inspector<'a>,
+    /// By the name of CMake's target.
     executables: HashMap<&'a str, Rc<Executable>>,
-    orders_unseen: HashMap<&'a str, bool>,
     /// By source file.
     expects_failures: HashMap<String, bool>,
     /// How often a target's name has come with a case's.
@@ -61,7 +61,7 @@ impl<'a> Collector<'a> {
             listing,
             flavor,
             executables: HashMap::new(),
-            orders_unseen: HashMap::new(),
+            inspector: Inspector::new(model, tree, flavor)?,
             expects_failures: HashMap::new(),
             repeats: HashMap::new(),
             not_checked: BTreeSet::new(),
@@ -235,32 +235,17 @@ impl<'a> Collector<'a> {
             framework.and_then(|framework| framework.cases(&Binary { arguments: Vec::new(), ..binary.clone() }));
         let adapter = || executable::adapt(self.model, target, &symbols, binary);
         let adapter = (framework == Some(Framework::GoogleTest)).then(adapter);
-        let mut prebuilt = Vec::new();
-        if self.flavor.is_instrumented() {
-            prebuilt = executable::prebuilt_libraries(self.model, target, self.tree);
-            self.not_checked.extend(prebuilt.iter().map(|word| unseen_library(word.trim_start_matches("-l"))));
-        }
+        let gaps = self.inspector.gaps_in(target);
+        let has = |gap: Gap| gaps.iter().any(|found| found.code == gap.to_string());
         let executable = Rc::new(Executable {
             cases: cases.into_iter().flatten().map(|case| (case.name.clone(), case)).collect(),
-            has_unseen_code: !prebuilt.is_empty(),
-            has_unseen_ordering: self.flavor == Flavor::Explore && self.has_unseen_ordering(target, &prebuilt),
+            has_unseen_code: has(Gap::UnseenCode),
+            has_unseen_ordering: has(Gap::UnseenOrdering),
             symbols,
             adapter,
         });
+        self.not_checked.extend(gaps);
         self.executables.insert(&target.name, Rc::clone(&executable));
         executable
-    }
-
-    fn has_unseen_ordering(&mut self, program: &'a codemodel::Target, prebuilt: &[String]) -> bool {
-        let archives = prebuilt.iter().filter(|word| word.ends_with(".a"));
-        let gaps: Vec<_> = archives.filter_map(|archive| native::gap_in(Path::new(archive), archive)).collect();
-        let mut found = !gaps.is_empty();
-        self.not_checked.extend(gaps);
-        for target in self.model.with_dependencies(program) {
-            found |= *self.orders_unseen.entry(&target.name).or_insert_with(|| {
-                executable::unseen_ordering(target).map(|gap| self.not_checked.insert(gap)).is_some()
-            });
-        }
-        found
     }
 }

@@ -2,10 +2,13 @@
 
 use super::Project;
 use super::codemodel::{self, Codemodel};
+use super::outputs::{MOVED, Moves};
 use crate::cache;
+use crate::debuginfo::FRAMEWORK_LIBRARIES;
 use crate::error::{Context, Result};
 use crate::model::Flavor;
 use crate::source::instrument::native;
+use crate::source::link;
 use crate::source::process::run;
 use crate::source::runtime::{ENTRY_SYMBOL, Runtime};
 use crate::text::hex_digest;
@@ -14,10 +17,6 @@ use std::process::Command;
 
 const HOOK: &str = include_str!("hook.cmake");
 const HOOK_VARIABLE: &str = "CMAKE_PROJECT_INCLUDE_BEFORE";
-
-/// The targets and libraries of test frameworks, which are not instrumented.
-pub const FRAMEWORKS: [&str; 8] =
-    ["gtest", "gtest_main", "gmock", "gmock_main", "Catch2", "Catch2Main", "Catch2WithMain", "doctest_with_main"];
 
 /// CMake reads these, and its own that start with `CMAKE_`, only when a folder is new.
 const FIRST_READ: [&str; 6] = ["CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS", "PKG_CONFIG_PATH"];
@@ -92,13 +91,16 @@ impl<'a> Tree<'a> {
         );
         let stubs = Some(runtime.stubs()).filter(|stubs| stubs.exists()).map(|stubs| stubs.display().to_string());
         let is_explore = self.flavor == Flavor::Explore;
+        let launcher = link::launcher(self.flavor.is_instrumented().then(|| self.records()).as_deref())?;
         let values = [
             ("IS_INSTRUMENTED", vec![self.flavor.is_instrumented().to_string()]),
             ("TELLS_VOLATILE_APART", vec![is_explore.to_string()]),
             ("COMPILE_OPTIONS", if is_explore { native::flags_for_any_compiler() } else { Vec::new() }),
             ("RUNTIME", link),
             ("STUBS", stubs.into_iter().collect()),
-            ("FRAMEWORKS", FRAMEWORKS.map(str::to_owned).into()),
+            ("FRAMEWORKS", FRAMEWORK_LIBRARIES.map(str::to_owned).into()),
+            ("LINK_LAUNCHER", vec![launcher.iter().map(|word| format!("\"{word}\"")).collect::<Vec<_>>().join(" ")]),
+            ("MOVED", vec![self.folder.join(MOVED).display().to_string()]),
         ];
         Ok(values.map(|(name, list)| format!("set(RACEHORSE_{name} [===[{}]===])\n", list.join(";"))).concat())
     }
@@ -136,7 +138,17 @@ impl<'a> Tree<'a> {
         &self.project.source
     }
 
-    pub fn holds(&self, path: &Path) -> bool {
-        path.starts_with(&self.folder)
+    pub fn moves(&self, model: &Codemodel) -> Result<Moves> {
+        Moves::of(model, &self.home, &self.folder)
+    }
+
+    /// The folder with a [`link::Record`] for each program and shared library.
+    pub fn records(&self) -> PathBuf {
+        self.home.join("links")
+    }
+
+    pub fn runtime_archive(&self) -> Result<PathBuf> {
+        let toolchain = &self.project.toolchain;
+        Runtime::build(toolchain, self.flavor)?.archive(toolchain)
     }
 }

@@ -91,7 +91,7 @@ pub fn gap_in(program: &Path, instrumentation: &Result<Instrumentation>, source:
     Some(unseen_ordering(source, &cause))
 }
 
-fn unseen_ordering(source: &str, cause: &str) -> NotChecked {
+pub(super) fn unseen_ordering(source: &str, cause: &str) -> NotChecked {
     let reason = format!("`explore` went on with `memory_model: sc`, because {cause}");
     NotChecked::new(Gap::UnseenOrdering, format!("data races and stale loads in {source}"), reason)
 }

@@ -3,14 +3,14 @@
 use super::assembly::{self, Effect};
 use super::unseen_ordering;
 use crate::cache;
-use crate::debuginfo::demangle;
+use crate::debuginfo::{demangle, is_a_frameworks_library};
 use crate::error::{Context, Result};
 use crate::launcher::Binary;
 use crate::model::NotChecked;
 use crate::source::process::run;
 use crate::text::digest;
 use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, SectionKind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// Compilers expand these in place after they have instrumented, unless they are told not to.
@@ -58,18 +58,31 @@ pub fn gap_in_shared_libraries(binary: &Binary, source: &str) -> Option<NotCheck
     let mut ldd = Command::new("ldd");
     ldd.arg(binary.library.as_ref().unwrap_or(&binary.program)).current_dir(&binary.directory);
     ldd.envs(binary.environment.iter().filter_map(|(name, value)| Some((name, value.as_ref()?))));
-    let listing = match run(&mut ldd) {
-        Ok(listing) => listing,
+    let libraries = match shared_libraries(&mut ldd) {
+        Ok(libraries) => libraries,
         Err(error) => return Some(unseen_ordering(source, &format!("its shared libraries cannot be listed: {error}"))),
     };
-    listing.lines().find_map(|line| {
+    libraries.iter().find_map(|path| {
+        let name = path.file_name()?.to_str()?;
+        // A framework's atomics order only its own state, as they do when it is linked statically.
+        let is_known = is_modelled(name) || is_a_frameworks_library(name.strip_prefix("lib").unwrap_or(name));
+        if is_known { None } else { gap_in(&binary.directory.join(path), &format!("{source}, which loads {name}")) }
+    })
+}
+
+/// Takes the name of a library's file.
+pub fn is_modelled(name: &str) -> bool {
+    MODELLED_LIBRARIES.split(' ').any(|stem| name.split('.').next() == Some(stem))
+}
+
+/// What this call of `ldd` lists, in the order in which the loader searches them.
+pub fn shared_libraries(ldd: &mut Command) -> Result<Vec<PathBuf>> {
+    let library = |line: &str| {
         // Such as `libz.so.1 => /lib/libz.so.1 (0x7f00)`. A library that was linked by its path has no arrow.
         let (found, _) = line.trim().rsplit_once(" (0x")?;
-        let path = Path::new(found.split_once(" => ").map_or(found, |(_, path)| path));
-        let name = path.file_name()?.to_str()?;
-        let is_modelled = MODELLED_LIBRARIES.split(' ').any(|stem| name.split(".so").next() == Some(stem));
-        if is_modelled { None } else { gap_in(&binary.directory.join(path), &format!("{source}, which loads {name}")) }
-    })
+        Some(PathBuf::from(found.split_once(" => ").map_or(found, |(_, path)| path)))
+    };
+    Ok(run(ldd)?.lines().filter_map(library).collect())
 }
 
 fn function_with_fence(file: &Path) -> Result<Option<String>> {

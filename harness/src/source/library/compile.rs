@@ -7,6 +7,7 @@ use crate::error::{Context, Error, Result};
 use crate::model::Flavor;
 use crate::os::FileState;
 use crate::source::instrument::native;
+use crate::source::link;
 use crate::source::process::run;
 use crate::suite::Library;
 use crate::text::hex_digest;
@@ -163,7 +164,8 @@ impl Compiler<'_> {
         command.args(self.flags_for(Some(source)));
         if self.flavor.is_instrumented() {
             // The plain build has judged the warnings. Under -Werror, those about our own flag would end this one.
-            command.args(["-fsanitize=thread", "-w"]);
+            // Under link-time optimisation, gcc would instrument too late.
+            command.args(["-fsanitize=thread", "-w", "-fno-lto"]);
         }
         if self.flavor == Flavor::Explore {
             command.args(native::flags(&mut self.command(is_cpp(source))?));
@@ -197,10 +199,11 @@ impl Compiler<'_> {
         };
         let _ = std::fs::remove_file(&rule);
         let asking = ["-Xlinker".to_owned(), format!("--dependency-file={}", rule.display())];
-        if run(command()?.args(asking).arg("-o").arg(&partial)).is_err() {
+        let watched = || link::watched(&command()?, library.parent().filter(|_| self.flavor.is_instrumented()));
+        if run(watched()?.args(asking).arg("-o").arg(&partial)).is_err() {
             // A linker from before 2020 cannot say what it read. It then runs every time.
             let _ = std::fs::remove_file(&rule);
-            run(command()?.arg("-o").arg(&partial))?;
+            run(watched()?.arg("-o").arg(&partial))?;
         }
         // A new file, as a running test may have the old one mapped.
         std::fs::rename(partial, library).cannot(format_args!("write {}", library.display()))?;
