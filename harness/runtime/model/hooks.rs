@@ -91,9 +91,8 @@ fn shared_plain(mut turn: Turn, access: Access, due: bool) -> Option<()> {
         return None;
     }
     turn.note_reached(address);
-    if access.is_volatile || !turn.me().stack.holds(address) {
-        turn.me_mut().quantum.note_use(address);
-    }
+    let me = turn.me_mut();
+    me.quantum.note_access(&access, me.stack.holds(address));
     turn = turn.offer(&point, if point.is_contended() { Interest::Contended } else { Interest::None })?;
     turn.emit(Event::Step(&point));
     turn.emit(Event::Access(access));
@@ -117,7 +116,6 @@ pub fn atomic(atomic: &Atomic) -> Performed {
     let point = Point { length: atomic.bytes(), ..turn.point_in(atomic.instruction, operation, atomic.address()) };
     let Some(mut turn) = turn.before(&point) else { return atomic.perform() };
     turn.note_reached(point.address);
-    turn.me_mut().quantum.note_use(point.address);
     let performed = turn.perform(atomic, &point);
     turn.emit(Event::Atomic(atomic, performed));
     finish_atomic(turn, &point, performed);

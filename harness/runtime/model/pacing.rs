@@ -1,5 +1,6 @@
 //! The counts by which turns and the round come to an end, and by which the supervisor prices it.
 
+use super::atomics::Access;
 use super::board;
 use super::event::Event;
 use crate::protocol::{self, Operation, STEP_LIMIT, Scheduling};
@@ -17,19 +18,27 @@ const REACH_OF_A_WAIT: u32 = 24;
 pub struct Quantum {
     /// It has made a step at which threads are known to meet.
     pub is_shared: bool,
+    pub has_synchronised: bool,
     /// A bit for each word that it has used outside its own stack, modulo 64.
     reach: u64,
+    /// Whether it has read, and whether it has written, its own stack where another thread can reach that.
+    uses_its_stack: [bool; 2],
 }
 
 impl Quantum {
     #[inline(always)]
-    pub fn note_use(&mut self, address: usize) {
-        self.reach |= 1 << (address >> 3 & 63);
+    pub fn note_access(&mut self, access: &Access, is_on_its_stack: bool) {
+        if is_on_its_stack && !access.is_volatile {
+            self.uses_its_stack[usize::from(access.writes)] = true;
+        } else {
+            self.reach |= 1 << (access.address >> 3 & 63);
+        }
     }
 
-    /// Otherwise it is at work that needs no other thread, and holds nobody up for good.
+    /// Otherwise it is at work that needs no other thread. Scripts count on this, so it depends on nothing learned.
     pub fn may_be_a_wait(&self) -> bool {
-        self.is_shared || (1..=REACH_OF_A_WAIT).contains(&self.reach.count_ones())
+        let keeps_to_a_few_words = (1..=REACH_OF_A_WAIT).contains(&self.reach.count_ones());
+        self.has_synchronised || keeps_to_a_few_words || self.reach == 0 && self.uses_its_stack == [true, false]
     }
 }
 

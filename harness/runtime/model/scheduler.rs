@@ -149,8 +149,7 @@ impl Turn {
             self.pass_time_for_work(QUANTUM);
             self.wake_ready_descriptors(0);
             self.pacing.turn_quanta += 1;
-            self.pacing.turn_waiting_quanta +=
-                u64::from(quantum.may_be_a_wait() || !self.chooser.spares_private_work());
+            self.pacing.turn_waiting_quanta += u64::from(quantum.may_be_a_wait());
             if self.me().in_harness && self.pacing.turn_quanta > MOST_HARNESS_QUANTA {
                 return self.leave_control(HARNESS_IS_STUCK);
             } else if self.turn_is_overlong() && self.has_rival() && self.set_up.is_none() {

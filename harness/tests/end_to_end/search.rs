@@ -2,9 +2,8 @@
 
 use crate::support::{Project, Run, TURNSTILE, assert_holds, racehorse_in, repository};
 
-/// Each search ends at its finding, however busy the machine is.
 fn search_fixture(arguments: &str) -> Run {
-    let arguments = format!("--locked -p search --engine explore --budget 120s {arguments}");
+    let arguments = format!("--locked -p search --engine explore {arguments}");
     Run::of(&mut racehorse_in(&repository().join("fixtures"), &arguments))
 }
 
@@ -23,6 +22,52 @@ fn a_bug_that_needs_many_copies_many_runs_or_time_to_pass_is_found() {
     let run = search_fixture("deep:: --skip million");
     assert_eq!(run.names().len(), 4);
     run.names().into_iter().for_each(|name| _ = run.judges(name, "race"));
+}
+
+#[test]
+fn a_failure_that_only_one_schedule_has_is_found() {
+    let run = search_fixture("one_preemption::");
+    run.judges("one_preemption::first", "race").judges("one_preemption::second", "race");
+}
+
+#[test]
+fn a_long_set_up_hides_no_race_and_fills_no_schedule() {
+    let run = search_fixture("long_set_up::");
+    for (name, kind) in [("lost_update", "panic"), ("data_race", "data-race")] {
+        let name = format!("long_set_up::{name}_after_300_000");
+        let schedule = &run.judges(&name, "race").finding(&name, kind)["schedule"];
+        assert!(schedule["switches"].as_u64().unwrap() <= 1, "{schedule}");
+    }
+}
+
+#[test]
+fn a_test_that_fails_alone_is_a_race_if_some_schedule_passes() {
+    let name = "likely::the_worker_takes_the_job";
+    assert!(search_fixture(name).judges(name, "race").finding(name, "panic")["replay"].is_string());
+    let project = Project::with_lib("#[test] fn always() { std::thread::spawn(|| ()).join().unwrap(); panic!() }");
+    project.run("").judges("always", "broken");
+}
+
+#[test]
+fn the_token_of_a_long_schedule_replays_with_no_search() {
+    let name = "long_schedule::ids_rise_after_a_talk";
+    let run = search_fixture(&format!("{name} --max-time 1h"));
+    let token = run.judges(name, "race").finding(name, "panic")["replay"].as_str().unwrap();
+    let replay = format!("replay {token} --locked -p search --budget 1ms");
+    Run::of(&mut racehorse_in(&repository().join("fixtures"), &replay))
+        .exits(1)
+        .judges(name, "race")
+        .never_says("Searching");
+}
+
+#[test]
+fn replay_never_calls_a_failure_gone_from_unchanged_code() {
+    let project = Project::with_lib(&format!(
+        r#"{TURNSTILE}#[test] fn enters() {{ if std::env::var_os("SKIP").is_none() {{ enter() }} }}"#
+    ));
+    let run = project.run("--engine explore");
+    let replay = format!("replay {} --budget 100ms", run.finding("enters", "panic")["replay"].as_str().unwrap());
+    Run::of(project.command(&replay).env("SKIP", "1")).exits(1).judges("enters", "error").never_says("Gone");
 }
 
 #[test]

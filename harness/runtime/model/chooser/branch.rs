@@ -99,10 +99,6 @@ impl Chooser for Branch {
         if self.has_branched { self.search.quanta_per_turn() } else { self.prefix.quanta_per_turn() }
     }
 
-    fn spares_private_work(&self) -> bool {
-        self.has_branched
-    }
-
     fn note_overlong_turn(&mut self) {
         self.mover().note_overlong_turn();
     }

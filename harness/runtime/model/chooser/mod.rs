@@ -92,10 +92,8 @@ pub trait Chooser: Send {
     fn deviates(&mut self, opening: &Opening, view: &View) -> u8;
     /// The mover's step at which it is held back, whether or not that is offered.
     fn turn_ends_at(&self) -> Option<u64>;
-    /// How long the mover may go on before it has to let another.
+    /// How long the mover may go on with what may be a wait, before it has to let another.
     fn quanta_per_turn(&self) -> u64;
-    /// Quanta of private work do not count against that. What is private depends on what the search has learned.
-    fn spares_private_work(&self) -> bool;
     /// The mover has gone on for that long.
     fn note_overlong_turn(&mut self) {}
     fn end_turn(&mut self);

@@ -64,10 +64,6 @@ impl Chooser for Replay {
         }
     }
 
-    fn spares_private_work(&self) -> bool {
-        self.is_enumerated
-    }
-
     fn end_turn(&mut self) {
         self.current = None;
     }

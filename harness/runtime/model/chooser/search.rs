@@ -141,10 +141,6 @@ impl Chooser for Search {
         if self.is_stopped { UNHURRIED_QUANTA } else { self.quanta_per_turn }
     }
 
-    fn spares_private_work(&self) -> bool {
-        true
-    }
-
     /// It may be waiting for another thread, and have been stopped while it held what that one needs.
     fn note_overlong_turn(&mut self) {
         self.quanta_per_turn = (self.quanta_per_turn / 4).max(SHORT_TURN);
