@@ -265,16 +265,6 @@ def sanitizer() -> None:
     second_run(work, "--engine tsan")
 
 
-def schedules() -> None:
-    ours = package("tiny", TINY.replace("LIBRARY", "std") + "#[test] fn tiny() { count() }")
-    port = package("port", TINY.replace("LIBRARY", "shuttle") + "#[test] fn tiny() { shuttle::check_random(count, 50_000) }", 'shuttle = "0.8"')
-    shell("cargo test --lib --no-run", port)
-    own = statistics.median(per_round(ours, "explore", 2000) for _ in range(TRIALS))
-    print(f"schedules a second: {1 / own:.0f}, and shuttle {50_000 / timed(lambda: shell('cargo test --lib', port)):.0f}")
-    peaks = [racehorse(f"--engine explore --rounds {count}", ours).peak_megabytes for count in (1000, 10_000)]
-    print(f"supervisor memory at 1,000 and 10,000 rounds: {peaks[0]:.1f} and {peaks[1]:.1f} MB")
-
-
 WORKLOADS = """
 use std::sync::{Arc, Mutex, atomic::{AtomicU32, Ordering::Relaxed}, mpsc};
 fn on_two_threads(work: impl Fn() + Sync) { std::thread::scope(|scope| { scope.spawn(&work); work() }) }
@@ -298,8 +288,6 @@ def model() -> None:
     for name, count in (("counter", 1000), ("channel", 150), ("locked_map", 150), ("sorting", 30)):
         under = lambda memory_model: per_round(folder, f"explore {name} --threads 1 --runs 1 --memory-model {memory_model}", count)
         compare(f"a round of {name} under c11, and under sc", lambda: under("c11"), lambda: under("sc"))
-    peaks = [racehorse(f"counter --engine explore --rounds {count}", folder).peak_megabytes for count in (1000, 10_000)]
-    print(f"supervisor memory at 1,000 and 10,000 rounds: {peaks[0]:.1f} and {peaks[1]:.1f} MB")
 
 
 def litmus() -> None:
@@ -372,4 +360,4 @@ def main(all_sections: list[Callable[[], None]]) -> None:
 
 
 if __name__ == "__main__":
-    main([detection, seeds, kit, noise, judging, replay, rounds, sanitizer, schedules, model, litmus, googletest, scale])
+    main([detection, seeds, kit, noise, judging, replay, rounds, sanitizer, model, litmus, googletest, scale])

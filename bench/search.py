@@ -1,22 +1,26 @@
 #!/usr/bin/env python3
-"""Measures the search and a gate's cost, beside the first release. Usage: bench/search.py [SECTION]..."""
+"""Measures the search and a gate's cost, beside the last release. Usage: bench/search.py [SECTION]..."""
 
-import json
 import os
+import re
 import resource
 import shlex
 import shutil
 import statistics
 import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from run import BUGS, FIXTURES, RACEHORSE, ROOT, TINY, TRIALS, WORK, fetch, main, package, racehorse, shell, timed
+from run import BUGS, FIXTURES, RACEHORSE, ROOT, TINY, TRIALS, WORK, Run, fetch, main, package, racehorse, shell, timed
 
-FIRST_RELEASE = "4891278"
+LAST_RELEASE = "74b13d7"
 SEEDS = range(5)
 NEVER = float("inf")
+SHARE_ON_FIRST_USE: list[tuple[str, str]] = []
 
 
 @cache
@@ -25,68 +29,99 @@ def released() -> str:
         return os.environ["BENCH_RELEASED"]
     folder = WORK / "released"
     folder.mkdir(exist_ok=True)
-    shell(f"git archive {FIRST_RELEASE} | tar -x -C {folder}", ROOT)
+    shell(f"git archive {LAST_RELEASE} | tar -x -C {folder}", ROOT)
     shell("cargo build --release --locked -p racehorse", folder)
     return str(folder / "target" / "release" / "cargo-racehorse")
 
 
 def first_failure(test: dict[str, Any]) -> float:
-    """The first release does not report the round. It went on for as many rounds again, and at least eight."""
-    rounds = test["engines"][0]["rounds"]
-    found = [finding for finding in test["findings"] if finding["engine"] == "explore"]
-    return min((finding.get("found_at_round", rounds - 8 if rounds < 16 else rounds // 2) for finding in found), default=NEVER)
+    return min((finding["found_at_round"] for finding in test["findings"] if finding["engine"] == "explore"), default=NEVER)
 
 
-def median_rounds(arguments: str, binary: str = RACEHORSE, **variables: str) -> dict[str, float]:
-    model = "--memory-model sc" if binary == RACEHORSE else ""
-    command = f"{arguments} {model} --engine explore --budget 60s"
-    runs = [racehorse(f"{command} --seed {seed}", FIXTURES, binary=binary, **variables).report["tests"] for seed in SEEDS]
+def median_rounds(arguments: str, binary: str = RACEHORSE) -> dict[str, float]:
+    command = f"{arguments} --memory-model sc --engine explore"
+    runs = [racehorse(f"{command} --seed {seed}", FIXTURES, binary=binary).report["tests"] for seed in SEEDS]
     return {trials[0]["name"]: statistics.median(map(first_failure, trials)) for trials in zip(*runs)}
 
 
 def search() -> None:
-    for tests in ("shapes:: -p search", BUGS):
+    for tests in ("shapes:: one_preemption:: -p search", BUGS):
         now, before = median_rounds(tests), median_rounds(tests, released())
         for name in now:
             print(f"| {name} | {now[name]} | {before[name]} |")
         print(f"| sum | {sum(now.values())} | {sum(before.values())} |", flush=True)
 
 
-def ablation() -> None:
-    for part in os.environ.get("BENCH_PARTS", " branch lockstep crowd serial pos walk pct").split(" "):
-        rounds = median_rounds("buggy shapes:: deep:: --skip million -p races -p search", RACEHORSE_ABLATE=part)
-        found = [number for number in rounds.values() if number != NEVER]
-        print(f"| {part or 'nothing'} | {len(found)} of {len(rounds)} | {sum(found)} | {statistics.geometric_mean(found):.2f} |", flush=True)
+@contextmanager
+def busy_cores() -> Iterator[None]:
+    load = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(os.cpu_count() or 1)]
+    try:
+        yield
+    finally:
+        for process in load:
+            process.kill()
 
 
 def deep() -> None:
-    for busy in (0, os.cpu_count() or 1):
-        load = [subprocess.Popen(["sh", "-c", "while :; do :; done"]) for _ in range(busy)]
-        try:
-            tests = [test for seed in SEEDS for test in racehorse(f"deep:: -p search --seed {seed}", FIXTURES).report["tests"]]
-        finally:
-            for process in load:
-                process.kill()
-        missed = [test["name"] for test in tests if test["verdict"] != "race"]
-        print(f"beside {busy} busy processes: {len(tests) - len(missed)} of {len(tests)} are race", *missed, flush=True)
+    tests = [test for seed in SEEDS for test in racehorse(f"-p search --seed {seed}", FIXTURES).report["tests"]]
+    missed = [test["name"] for test in tests if test["verdict"] != "race"]
+    print(f"{len(tests) - len(missed)} of {len(tests)} are race", *missed, flush=True)
+
+
+def enumeration() -> None:
+    print(shell("cargo test --release --test end_to_end enumeration::many_programs -- --ignored", ROOT).strip().splitlines()[-1])
+
+
+def what_explore_did(run: Run) -> dict[str, tuple[list[str], str, list[str]]]:
+    """For each test: its rounds as the log has them, its verdict, and its tokens."""
+    rounds: dict[str, list[str]] = {}
+    for line in run.stderr.splitlines():
+        if found := re.search(r"test\{id=(.*?)\}: (explore round .*\)): \d+ runs? in ", line):
+            rounds.setdefault(found[1], []).append(found[2])
+    tokens = lambda test: sorted(finding["replay"] for finding in test["findings"] if "replay" in finding)
+    return {test["id"]: (rounds.get(test["id"], []), test["verdict"], tokens(test)) for test in run.report["tests"]}
+
+
+def sameness() -> None:
+    packages = os.environ.get("BENCH_PACKAGES", "races runtimes search data-races memory-model schedules weak-memory structures")
+    command = "--verbose --lib " + " ".join(f"-p {name}" for name in packages.split())
+    usual = what_explore_did(racehorse(f"{command} --jobs 1", FIXTURES))
+    with busy_cores():
+        loaded = what_explore_did(racehorse(f"{command} --jobs 4", FIXTURES))
+    filtered = what_explore_did(racehorse(f"{command} buggy first", FIXTURES))
+    for name, other in (("with --jobs 4 beside busy processes", loaded), ("under a filter", filtered)):
+        different = [test for test in other if other[test] != usual[test]]
+        print(f"{name}: {len(other) - len(different)} of {len(other)} are the same", *different, flush=True)
+    limited = what_explore_did(racehorse(f"{command} --max-time 10s", FIXTURES))
+    different = [test for test, (rounds, _, _) in limited.items() if rounds != usual[test][0][: len(rounds)]]
+    print(f"with --max-time: {len(limited) - len(different)} of {len(limited)} have a prefix", *different)
 
 
 def speed() -> None:
-    folder = package("tiny", TINY.replace("LIBRARY", "std") + "#[test] fn tiny() { count() }")
-    rounds = 3000
-    variants = {
-        "now": ("", RACEHORSE, ""),
-        "now, with memory_model: sc": ("--memory-model sc", RACEHORSE, ""),
-        "now, with a process for each round": ("", RACEHORSE, "reuse"),
-        FIRST_RELEASE: ("", released(), ""),
+    """Two lengths of run, so that starting up cancels out."""
+    ours = package("tiny", TINY.replace("LIBRARY", "std") + "#[test] fn tiny() { count() }")
+    check = '#[test] fn tiny() { shuttle::check_random(count, std::env::var("SCHEDULES").unwrap().parse().unwrap()) }'
+    port = package("port", TINY.replace("LIBRARY", "shuttle") + check, 'shuttle = "0.8"')
+    shell("cargo test --lib --no-run", port)
+
+    def explore(binary: str) -> Callable[[int], float]:
+        return lambda rounds: racehorse(f"--engine explore --rounds {rounds}", ours, binary=binary).report["tests"][0]["seconds"]
+
+    tools = {
+        "racehorse": (explore(RACEHORSE), 20_000),
+        LAST_RELEASE: (explore(released()), 3_000),
+        "shuttle": (lambda schedules: timed(lambda: shell("cargo test --lib", port, SCHEDULES=str(schedules))), 40_000),
     }
-    seconds: dict[str, list[float]] = {name: [] for name in variants}
-    for _ in range(TRIALS):
-        for name, (flags, binary, left_out) in variants.items():
-            run = racehorse(f"--engine explore --rounds {rounds} {flags}", folder, binary=binary, RACEHORSE_ABLATE=left_out)
-            seconds[name].append(run.report["tests"][0]["seconds"])
-    for name, times in seconds.items():
-        print(f"{name}: {rounds / statistics.median(times):.0f} schedules a second", flush=True)
+    trials = [[(seconds(100 + count) - seconds(100)) / count for seconds, count in tools.values()] for _ in range(TRIALS)]
+    each = dict(zip(tools, map(statistics.median, zip(*trials))))
+    for name, seconds in each.items():
+        print(f"{name}: {seconds * 1e6:.0f} us a schedule, {seconds / each['shuttle']:.1f} times shuttle's", flush=True)
+
+
+def memory() -> None:
+    folder = package("locks", "#[test] fn adds() { static SUM: std::sync::Mutex<u64> = std::sync::Mutex::new(0); *SUM.lock().unwrap() += 1 }")
+    peaks = [racehorse(f"--engine explore --rounds {count}", folder).peak_megabytes for count in (5000, 50_000)]
+    print(f"the supervisor's peak at 5,000 and 50,000 rounds: {peaks[0]:.1f} and {peaks[1]:.1f} MB")
 
 
 def beside_nextest(folder: Path) -> None:
@@ -105,20 +140,18 @@ def cost() -> None:
     beside_nextest(package("once_lock", cell + "".join(map(fills.format, range(100)))))
     empty = "".join(f"#[tokio::test] async fn t{number}() {{}}\n" for number in range(100))
     beside_nextest(package("empty_tokio", empty, 'tokio = { version = "1", features = ["macros", "rt", "time", "net"] }'))
-    beside_nextest(fetch("smallvec", "1.15.1"))
-    beside_nextest(fetch("anyhow", "1.0.98"))
+    for name, version in [("smallvec", "1.15.1"), ("anyhow", "1.0.98"), *SHARE_ON_FIRST_USE]:
+        beside_nextest(fetch(name, version))
 
 
-def limits() -> None:
-    folder = fetch("parking_lot", "0.12.5")
-    racehorse("--max-time 1s", folder)
-    run = racehorse("--max-time 30s", folder)
-    errors = sum(test["verdict"] == "error" for test in run.report["tests"])
-    print(f"parking_lot with --max-time 30s: {run.seconds:.1f} s, {errors} of {len(run.report['tests'])} tests without a round", flush=True)
-    tests = [test for test in racehorse("", fetch("kanal", "0.1.1")).report["tests"] if test["shares_state"]]
-    rounds = {test["name"]: sum(engine["rounds"] for engine in test["engines"] if engine["name"] == "explore") for test in tests}
-    few = {name: count for name, count in rounds.items() if count < 50}
-    print(f"kanal: {len(few)} of {len(rounds)} tests that share get fewer than 50 schedules", json.dumps(few))
+def concurrent() -> None:
+    for name, version in (("kanal", "0.1.1"), ("parking_lot", "0.12.5")):
+        folder = fetch(name, version)
+        racehorse("--max-time 1s", folder)
+        shell("cargo nextest run", folder)
+        run, nextest = racehorse("", folder), timed(lambda: shell("cargo nextest run", folder))
+        covered = sum("covered" in engine for test in run.report["tests"] for engine in test["engines"])
+        print(f"| {name} | {nextest:.2f} s | {run.seconds / nextest:.0f} | {covered} of {len(run.report['tests'])} |", flush=True)
 
 
 def cpu_seconds(command: str, folder: Path) -> float:
@@ -148,4 +181,4 @@ def build() -> None:
 
 
 if __name__ == "__main__":
-    main([search, ablation, deep, speed, cost, limits, build])
+    main([search, deep, enumeration, sameness, speed, memory, cost, concurrent, build])

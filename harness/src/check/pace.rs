@@ -141,12 +141,12 @@ impl Pace {
 }
 
 fn gap_in(observation: &Observation) -> Option<(Gap, String)> {
-    if let Some(reason) = &observation.scheduled.left_control {
+    if observation.scheduled.met_step_limit {
+        Some((Gap::StepLimit, "the test met the step limit before its end".to_owned()))
+    } else if let Some(reason) = &observation.scheduled.left_control {
         Some((Gap::LeftControl, format!("the threads left the scheduler's control: {reason}")))
     } else if let Some(reason) = &observation.skipped {
         Some((Gap::SkippedItself, reason.clone()))
-    } else if observation.scheduled.met_step_limit {
-        Some((Gap::StepLimit, "the test met the step limit before its end".to_owned()))
     } else {
         observation.was_halted.then(|| (Gap::HaltOnError, "TSAN_OPTIONS has `halt_on_error`".to_owned()))
     }
