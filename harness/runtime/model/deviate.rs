@@ -18,7 +18,9 @@ impl Execution {
     /// Zero for no deviation, and otherwise which of `most` it is.
     pub(super) fn deviates(&mut self, freedom: Freedom, site: u16, most: u8) -> u8 {
         let opening = Opening { freedom, site, most };
-        self.pacing.openings += u64::from(freedom != Freedom::ReusedBlocks);
+        if freedom != Freedom::ReusedBlocks {
+            self.emit(Event::HasAnOpening);
+        }
         if matches!(freedom, Freedom::TaskOrder | Freedom::TaskYield) {
             self.cut_set_up_short();
         }
@@ -59,7 +61,9 @@ impl Execution {
     pub(super) fn perform(&mut self, atomic: &Atomic, point: &Point) -> Performed {
         // Whether a freed block comes back matters to a compare-exchange of a pointer.
         let may_swap_a_pointer = matches!(atomic.change, Change::CompareExchange { .. }) && atomic.bytes() >= 8;
-        self.pacing.openings += u64::from(may_swap_a_pointer && self.may_deviate());
+        if may_swap_a_pointer && self.may_deviate() {
+            self.emit(Event::HasAnOpening);
+        }
         match atomic.change {
             _ if !self.may_deviate() => atomic.perform(),
             Change::Load => {

@@ -44,6 +44,8 @@ pub enum Event<'a> {
     Ignores(bool),
     /// Its weak compare-exchange fails, or its wait ends, for no reason.
     Spurious(Operation),
+    /// More than the order of threads could differ here: a load could be stale, say, or a wait could end early.
+    HasAnOpening,
     /// It is about to block, unless the wait's deadline has passed.
     Waits(Wait),
     /// It is about to wake threads that wait on this address, if there are any.

@@ -53,7 +53,6 @@ pub struct Pacing {
     shared_steps: u64,
     accesses: u64,
     system_calls: u64,
-    pub openings: u64,
     pub waits: u64,
     pub fruitless_yields: u64,
     pub harness_yields: u64,
@@ -101,7 +100,6 @@ impl Pacing {
         progress.steps.store(self.steps, Relaxed);
         progress.accesses.store(self.accesses, Relaxed);
         progress.system_calls.store(self.system_calls, Relaxed);
-        progress.openings.store(self.openings, Relaxed);
         progress.virtual_time.store(virtual_time, Relaxed);
     }
 }

@@ -248,7 +248,7 @@ impl Turn {
         let me = self.me_mut();
         (me.status, me.wait, me.wait_order, me.waits_briefly) = (Status::Blocked, wait, order, briefly);
         if briefly {
-            self.pacing.openings += 1;
+            self.emit(Event::HasAnOpening);
             self.ask(|chooser, view| chooser.note_brief_wait(view.me));
         }
         self.pass()

@@ -35,10 +35,12 @@ pub enum Change {
     IsReleased,
     /// The memory is given back, and its next owner has not met the last.
     Frees,
+    /// No change. Something else than the order of threads could have gone another way here.
+    HasAnOpening,
 }
 
 impl Change {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 9] = [
         Self::Reads,
         Self::Writes,
         Self::Blocks,
@@ -47,6 +49,7 @@ impl Change {
         Self::IsWoken,
         Self::IsReleased,
         Self::Frees,
+        Self::HasAnOpening,
     ];
 }
 

@@ -129,8 +129,6 @@ progress! {
     system_calls,
     /// What the scheduler's clock showed at its end, in nanoseconds.
     virtual_time,
-    /// Points at which it could have deviated, or have ended a short wait early.
-    openings,
     /// It may be more than the board holds.
     effects,
     segments,

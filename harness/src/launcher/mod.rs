@@ -76,7 +76,6 @@ pub struct Round {
     pub set_up: Option<LongSetUp>,
     pub system_calls: u64,
     pub virtual_time: Duration,
-    pub openings: u64,
     /// None if they were too many.
     pub effects: Option<Vec<Effect>>,
     /// Those that it was given, and its own.

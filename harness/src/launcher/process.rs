@@ -224,7 +224,6 @@ impl Launcher {
             accesses: progress.accesses.load(Relaxed),
             system_calls: progress.system_calls.load(Relaxed),
             virtual_time: Duration::from_nanos(progress.virtual_time.load(Relaxed)),
-            openings: progress.openings.load(Relaxed),
             effects: effects.map(|effects| effects.iter().map(unpack).collect()),
             met: self.met.clone(),
             novelties: progress.novelties.load(Relaxed),

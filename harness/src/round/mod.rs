@@ -122,8 +122,6 @@ pub struct Scheduled {
     pub set_up: Option<LongSetUp>,
     pub system_calls: u64,
     pub virtual_time: Duration,
-    /// Points at which it could have deviated, or have ended a short wait early.
-    pub openings: u64,
     /// If they were asked for, and were not too many.
     pub effects: Option<Vec<Effect>>,
     /// Those of its effects' origins that were not known, each with whether it is in the thread machinery.

@@ -384,7 +384,6 @@ fn scheduled(round: &Round, setup: &Setup) -> Scheduled {
         set_up: round.set_up,
         system_calls: round.system_calls,
         virtual_time: round.virtual_time,
-        openings: round.openings,
         effects: round.effects.clone(),
         origins: Vec::new(),
         met: round.met.clone(),

@@ -92,6 +92,10 @@ impl Effects {
             // Its start is no use of anything, but it has to belong to a transition.
             Event::Started(thread) => self.uses(join_address(context.threads[thread].seat) as u64, 1, false, context),
             Event::Yields => self.add(Change::Yields, Span::default(), context),
+            Event::HasAnOpening if !me.in_kit => {
+                let (change, origin) = (Change::HasAnOpening, self.origin(me));
+                self.write(Effect { thread: me.name, change, step: 0, origin, address: 0, length: 0 });
+            }
             Event::ReadsClock => self.uses(CLOCK, 1, true, context),
             Event::DrawsEntropy => self.uses(ENTROPY, 1, true, context),
             Event::Unseen { .. } | Event::MayOrder { .. } | Event::AssemblyFence => {

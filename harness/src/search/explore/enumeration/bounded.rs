@@ -3,6 +3,7 @@
 use super::graph::Graph;
 use super::walk::{Next, Walk};
 use crate::model::{Kind, MemoryModel};
+use crate::protocol::Change;
 use crate::round::{Observation, Setup, Tracking};
 use std::collections::BTreeMap;
 
@@ -43,6 +44,12 @@ impl Bounded {
                 end => Err(end),
             },
         }
+    }
+
+    /// For a round that has been learned. std's own bookkeeping of threads is right whatever its loads read.
+    pub fn has_an_opening(&self, observation: &Observation) -> bool {
+        let mut effects = observation.scheduled.effects.iter().flatten();
+        effects.any(|effect| effect.change == Change::HasAnOpening && self.origins.get(&effect.origin) != Some(&true))
     }
 
     pub fn raise_the_bound(&mut self) {

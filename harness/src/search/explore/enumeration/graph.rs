@@ -186,7 +186,7 @@ impl Graph {
     fn read(&mut self, effects: &[Effect], is_machinery: impl Fn(u64) -> bool) -> Result<Vec<Draft>, TooLarge> {
         let (mut drafts, mut units) = (Vec::<Draft>::new(), BTreeMap::<u64, Unit>::new());
         let (mut counts, mut can_run): (_, Threads) = ([0; MOST_THREADS], 0);
-        for effect in effects {
+        for effect in effects.iter().filter(|effect| effect.change != Change::HasAnOpening) {
             let thread = self.place_of(effect.thread)?;
             let span = effect.address / UNIT..(effect.address + u64::from(effect.length)).div_ceil(UNIT);
             if let Change::IsWoken | Change::IsReleased = effect.change {

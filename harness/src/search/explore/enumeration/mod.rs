@@ -97,10 +97,11 @@ impl Enumeration {
     }
 
     pub fn learn(&mut self, observation: &Observation, price: Duration) {
-        (self.pending, self.has_had_openings) = (None, self.has_had_openings || observation.scheduled.openings > 0);
+        self.pending = None;
         if let Some(attempt) = &mut self.current {
             attempt.work += price;
             attempt.search.learn(observation);
+            self.has_had_openings |= attempt.search.has_an_opening(observation);
         }
     }
 
