@@ -1,19 +1,39 @@
 //! Threads take turns at each step that they may share, so copies of one test are all in the same window at once.
 //!
-//! It needs no knowledge, and shows most lost updates and lock-order cycles in a search's first round.
+//! It needs no knowledge, and shows most lost updates and lock-order cycles in a search's first round. A thread that
+//! has done far less work than the others goes on by itself, as it would on a core of its own.
 
-use super::Interest;
 use super::search::{Choice, Strategy};
+use super::{Interest, View};
+use crate::model::arena::List;
+use crate::model::pacing::QUANTUM;
 use crate::model::sites;
+use crate::model::threads::Thread;
+
+/// In steps.
+const FAR_LESS: u64 = 10 * QUANTUM;
 
 pub struct Lockstep {
     /// It is not known yet where threads meet, so any atomic will do.
     is_blind: bool,
+    /// By thread, its steps when the youngest thread began.
+    earlier_steps: List<u64>,
 }
 
 impl Lockstep {
     pub fn new() -> Self {
-        Self { is_blind: sites::none_is_known() }
+        Self { is_blind: sites::none_is_known(), earlier_steps: List::default() }
+    }
+
+    fn has_done_far_less(&mut self, View { me, threads, .. }: &View) -> bool {
+        if self.earlier_steps.len() <= threads.newest().index() {
+            self.earlier_steps.grow_to(threads.newest().index() + 1, || 0);
+            threads.live().for_each(|thread| self.earlier_steps[thread.id.index()] = thread.steps);
+        }
+        let work = |thread: &Thread| thread.steps - self.earlier_steps[thread.id.index()];
+        let mut others = threads.runnable().filter(|other| other.id != *me && !other.in_harness);
+        let is_far_ahead = |other: &Thread| work(other) > work(&threads[*me]) + FAR_LESS;
+        others.next().is_some_and(is_far_ahead) && others.all(is_far_ahead)
     }
 }
 
@@ -24,7 +44,7 @@ impl Strategy for Lockstep {
             Interest::Contended | Interest::Handover => false,
             _ => true,
         };
-        if is_worth_it && offer.address != 0 && !sites::is_afterwards(offer.site) {
+        if !self.has_done_far_less(view) && is_worth_it && offer.address != 0 && !sites::is_afterwards(offer.site) {
             priorities.demote(view.me);
         }
     }
