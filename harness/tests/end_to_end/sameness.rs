@@ -42,8 +42,10 @@ fn max_time_leaves_the_start_of_the_same_rounds() {
     let limited = project.run("sends --engine explore --rounds 1000000 --max-time 1s -v");
     assert!(limited.report["not_checked"].as_array().unwrap().iter().any(|item| item["code"] == "max-time"));
     let rounds = rounds_of(&limited, "sends");
-    let unlimited = project.run(&format!("sends --engine explore --rounds {} -v", rounds.len().clamp(1, 300)));
-    assert!(rounds.iter().zip(rounds_of(&unlimited, "sends")).all(|(one, other)| *one == other));
+    // The last one may have been cut off.
+    let whole = rounds.len().saturating_sub(1).min(300);
+    let unlimited = project.run(&format!("sends --engine explore --rounds {} -v", whole.max(1)));
+    assert_eq!(rounds[..whole], rounds_of(&unlimited, "sends")[..whole]);
 }
 
 #[test]
