@@ -1,7 +1,7 @@
 //! Threads take turns at each step that they may share, so copies of one test are all in the same window at once.
 //!
 //! It needs no knowledge, and shows most lost updates and lock-order cycles in a search's first round. A thread that
-//! has done far less work than the others goes on by itself, as it would on a core of its own.
+//! has done far more work than another lets that one catch up, as it would have on a core of its own.
 
 use super::search::{Choice, Strategy};
 use super::{Interest, View};
@@ -11,7 +11,7 @@ use crate::model::sites;
 use crate::model::threads::Thread;
 
 /// In steps.
-const FAR_LESS: u64 = 10 * QUANTUM;
+const FAR: i64 = 10 * QUANTUM as i64;
 
 pub struct Lockstep {
     /// It is not known yet where threads meet, so any atomic will do.
@@ -25,15 +25,15 @@ impl Lockstep {
         Self { is_blind: sites::none_is_known(), earlier_steps: List::default() }
     }
 
-    fn has_done_far_less(&mut self, View { me, threads, .. }: &View) -> bool {
+    /// How many more steps the mover has made than the thread that has made the fewest, of the others that can run.
+    fn lead(&mut self, View { me, threads, .. }: &View) -> i64 {
         if self.earlier_steps.len() <= threads.newest().index() {
             self.earlier_steps.grow_to(threads.newest().index() + 1, || 0);
             threads.live().for_each(|thread| self.earlier_steps[thread.id.index()] = thread.steps);
         }
-        let work = |thread: &Thread| thread.steps - self.earlier_steps[thread.id.index()];
-        let mut others = threads.runnable().filter(|other| other.id != *me && !other.in_harness);
-        let is_far_ahead = |other: &Thread| work(other) > work(&threads[*me]) + FAR_LESS;
-        others.next().is_some_and(is_far_ahead) && others.all(is_far_ahead)
+        let work = |thread: &Thread| (thread.steps - self.earlier_steps[thread.id.index()]) as i64;
+        let others = threads.runnable().filter(|other| other.id != *me && !other.in_harness);
+        others.map(work).min().map_or(0, |fewest| work(&threads[*me]) - fewest)
     }
 }
 
@@ -44,7 +44,8 @@ impl Strategy for Lockstep {
             Interest::Contended | Interest::Handover => false,
             _ => true,
         };
-        if !self.has_done_far_less(view) && is_worth_it && offer.address != 0 && !sites::is_afterwards(offer.site) {
+        let lead = self.lead(view);
+        if lead > FAR || lead > -FAR && is_worth_it && offer.address != 0 && !sites::is_afterwards(offer.site) {
             priorities.demote(view.me);
         }
     }
