@@ -90,7 +90,7 @@ fn a_verdict_does_not_depend_on_how_long_the_test_takes() {
 #[test]
 fn a_panic_that_the_test_never_sees_gets_a_note() {
     let name = "special::detached_panic";
-    let run = run(&format!("{name} --engine explore --threads 2 --runs 2"));
+    let run = run(&format!("{name} --engine explore --threads 2 --runs 2 --rounds 300"));
     assert!(run.exits(0).test(name)["notes"].to_string().contains("panicked"), "{}", run.printed());
 }
 

@@ -189,7 +189,9 @@ impl Guided {
         let is_due = !self.round.is_multiple_of(if self.corpus.has_a_promising_lead() { 4 } else { 2 });
         // A round with no switch gives the plainest leads. A long test may get few rounds, and has one in lockstep too.
         let is_serial_enough = subject.profile.starts_threads && !subject.is_pair && !subject.may_have_a_set_up();
-        let branch = (is_due && self.fresh_rounds > u64::from(!is_serial_enough)).then(|| self.corpus.next_branch(rng)).flatten();
+        let branch = (is_due && self.fresh_rounds > u64::from(!is_serial_enough))
+            .then(|| self.corpus.next_branch(rng))
+            .flatten();
         // Triage may since have found that the test cannot bear that round.
         branch.filter(|branch| self.shape.is_some() || subject.fit(branch.round.shape) == branch.round.shape)
     }
