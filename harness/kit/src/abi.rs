@@ -43,8 +43,8 @@ pub struct Plan {
 
 /// A seed with this bit spells out the calls of a small scenario. Any other seed is one to draw a scenario from.
 ///
-/// With no calls, it asks the kit to announce its [`Space`] under the same seed. A kit that does not know the bit
-/// announces a scenario that it has drawn instead, and so is never sent a small one.
+/// A kit that knows the bit says so in a control, by announcing its [`Space`] under this very seed. An older kit is
+/// therefore never sent such a seed.
 pub const SMALL: u64 = 1 << 63;
 /// The most calls, operations, and arguments of one operation, that such a seed has room for.
 pub const SMALL_CALLS: usize = 5;

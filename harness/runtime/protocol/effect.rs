@@ -8,6 +8,9 @@ pub const MOST_EFFECTS: usize = 1 << 14;
 /// Addresses with this bit stand for the threads that wait on the address without it.
 pub const QUEUE: u64 = 1 << 62;
 
+/// The origin of all that a thread does while it keeps the kit's books, or makes calls alone for it.
+pub const IN_KIT: u64 = 0;
+
 wire! {
     /// Asks a round for its effects.
     #[derive(Clone, Copy, Debug)]

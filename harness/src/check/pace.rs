@@ -30,7 +30,8 @@ pub struct Pace {
 impl Pace {
     /// None for an engine that has no search.
     pub fn begin(case: &mut Case, engine: Engine, exact_rounds: Option<u32>, pursuit: &Pursuit) -> Option<Self> {
-        let (search, index) = (search::of(engine, &case.ledger.searches, &pursuit.aims)?, case.ledger.searches.len());
+        let (search, index) =
+            (search::of(engine, case.subject(), &case.ledger.searches, &pursuit.aims)?, case.ledger.searches.len());
         case.ledger.searches.push(SearchRecord::new(engine));
         let (findings, last_finding, timed_out, later_runs_only_read) = Default::default();
         let pace =

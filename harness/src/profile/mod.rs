@@ -4,6 +4,7 @@ mod price;
 mod subject;
 
 use crate::model::{Failure, Footprint, Work};
+use crate::protocol::kit::Space;
 use crate::round::{Baseline, Observation};
 pub use price::price_of;
 use std::time::Duration;
@@ -24,6 +25,8 @@ pub struct Profile {
     pub starts_threads: bool,
     /// The kit starts all the threads that it needs, so every round has one copy.
     pub starts_own_copies: bool,
+    /// The scenarios that each of its linearizability checks allows.
+    pub spaces: Vec<Space>,
     /// Why no process may hold a second run of it.
     pub needs_own_process: Option<&'static str>,
     /// It uses a clock, and waits for the world outside, which does not skip time.
@@ -53,6 +56,7 @@ impl Profile {
             sees_its_waits,
             starts_threads: false,
             starts_own_copies: control.kit.starts_own_copies,
+            spaces: control.kit.spaces.clone(),
             needs_own_process: None,
             needs_real_waits: scheduled.is_some_and(|round| round.scheduled.used_clock) && !is_deterministic,
             footprint: None,

@@ -3,13 +3,16 @@
 use super::Observation;
 use super::failure::Reader;
 use crate::model::{Object, Resource, Touch};
+use crate::protocol::kit::{SMALL, Space};
 use crate::protocol::{Event, Scenario};
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct KitUse {
     pub starts_own_copies: bool,
     /// The seed of the scenario that failed, or else of the last, and how many calls it has before any is omitted.
     pub scenario: Option<(u64, u32)>,
+    /// In a control, the scenarios that each of the test's checks allows.
+    pub spaces: Vec<Space>,
 }
 
 impl Reader<'_> {
@@ -21,6 +24,9 @@ impl Reader<'_> {
             match event {
                 Event::CopiesCooperate => copies_cooperate = true,
                 Event::StartsOwnCopies => observation.kit.starts_own_copies = true,
+                Event::Scenario { seed: SMALL, text, .. } => {
+                    observation.kit.spaces.extend(Space::from_text(&String::from_utf8_lossy(text)))
+                }
                 Event::Scenario { text: [], .. } => is_running = false,
                 Event::Scenario { seed, calls, text } => {
                     observation.kit.scenario = (calls > 0).then_some((seed, calls));

@@ -37,9 +37,9 @@ pub trait Search: Send {
 }
 
 /// None for `loom`, whose one round is a whole search. `aims` are functions in which a switch has failed the test.
-pub fn of(engine: Engine, earlier: &[SearchRecord], aims: &[u16]) -> Option<Box<dyn Search>> {
+pub fn of(engine: Engine, subject: Subject, earlier: &[SearchRecord], aims: &[u16]) -> Option<Box<dyn Search>> {
     match engine {
-        Engine::Explore => Some(Box::new(explore::Explore::new(aims))),
+        Engine::Explore => Some(Box::new(explore::Explore::new(subject, aims))),
         Engine::Threads => Some(Box::new(threads::Threads::after(earlier))),
         Engine::Tsan => Some(Box::new(tsan::Tsan)),
         Engine::Loom => None,

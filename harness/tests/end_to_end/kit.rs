@@ -17,12 +17,12 @@ fn calls_in(finding: &Value) -> Vec<&str> {
 
 #[test]
 fn each_bug_is_found_shrunk_and_replayed() {
-    // Each search ends at its finding, however busy the machine is.
-    let found = run("buggy --engine explore --budget 120s");
-    found.exits(1).says("7 tests: 7 race");
+    let found = run("buggy --engine explore");
+    found.exits(1).says("8 tests: 8 race");
     for (module, calls) in [
         ("counter::tests", &["decrement", "get", "increment"][..]),
         ("queue::tests", &["pop", "pop", "push", "push"]),
+        ("stack::tests", &["length", "pop", "push"]),
         ("channel::futures", &["receive", "send"]),
         ("channel::blocking", &["receive", "send"]),
     ] {
@@ -38,16 +38,36 @@ fn each_bug_is_found_shrunk_and_replayed() {
 }
 
 #[test]
-fn a_scenario_that_needs_all_its_calls_gives_way_to_a_smaller_one() {
-    // With this seed, no call can be left out of the first scenario that fails.
-    let found = run("--exact map::tests::buggy --engine explore --budget 120s --seed 8");
-    assert_eq!(calls_in(found.finding("map::tests::buggy", "panic")).len(), 3, "{}", found.printed());
+fn a_bug_of_three_calls_is_found_in_the_same_round_on_any_seed() {
+    let both = run("stack::tests --engine explore --seed 1");
+    both.judges("stack::tests::fixed", "pass");
+    assert!(both.test("stack::tests::fixed")["engines"][0].get("covered").is_none(), "{}", both.printed());
+    let other = run("stack::tests::buggy --engine explore --seed 2");
+    let [one, other] = [&both, &other].map(|run| run.finding("stack::tests::buggy", "panic"));
+    assert_eq!((&one["found_at_round"], &one["message"]), (&other["found_at_round"], &other["message"]));
+}
+
+#[test]
+fn a_drawn_scenario_is_shrunk_to_the_calls_that_it_needs() {
+    for seed in 0..4 {
+        // Half of so few rounds do not reach the small scenarios of four calls.
+        let found = run(&format!("queue::tests::buggy --engine explore --rounds 60 --seed {seed}"));
+        let calls = calls_in(found.finding("queue::tests::buggy", "panic"));
+        assert_eq!(calls, ["pop", "pop", "push", "push"], "{}", found.printed());
+    }
+}
+
+#[test]
+fn a_small_scenario_goes_only_to_the_checks_that_can_run_it() {
+    let found = run("--test small_scenarios --engine explore --budget 100ms");
+    assert_eq!(calls_in(found.finding("two_checks", "panic")), ["take", "take"], "{}", found.printed());
+    found.judges("first_release_of_the_kit", "pass");
 }
 
 #[test]
 fn their_twins_pass() {
-    run("fixed --engine explore --rounds 25").exits(0).says("8 tests: 8 pass");
-    run("fixed --engine threads --threads 4 --runs 4 --rounds 2").exits(0).says("8 tests: 8 pass");
+    run("fixed --engine explore --rounds 25").exits(0).says("9 tests: 9 pass");
+    run("fixed --engine threads --threads 4 --runs 4 --rounds 2").exits(0).says("9 tests: 9 pass");
 }
 
 #[test]

@@ -61,9 +61,9 @@ impl<'s, 'a> Checker<'s, 'a> {
             None => self.control().and_then(|()| self.stress()),
             // Other scenarios in a later run could make a test that is broken look as if it only did not repeat.
             Some(plan) if plan.is_control && plan.seed > 0 => return,
-            Some(plan) if plan.is_control => self.control(),
-            Some(plan) if plan.seed == abi::SMALL => {
-                return host::announce(abi::SMALL, 0, &scenario::space(self.signatures, self.size).to_text());
+            Some(plan) if plan.is_control => {
+                host::announce(abi::SMALL, 0, &scenario::space(self.signatures, self.size).to_text());
+                self.control()
             }
             Some(plan) => self.follow(plan),
         };

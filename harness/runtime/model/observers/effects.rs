@@ -12,7 +12,7 @@ use crate::model::scheduler::join_address;
 use crate::model::sites;
 use crate::model::step::Point;
 use crate::model::threads::{Cause, Status, Thread};
-use crate::protocol::{self, Change, Effect, MOST_EFFECTS, OUTSIDE, Operation, Place, QUEUE, Tracking};
+use crate::protocol::{self, Change, Effect, IN_KIT, MOST_EFFECTS, OUTSIDE, Operation, Place, QUEUE, Tracking};
 use crate::rng::mix;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -35,6 +35,8 @@ pub struct Effects {
     last: Option<Effect>,
     /// By thread, as the effects so far have it.
     can_run: List<bool>,
+    /// By thread, the step of its last effect outside the kit.
+    steps: List<u64>,
     /// The copy of the thread that made the last effect.
     last_copy: Option<u32>,
     has_ended: bool,
@@ -55,8 +57,8 @@ impl Observer for Effects {
 
 impl Effects {
     pub fn new(tracking: Tracking<'static>) -> Self {
-        let (length, last, can_run, last_copy, has_ended, lines_used, origins_logged) = Default::default();
-        Self { tracking, length, last, can_run, last_copy, has_ended, lines_used, origins_logged }
+        let (length, last, can_run, steps, last_copy, has_ended, lines_used, origins_logged) = Default::default();
+        Self { tracking, length, last, can_run, steps, last_copy, has_ended, lines_used, origins_logged }
     }
 
     #[inline(never)]
@@ -170,11 +172,16 @@ impl Effects {
         // Those that the last effect woke come right after it.
         self.note_who_can_run(context);
         let (me, length) = (context.me, u32::try_from(span.length).unwrap_or(u32::MAX));
-        let effect =
-            Effect { thread: me.name, change, step: me.last_stop(), origin: 0, address: span.start as u64, length };
+        // No thread is held back inside the kit, so what it does there belongs to its last transition.
+        self.steps.grow_to(me.id.index() + 1, || 0);
+        if !me.in_kit {
+            self.steps[me.id.index()] = me.last_stop();
+        }
+        let step = self.steps[me.id.index()];
+        let effect = Effect { thread: me.name, change, step, origin: 0, address: span.start as u64, length };
         // std spins with no step between its loads.
         if self.last.replace(effect) != Some(effect) || !matches!(change, Change::Reads | Change::Writes) {
-            let origin = self.origin(me);
+            let origin = if me.in_kit { IN_KIT } else { self.origin(me) };
             self.write(Effect { origin, ..effect });
         }
         self.last_copy = me.who.copy;

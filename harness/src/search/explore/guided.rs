@@ -61,7 +61,7 @@ pub struct Guided {
     /// Since then. A round in which no threads met tried nothing, and is not counted once some have.
     stale_rounds: u64,
     has_met: bool,
-    has_had_a_scenario: bool,
+    pub(super) has_had_a_scenario: bool,
     /// A copy's later run has come to something that threads may share.
     later_runs_share: bool,
     /// It has also changed it.
@@ -186,7 +186,12 @@ impl Guided {
     }
 
     fn next_branch(&mut self, subject: Subject, rng: &mut Rng) -> Option<Branch> {
-        let is_due = !self.round.is_multiple_of(if self.corpus.has_a_promising_lead() { 4 } else { 2 });
+        let is_due = if self.has_had_a_scenario && self.scenario.is_none() {
+            // A branch makes the same calls as its round did, and new calls find more than new schedules of those.
+            self.round.is_multiple_of(4)
+        } else {
+            !self.round.is_multiple_of(if self.corpus.has_a_promising_lead() { 4 } else { 2 })
+        };
         // A round with no switch gives the plainest leads. A long test may get few rounds, and has one in lockstep too.
         let is_serial_enough = subject.profile.starts_threads && !subject.is_pair && !subject.may_have_a_set_up();
         let branch = (is_due && self.fresh_rounds > u64::from(!is_serial_enough))

@@ -2,11 +2,15 @@
 //!
 //! The guided search opens, since its first guesses find most bugs in a few rounds and show what the copies share.
 //! From then on whichever of the two has had less work goes next, until each has had enough.
+//!
+//! A linearizability check opens with its smallest scenarios instead, so that a bug which needs no more is found on
+//! every seed, and needs no shrinking.
 
 mod corpus;
 mod enumeration;
 mod guided;
 mod outline;
+mod scenarios;
 
 use super::Search;
 use crate::ledger::SearchRecord;
@@ -15,7 +19,9 @@ use crate::profile::Subject;
 use crate::protocol::Record;
 use crate::round::{Observation, STEP_LIMIT, Setup};
 use enumeration::Enumeration;
+pub use enumeration::{Bounded, Next};
 pub use guided::{Guided, usual_largest_shape};
+use scenarios::SmallScenarios;
 use std::time::Duration;
 
 /// The guided search opens with at most so many rounds, and with fewer if no guess promises much.
@@ -42,6 +48,8 @@ enum Part {
 pub struct Explore {
     guided: Guided,
     enumeration: Enumeration,
+    /// For a linearizability check, these take the enumeration's place.
+    scenarios: Option<SmallScenarios>,
     /// Of the round that `next` gave last.
     part: Part,
     /// The price of each part's rounds, and of all.
@@ -52,10 +60,20 @@ pub struct Explore {
 }
 
 impl Explore {
-    pub fn new(aims: &[u16]) -> Self {
+    pub fn new(subject: Subject, aims: &[u16]) -> Self {
         let (work, has_opened, has_finished_a_run, fewest_steps_per_run) = Default::default();
         let (guided, enumeration) = (Guided::default().aimed_at(aims.to_vec()), Enumeration::default());
-        Self { guided, enumeration, part: Part::Whole, work, has_opened, has_finished_a_run, fewest_steps_per_run }
+        let scenarios = SmallScenarios::of(subject);
+        Self {
+            guided,
+            enumeration,
+            scenarios,
+            part: Part::Whole,
+            work,
+            has_opened,
+            has_finished_a_run,
+            fewest_steps_per_run,
+        }
     }
 
     fn work_of(&self, part: Part) -> Duration {
@@ -86,9 +104,26 @@ impl Explore {
     }
 
     fn enumerated_round(&mut self, subject: Subject, so_far: &SearchRecord) -> Option<Setup> {
+        if let Some(scenarios) = &mut self.scenarios {
+            return scenarios.next(subject);
+        }
         let left = subject.settings.budget.saturating_sub(so_far.work.price);
         let is_open = self.has_opened && self.has_finished_a_run;
         is_open.then(|| self.enumeration.next(subject, &self.guided, left)).flatten()
+    }
+
+    fn is_due_an_enumerated_round(&self, subject: Subject, so_far: &SearchRecord) -> bool {
+        match (&self.scenarios, subject.settings.rounds) {
+            // A round that draws is many scenarios, so an equal share of the work would leave few such rounds.
+            (Some(_), Some(exact)) => so_far.rounds < u64::from(exact) / 2,
+            (Some(small), None) if small.is_in_its_first_stage() && so_far.work.price < subject.settings.budget / 2 => {
+                true
+            }
+            _ => {
+                self.work_of(Part::Enumeration) <= self.work_of(Part::Whole) + self.work_of(Part::Short)
+                    || self.guided_has_had_enough(subject)
+            }
+        }
     }
 
     fn guided_has_had_enough(&self, subject: Subject) -> bool {
@@ -102,8 +137,7 @@ impl Search for Explore {
     }
 
     fn next(&mut self, subject: Subject, so_far: &SearchRecord) -> Setup {
-        let has_had_less = self.work_of(Part::Enumeration) <= self.work_of(Part::Whole) + self.work_of(Part::Short);
-        let is_due = has_had_less || self.guided_has_had_enough(subject);
+        let is_due = self.is_due_an_enumerated_round(subject, so_far);
         let enumerated = if is_due { self.enumerated_round(subject, so_far) } else { None };
         self.part = match enumerated {
             Some(_) => Part::Enumeration,
@@ -123,9 +157,10 @@ impl Search for Explore {
     fn learn(&mut self, subject: Subject, setup: &Setup, observation: &Observation, so_far: &SearchRecord) {
         let price = so_far.work.price - self.work.iter().sum::<Duration>();
         self.work[self.part as usize] += price;
-        match self.part {
-            Part::Enumeration => self.enumeration.learn(observation, price),
-            Part::Whole | Part::Short => self.guided.learn(subject, setup, observation),
+        match (self.part, &mut self.scenarios) {
+            (Part::Enumeration, Some(scenarios)) => scenarios.learn(observation),
+            (Part::Enumeration, None) => self.enumeration.learn(observation, price),
+            (Part::Whole | Part::Short, _) => self.guided.learn(subject, setup, observation),
         }
         self.has_opened |= so_far.rounds >= OPENING || self.guided.has_tried_its_guesses();
         self.has_finished_a_run |= observation.runs > 0 || !observation.failures.is_empty();

@@ -3,7 +3,7 @@
 use super::graph::Graph;
 use super::walk::{Next, Walk};
 use crate::model::{Kind, MemoryModel};
-use crate::protocol::Change;
+use crate::protocol::{Change, IN_KIT};
 use crate::round::{Observation, Setup, Tracking};
 use std::collections::BTreeMap;
 
@@ -32,6 +32,14 @@ impl Bounded {
             origins: BTreeMap::new(),
             obstacle: None,
         }
+    }
+
+    /// Begins anew with another setup of the same test, and keeps what it has learned of the test's code.
+    pub fn start_again_from(&mut self, base: &Setup) {
+        let known = &mut self.base.scheduling;
+        let (tracking, met) = (known.tracking.take(), std::mem::take(&mut known.met));
+        *self = Self { origins: std::mem::take(&mut self.origins), ..Self::new(base) };
+        (self.base.scheduling.tracking, self.base.scheduling.met) = (tracking, met);
     }
 
     /// Any other answer than a round ends this bound. A round has to be learned before the next call.
@@ -77,7 +85,7 @@ impl Bounded {
         // A crash leaves no word of which thread had the turn.
         let is_cut_off =
             observation.failures.first().is_some_and(|one| matches!(one.kind, Kind::Crash | Kind::Timeout));
-        let is_machinery = |origin| self.origins.get(&origin) == Some(&true);
+        let is_machinery = |origin| origin == IN_KIT || self.origins.get(&origin) == Some(&true);
         match &scheduled.effects {
             _ if !scheduled.is_deterministic => self.obstacle = Some(Next::NotDeterministic),
             Some(_) if starts_again => (self.graph, self.walk) = (Graph::default(), Walk::new(self.preemptions)),

@@ -5,7 +5,7 @@
 //! earlier transitions, and those that it conflicts with. Any order of a round's transitions that keeps each after its
 //! past does the very same (Mazurkiewicz, 1977), so it needs no round of its own.
 
-use crate::protocol::{Change, Effect};
+use crate::protocol::{Change, Effect, IN_KIT};
 use crate::rng::mix;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -110,9 +110,10 @@ impl Graph {
         self.contested.len()
     }
 
-    /// The thread's next transition is known, and commutes with all that other threads have been seen to do.
+    /// The thread's next transition is known, and commutes with all that other threads have been seen to do. The
+    /// kit's own work counts as such, since it is right in any order.
     pub fn next_is_private(&self, last: Id) -> bool {
-        self[last].next.is_some_and(|(_, origin)| !self.contested.contains(&origin))
+        self[last].next.is_some_and(|(_, origin)| origin == IN_KIT || !self.contested.contains(&origin))
     }
 
     /// What the thread does next from there, with a round that shows it. None if no round does. `likely` is a round that

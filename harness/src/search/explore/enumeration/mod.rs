@@ -15,9 +15,9 @@ use crate::profile::Subject;
 use crate::protocol::{holding_takes_time, yields_per_turn};
 use crate::rng::mix;
 use crate::round::{Observation, Setup};
-use bounded::Bounded;
+pub use bounded::Bounded;
 use std::time::Duration;
-use walk::Next;
+pub use walk::Next;
 
 /// Nearly all known bugs need no more (Lu and others, ASPLOS 2008).
 const MOST_PREEMPTIONS: u32 = 2;
@@ -144,8 +144,9 @@ fn shapes_of(subject: Subject, guided: &Guided) -> &'static [Shape] {
     const SHAPES: [Shape; 4] = [Shape::ONCE, Shape::new(2, 1), Shape::new(2, 2), Shape::new(3, 1)];
     match (subject.profile.starts_threads, subject.profile.copies_may_share()) {
         _ if subject.is_pair => &SHAPES[1..2],
-        // One run of the kit's is many scenarios.
-        _ if subject.needs_no_copy() => &[],
+        // One run draws many scenarios, and no bound on it would cover the test.
+        _ if guided.has_had_a_scenario => &[],
+        _ if subject.needs_no_copy() => &SHAPES[..1],
         (true, false) => &SHAPES[..1],
         (true, true) => &SHAPES[..2],
         (false, false) => &[],
@@ -155,7 +156,7 @@ fn shapes_of(subject: Subject, guided: &Guided) -> &'static [Shape] {
 }
 
 /// Its seed is one with which a yield ends a turn at once, and no time passes for a switch.
-fn base_of(subject: Subject, shape: Shape) -> Setup {
+pub(super) fn base_of(subject: Subject, shape: Shape) -> Setup {
     let mut seeds = (0..).map(|attempt| mix(subject.restrictions.seed, attempt) >> 36);
     let seed = seeds.find(|seed| yields_per_turn(*seed) == 0 && !holding_takes_time(*seed));
     let base = subject.scheduled(subject.fit(shape), seed.unwrap_or_default());
