@@ -10,6 +10,8 @@ use crate::model::Flavor;
 use crate::status;
 use crate::text::{digest, hex_digest};
 use include_dir::{Dir, File, include_dir};
+use object::read::archive::ArchiveFile;
+use object::{Object, ObjectSection};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -110,7 +112,7 @@ impl Runtime {
 
     /// A folder with [`ENTRY_CRATE`], as a static library and as an rlib.
     pub fn entry(&self, toolchain: &Toolchain) -> Result<PathBuf> {
-        cache::make_once(&format!("entry-{}", self.id), |folder| {
+        cache::make_once(&format!("program-entry-{}", self.id), |folder| {
             let mut rustc = self.rustc(toolchain, &self.flags);
             rustc.args([
                 "entry.rs",
@@ -120,7 +122,8 @@ impl Runtime {
                 "-O",
                 "-Ccodegen-units=1",
             ]);
-            run(rustc.args(self.extern_flags("racehorse_runtime")).arg("--out-dir").arg(folder)).map(drop)
+            run(rustc.args(self.extern_flags("racehorse_runtime")).arg("--out-dir").arg(folder))?;
+            hide_bitcode(&folder.join(format!("lib{ENTRY_CRATE}.a")))
         })
     }
 
@@ -187,7 +190,7 @@ impl Runtime {
         if flavor.is_instrumented() && self.triple.starts_with("x86_64") {
             let mut stubs = self.rustc(toolchain, &[]);
             stubs.args(["stubs.rs", "--crate-type=lib", "--emit=obj", "-O", "-Cpanic=abort", "-Ccodegen-units=1"]);
-            run(stubs.arg("-o").arg(self.stubs()))?;
+            run(stubs.arg("-Cembed-bitcode=no").arg("-o").arg(self.stubs()))?;
         }
         Ok(())
     }
@@ -204,6 +207,18 @@ impl Runtime {
             ))
         })
     }
+}
+
+/// std's objects carry their bitcode. Under link-time optimisation, clang's linker plugin would take that in place
+/// of their code, and fail on it unless it is as new as rustc's LLVM. It finds the bitcode by its section's name.
+fn hide_bitcode(archive: &Path) -> Result<()> {
+    let mut bytes = std::fs::read(archive).cannot(format_args!("read {}", archive.display()))?;
+    let members = ArchiveFile::parse(&*bytes).into_iter().flat_map(|archive| archive.members().flatten());
+    let objects = members.filter_map(|member| object::File::parse(member.data(&*bytes).ok()?).ok());
+    let name_in = |object: object::File| Some(object.section_by_name(".llvmbc")?.name_bytes().ok()?.as_ptr().addr());
+    let names: Vec<_> = objects.filter_map(name_in).map(|name| name - bytes.as_ptr().addr()).collect();
+    names.into_iter().for_each(|name| bytes[name] = b'_');
+    cache::write(archive, bytes)
 }
 
 fn files(folder: &'static Dir) -> Vec<&'static File<'static>> {

@@ -153,6 +153,14 @@ fn what_a_program_keeps_from_the_engines_is_listed() {
 }
 
 #[test]
+fn clangs_link_time_optimisation_leaves_the_runtime_alone() {
+    let commands = "set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON)\ntest(racy main.c)";
+    let Some(project) = cmake_project("C", commands).filter(|_| has_program("clang")) else { return };
+    project.write("main.c", format!("{RACY_C}int main(void) {{ return race(); }}\n"));
+    assert_at(Run::of(project.command(A_SEARCH).env("CC", "clang")).finding("racy", "data-race"), "main.c", 3);
+}
+
+#[test]
 fn outputs_stay_out_of_the_source_tree_and_tests_find_them() {
     let commands = r#"set(CMAKE_BUILD_TYPE Debug)
         set(CMAKE_LIBRARY_OUTPUT_DIRECTORY_DEBUG ${CMAKE_SOURCE_DIR}/lib)
