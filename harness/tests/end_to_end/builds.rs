@@ -23,6 +23,16 @@ static void *add(void *unused) { count++; return unused; }
 int race(void) { pthread_t other; pthread_create(&other, 0, add, 0), add(0); return pthread_join(other, 0); }
 ";
 
+const BUMP_ALLOCATOR: &str = "#include <string.h>
+static _Alignas(64) char heap[1 << 24];
+static _Atomic size_t used;
+int owns(char *block) { return block >= heap && block < heap + used; }
+void *malloc(size_t size) { size = (size + 64) & ~63; return heap + (used += size) - size; }
+void *calloc(size_t count, size_t size) { return malloc(count * size); }
+void *realloc(void *old, size_t size) { return old ? memmove(malloc(size), old, size) : malloc(size); }
+void free(void *block) {}
+";
+
 /// `test(NAME SOURCE LINKED...)` adds a program and its test.
 fn cmake_project(languages: &str, commands: &str) -> Option<Project> {
     let project = has_program("cmake").then(Project::empty)?;
@@ -139,25 +149,33 @@ fn a_library_source_keeps_its_verdict_under_a_static_libstdcxx_and_link_time_opt
 }
 
 #[test]
-fn what_a_program_keeps_from_the_engines_is_listed() {
-    let commands =
-        "test(opts_out out.c)\nset_source_files_properties(out.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
-        test(locks locks.c)\ntest(sleeps sleeps.c)";
-    let Some(project) = cmake_project("C", commands) else { return };
-    let main = "int main(void) { return 0; }\n";
-    project.write("out.c", main).write("locks.c", format!("int sem_post(void *it) {{ return !it; }}\n{main}"));
-    let run = project.write("sleeps.c", format!("int usleep(int time) {{ return time; }}\n{main}")).run(A_SEARCH);
-    for text in ["memory accesses in out.c of the target opts_out", "has its own `sem_post`", "calls of usleep in"] {
-        assert_not_checked(run.exits(0), text);
-    }
-}
-
-#[test]
 fn clangs_link_time_optimisation_leaves_the_runtime_alone() {
     let commands = "set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON)\ntest(racy main.c)";
     let Some(project) = cmake_project("C", commands).filter(|_| has_program("clang")) else { return };
     project.write("main.c", format!("{RACY_C}int main(void) {{ return race(); }}\n"));
     assert_at(Run::of(project.command(A_SEARCH).env("CC", "clang")).finding("racy", "data-race"), "main.c", 3);
+}
+
+#[test]
+fn what_a_program_keeps_from_the_engines_is_listed() {
+    let commands =
+        "test(opts_out out.c)\nset_source_files_properties(out.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+        test(locks locks.c)\ntest(sleeps sleeps.c)
+        add_library(heap SHARED heap.c)\ntest(allocates allocates.c heap)";
+    let Some(project) = cmake_project("C", commands) else { return };
+    let main = "int main(void) { return 0; }\n";
+    project.write("out.c", main).write("locks.c", format!("int sem_post(void *it) {{ return !it; }}\n{main}"));
+    project.write("heap.c", BUMP_ALLOCATOR);
+    project.write(
+        "allocates.c",
+        "void *malloc(unsigned long);\nint owns(void *);\nint main(void) { return !owns(malloc(1)); }\n",
+    );
+    let run = project.write("sleeps.c", format!("int usleep(int time) {{ return time; }}\n{main}")).run(A_SEARCH);
+    for text in ["memory accesses in out.c of the target opts_out", "has its own `sem_post`", "calls of usleep in"] {
+        assert_not_checked(run.exits(0), text);
+    }
+    assert_not_checked(run.judges("allocates", "pass"), "memory that the target heap has freed");
+    assert!(run.never_says("calls of calloc").test("allocates")["set_aside"][0].is_null());
 }
 
 #[test]

@@ -92,6 +92,14 @@ impl<'a> Inspector<'a> {
             let reason = format!("it uses a prebuilt library's copy of each, such as `{}`", demangle(first));
             gaps.push(NotChecked::new(Gap::UnseenCode, what, reason));
         }
+        if record.is_an_allocator && self.flavor == Flavor::Explore {
+            let what = format!("uses of memory that the target {} has freed", target.name);
+            gaps.push(NotChecked::new(
+                Gap::UnseenCode,
+                what,
+                "`explore` knows only when glibc's allocator frees a block",
+            ));
+        }
         for archive in record.archives.iter().filter(|_| self.flavor == Flavor::Explore) {
             let name = archive.file_stem().unwrap_or_default().to_string_lossy();
             if !is_a_frameworks_library(name.trim_start_matches("lib")) {

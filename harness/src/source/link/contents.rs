@@ -42,6 +42,10 @@ impl Contents {
         self.needs.contains(MARK)
     }
 
+    pub fn is_an_allocator(&self) -> bool {
+        self.defines.contains("malloc") && self.defines.contains("free")
+    }
+
     pub fn file_name(&self) -> String {
         self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }

@@ -35,14 +35,13 @@ impl Interposers {
         let mut unbound = Unbound::default();
         for_each_object(program, |object| {
             let defined = object.dynamic_symbols().filter(|symbol| !symbol.is_undefined());
-            let sizes: HashMap<_, _> =
-                defined.filter_map(|symbol| Some((symbol.name().ok()?, symbol.size()))).collect();
+            let is_weak: HashMap<_, _> = defined.filter_map(|it| Some((it.name().ok()?, it.is_weak()))).collect();
             for name in &self.0 {
-                match sizes.get(&**name) {
+                match is_weak.get(&**name) {
                     None => unbound.hidden.push(name.clone()),
-                    // Ours are jumps in assembly, which have no size.
-                    Some(0) => {}
-                    Some(_) => unbound.replaced.push(name.clone()),
+                    // Ours are weak, so that the program's own can win.
+                    Some(true) => {}
+                    Some(false) => unbound.replaced.push(name.clone()),
                 }
             }
         });

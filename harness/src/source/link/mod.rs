@@ -28,11 +28,14 @@ const COMPILERS_OWN: [&str; 5] = ["libgcc", "libclang_rt.", "libc_nonshared", "l
 
 /// What the engines cannot see in one binary.
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Record {
     /// The archives without instrumentation that it was linked from.
     pub archives: Vec<PathBuf>,
     /// The project's functions, of which it uses a copy without instrumentation.
     pub lost: Vec<String>,
+    /// It is a shared library that takes the place of glibc's allocator.
+    pub is_an_allocator: bool,
 }
 
 impl Record {
@@ -85,7 +88,7 @@ fn link(line: &Line, records: Option<&Path>) -> Option<()> {
         let archives = linked.prebuilt().filter(|input| input.path.extension().is_some_and(|end| end == "a"));
         archives.filter_map(|input| std::path::absolute(&input.path).ok()).collect::<Vec<_>>()
     };
-    let mut record = Record { archives: archives(&linked), lost: Vec::new() };
+    let mut record = Record { archives: archives(&linked), ..Record::default() };
     if repaired != *line {
         linked = Linked::by(&repaired).or_else(|| Linked::by(line))?;
         // An archive may now be a copy in the scratch folder, of the same name.
@@ -95,6 +98,7 @@ fn link(line: &Line, records: Option<&Path>) -> Option<()> {
     let lost_to_libraries = linked.lost_to_libraries().into_values().flatten();
     record.lost = linked.lost_in_the_link().into_iter().chain(lost_to_libraries).map(str::to_owned).collect();
     record.lost.sort();
+    record.is_an_allocator = !line.makes_a_program() && Contents::of(&linked.output).is_an_allocator();
     cache::write(&Record::file(records, line.output()?)?, serde_json::to_vec(&record).ok()?).ok()
 }
 

@@ -47,7 +47,7 @@ fn is_only_an_allocator(input: &Contents, linked: &Linked) -> bool {
     };
     let others = linked.inputs.iter().chain(&linked.loaded).filter(|other| other.defines != input.defines);
     let mut taken = others.flat_map(|other| other.needs.intersection(&input.defines));
-    input.defines.contains("malloc") && input.defines.contains("free") && taken.all(is_standard)
+    input.is_an_allocator() && taken.all(is_standard)
 }
 
 /// Copies a prebuilt file into `folder`, with new names for its own copies of these functions. It then goes on
