@@ -201,9 +201,18 @@ impl Launcher {
             // Only real threads can go on without the one that is stuck.
             return Ok(Some(self.abandon_reused_process(Setback::Refused)));
         } else if !has_replied {
-            let has_ended = self.reused.processes[index].as_ref().is_none_or(|process| tasks::has_ended(process.pid));
-            let setback = if self.round_pid() == 0 { Setback::Accident } else { Setback::Refused };
-            return Ok(has_ended.then(|| self.abandon_reused_process(setback)));
+            let Some(pid) = self.reused.processes[index].as_ref().map(|process| process.pid) else { return Ok(None) };
+            if !tasks::has_ended(pid) {
+                return Ok(None);
+            }
+            // A signal that has no handler may have ended the round. Otherwise it was killed, or had retired.
+            let death = tasks::exit_status(pid).filter(|status| !status.success() && !os::was_killed(*status));
+            let is_the_tests = death.is_some() && self.round_pid() != 0;
+            return Ok(Some(self.abandon_reused_process(if is_the_tests {
+                Setback::Refused
+            } else {
+                Setback::Accident
+            })));
         }
         let handshake = &self.board.handshakes[index];
         let reply = Reply::unpack(handshake.outcome.load(Relaxed));

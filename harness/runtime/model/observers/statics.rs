@@ -41,8 +41,14 @@ impl Snapshot {
                 break;
             }
             let (bytes, written) = arena::zeroed::<u8>(2 * statics.length).split_at_mut(statics.length);
-            // SAFETY: the span is a module's data, and `bytes` is as long.
-            unsafe { bytes.as_mut_ptr().copy_from(statics.start as *const u8, statics.length) };
+            // SAFETY: the span is a module's data, which no other thread changes while this has the turn.
+            let now = unsafe { std::slice::from_raw_parts(statics.start as *const u8, statics.length) };
+            // Much of it is zeroes, and a page that is not written costs nothing.
+            for (copy, block) in bytes.chunks_mut(BLOCK).zip(now.chunks(BLOCK)) {
+                if *block != [0; BLOCK] {
+                    copy.copy_from_slice(block);
+                }
+            }
             modules.push(Module { statics, bytes, written });
         }
         Self(modules)

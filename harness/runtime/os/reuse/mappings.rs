@@ -257,13 +257,21 @@ impl Mappings {
         Some(self.heap.shown as isize)
     }
 
+    /// True for memory that is kept, and that the last round did not ask for, and so cannot have written.
+    pub fn was_unused(&self, address: usize) -> bool {
+        OWN_MEMORY.holds(address) && self.kept.iter().any(|kept| !kept.is_in_use && kept.span.holds(address))
+    }
+
+    pub fn begin_round(&mut self) {
+        self.kept.iter_mut().for_each(|kept| kept.is_in_use = false);
+    }
+
     /// Unmaps what is not kept.
     ///
     /// # Safety
     /// The round must be over.
     pub unsafe fn end_round(&mut self) {
         (self.heap.shown, self.has_shared_memory) = (self.heap.in_snapshot, false);
-        self.kept.iter_mut().for_each(|kept| kept.is_in_use = false);
         if std::mem::take(&mut self.has_overflowed) {
             self.drop_kept(|_| true);
             let mut last_end = 0;

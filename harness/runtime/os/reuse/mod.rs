@@ -135,6 +135,7 @@ fn retire() -> ! {
 unsafe extern "C" fn control_loop() -> ! {
     take_snapshot().unwrap_or_else(|reply| give_up(reply));
     loop {
+        process().mappings.begin_round();
         await_request();
         board::progress().pid.store(process().id.into(), Relaxed);
         board::leave_out_cpu_time_so_far();

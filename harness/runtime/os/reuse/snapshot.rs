@@ -97,7 +97,9 @@ impl Snapshot {
             match original {
                 Original::Copy(index) => copy_bytes(self.copies[*index as usize].as_ptr() as usize, *address, PAGE),
                 Original::InFrozenFork => is_whole &= read_original(*address, *address).is_some(),
-                Original::Zeroes { idle_rounds } if !is_empty(&*(*address as *const Page)) => {
+                Original::Zeroes { idle_rounds }
+                    if !mappings.was_unused(*address) && !is_empty(&*(*address as *const Page)) =>
+                {
                     clear_bytes(*address, PAGE);
                     *idle_rounds = 0;
                 }

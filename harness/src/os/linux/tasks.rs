@@ -1,6 +1,8 @@
 //! What the kernel says of a live round's threads.
 
 use std::fs::read_to_string;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -87,6 +89,14 @@ pub fn cpu_time(pid: i32) -> Duration {
 pub fn has_ended(pid: i32) -> bool {
     let stat = read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
     stat.rsplit_once(") ").is_none_or(|(_, fields)| fields.starts_with(['Z', 'X']))
+}
+
+/// None unless it has ended, and has not been reaped.
+pub fn exit_status(pid: i32) -> Option<ExitStatus> {
+    let stat = read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    let (_, fields) = stat.rsplit_once(") ").filter(|(_, fields)| fields.starts_with('Z'))?;
+    // It is the 52nd field, and the state is the third.
+    fields.split_whitespace().nth(49)?.parse().ok().map(ExitStatus::from_raw)
 }
 
 pub fn signal(pid: i32, thread: i32, signal: i32) {
