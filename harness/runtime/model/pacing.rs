@@ -12,6 +12,8 @@ pub const QUANTUM: u64 = 10_000;
 const MOST_PRIVATE_STEPS: u64 = 2 * STEP_LIMIT;
 /// A loop that waits for another thread keeps to a few words. Work goes through many, and fills most of the 64 bits.
 const REACH_OF_A_WAIT: u32 = 24;
+/// An atomic operation costs the memory model and the observers as much as so many plain accesses.
+const ACCESSES_PER_ATOMIC: u64 = 6;
 
 /// What one thread has done since its quantum began.
 #[derive(Default)]
@@ -78,7 +80,8 @@ impl Pacing {
     #[inline(always)]
     pub fn count(&mut self, event: &Event) {
         match event {
-            Event::Access(_) | Event::Atomic(..) => self.accesses += 1,
+            Event::Access(_) => self.accesses += 1,
+            Event::Atomic(..) => self.accesses += ACCESSES_PER_ATOMIC,
             Event::Step(point) if point.outside.is_some() || point.operation == Operation::Io => self.system_calls += 1,
             _ => {}
         }

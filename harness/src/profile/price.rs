@@ -8,9 +8,10 @@ use std::time::Duration;
 
 // In nanoseconds.
 const NEW_PROCESS: u64 = 1_200_000;
-const REUSED_PROCESS: u64 = 100_000;
+/// The harness's own steps, which every round has, pay for the rest of a round's fixed cost.
+const REUSED_PROCESS: u64 = 10_000;
 const THREAD: u64 = 60_000;
-const THREAD_IN_A_REUSED_PROCESS: u64 = 15_000;
+const THREAD_IN_A_REUSED_PROCESS: u64 = 5_000;
 const STEP: u64 = 5;
 /// On top of its step, for the memory model and the observers.
 const ACCESS: u64 = 40;
