@@ -34,7 +34,8 @@ fn a_lost_announcement_is_a_deadlock_with_its_schedule_and_replay() {
 
 #[test]
 fn so_is_a_wait_on_each_kind_of_descriptor() {
-    let found = run(&format!("descriptors::hangs --threads 1 --runs 1 {UNTIL_FOUND} {NO_TIMEOUT}"));
+    let flags = "--suite schedules/hurried.yaml --threads 1 --runs 1";
+    let found = run(&format!("descriptors::hangs {flags} {UNTIL_FOUND} {NO_TIMEOUT}"));
     found.exits(1).says("9 tests: 9 race").never_says("left the scheduler's control");
     for name in found.names() {
         assert_holds(&explored(&found, name)["location"]["file"], "descriptors.rs");

@@ -194,6 +194,9 @@ fn loom_runs_each_model_and_never_calls_a_cut_search_complete() {
     let project = Project::with_lib("");
     project.write("tests/loom.rs", MODELS);
     project.write("Cargo.toml", project.read("Cargo.toml") + "[target.'cfg(loom)'.dependencies]\nloom = \"0.7\"\n");
+    // With the fixtures' lock file and target folder, loom is compiled once for this test and for suites/loom.yaml.
+    project.write("Cargo.lock", std::fs::read(repository().join("fixtures/Cargo.lock")).unwrap());
+    project.write(".cargo/config.toml", format!("build.target-dir = {:?}\n", repository().join("fixtures/target")));
     let run = project.run("--engine loom --budget 2s");
     run.exits(1).judges("deadlocks", "race").judges("no_model", "skipped").judges("endless", "pass");
     run.judges("outside_a_model", "skipped").judges("fails_before_its_model", "broken");

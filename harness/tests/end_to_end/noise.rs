@@ -17,7 +17,7 @@ const SAMPLE: [(&str, [&str; 3]); 8] = [
 fn check(twin: &str, effort: &str, verdict_with: impl Fn(&str) -> &'static str) {
     let tests = SAMPLE.map(|(noise, bugs)| bugs.map(|bug| (format!("{bug}::tests::{noise}::{twin}"), noise)));
     let names: Vec<_> = tests.iter().flatten().map(|(name, _)| &**name).collect();
-    let arguments = format!("--locked -p races -p runtimes -F noise {effort} --exact {}", names.join(" "));
+    let arguments = format!("--locked -p noisy-races -p noisy-runtimes {effort} --exact {}", names.join(" "));
     let run = Run::of(&mut racehorse_in(&repository().join("fixtures"), &arguments));
     for (name, noise) in tests.iter().flatten() {
         run.judges(name, verdict_with(noise));
