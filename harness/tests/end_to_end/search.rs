@@ -49,6 +49,17 @@ fn a_test_that_fails_alone_is_a_race_if_some_schedule_passes() {
 }
 
 #[test]
+fn a_bug_that_needs_no_stale_load_is_shown_without_one() {
+    let name = "early_unlock::every_visit_counts";
+    for seed in 0..5 {
+        search_fixture(&format!("{name} --seed {seed}"))
+            .judges(name, "race")
+            .says("1 forced switch")
+            .never_says("stale");
+    }
+}
+
+#[test]
 fn the_token_of_a_long_schedule_replays_with_no_search() {
     let name = "long_schedule::ids_rise_after_a_talk";
     let run = search_fixture(&format!("{name} --max-time 1h"));
