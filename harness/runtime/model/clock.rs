@@ -23,6 +23,8 @@ const MONOTONIC_START: u64 = 200_000_000 * 1_000_000_000;
 const EARLY_EXPIRIES: u64 = 4;
 /// About what a real reading takes. Two readings must differ.
 const NANOS_PER_READING: u64 = 20;
+/// Linux ends timers together that are this close: it is the default of `PR_SET_TIMERSLACK`.
+const TIMER_SLACK: u64 = 50_000;
 const LONGEST_PAUSE_BETWEEN_RUNS: u64 = 16_000_000;
 
 /// The part of the clock that is read without the turn, as every thread does once the round has left control.
@@ -175,6 +177,17 @@ impl Execution {
 
     pub(super) fn next_deadline(&self) -> Option<u64> {
         timers(&self.threads).map(|(deadline, _)| deadline).min()
+    }
+
+    /// For when no thread can run. Threads that sleep about equally long have to be able to meet afterwards.
+    pub(super) fn skip_to(&mut self, deadline: u64) {
+        let last = deadline.saturating_add(TIMER_SLACK.min(self.clock.short_timeout));
+        let together = timers(&self.threads).map(|(other, _)| other).filter(|other| *other <= last).max();
+        self.advance_to(together.unwrap_or(deadline), None);
+        let clock = &self.clock;
+        self.threads.change_each(Status::Blocked, |thread| {
+            thread.waits_briefly |= thread.wait.deadline.is_some_and(|deadline| clock.is_near(deadline));
+        });
     }
 
     /// `mover` is the thread on whose account the time passes.

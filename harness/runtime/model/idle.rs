@@ -105,7 +105,7 @@ impl Turn {
                 if self.clock.is_overdue(deadline) {
                     self.end_hung(Event::Stalled);
                 }
-                self.advance_to(deadline, None);
+                self.skip_to(deadline);
                 Some(self)
             }
             None if has_children && self.anyone_polls() => self.wait_for_real(u64::MAX),

@@ -101,6 +101,7 @@ impl Pacing {
     pub fn publish(&self, virtual_time: u64) {
         let progress = board::progress();
         progress.steps.store(self.steps, Relaxed);
+        progress.shared_steps.store(self.shared_steps, Relaxed);
         progress.accesses.store(self.accesses, Relaxed);
         progress.system_calls.store(self.system_calls, Relaxed);
         progress.virtual_time.store(virtual_time, Relaxed);

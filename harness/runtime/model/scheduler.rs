@@ -245,10 +245,13 @@ impl Turn {
         }
         self.pacing.waits += 1;
         let (order, briefly) = (self.pacing.waits, wait.deadline.is_some_and(|deadline| self.clock.is_near(deadline)));
+        // Of two long waits, the later may be brief by the time that the earlier ends.
+        if briefly || wait.deadline.is_some() && self.next_deadline().is_some() {
+            self.emit(Event::HasAnOpening);
+        }
         let me = self.me_mut();
         (me.status, me.wait, me.wait_order, me.waits_briefly) = (Status::Blocked, wait, order, briefly);
         if briefly {
-            self.emit(Event::HasAnOpening);
             self.ask(|chooser, view| chooser.note_brief_wait(view.me));
         }
         self.pass()

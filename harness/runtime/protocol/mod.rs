@@ -120,6 +120,8 @@ progress! {
     /// Threads that test code started.
     threads_started,
     steps,
+    /// Those of its steps that count towards the step limit.
+    shared_steps,
     /// Those of its steps that were on memory which is not the thread's own stack. An atomic counts as several.
     accesses,
     /// Those of its steps and accesses that a long set-up took, which a reused process need not make again.

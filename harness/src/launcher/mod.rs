@@ -74,6 +74,7 @@ pub struct Round {
     pub steps: u64,
     pub accesses: u64,
     pub set_up: Option<LongSetUp>,
+    pub shared_steps: u64,
     pub system_calls: u64,
     pub virtual_time: Duration,
     /// None if they were too many.

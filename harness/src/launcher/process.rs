@@ -222,6 +222,7 @@ impl Launcher {
             threads_started: progress.threads_started.load(Relaxed),
             steps: progress.steps.load(Relaxed),
             accesses: progress.accesses.load(Relaxed),
+            shared_steps: progress.shared_steps.load(Relaxed),
             system_calls: progress.system_calls.load(Relaxed),
             virtual_time: Duration::from_nanos(progress.virtual_time.load(Relaxed)),
             effects: effects.map(|effects| effects.iter().map(unpack).collect()),

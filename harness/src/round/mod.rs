@@ -117,6 +117,8 @@ pub struct Scheduled {
     pub left_control: Option<String>,
     pub met_step_limit: bool,
     pub steps: u64,
+    /// Those of them that count towards the step limit.
+    pub shared_steps: u64,
     /// Those of them on memory that is not the thread's own stack.
     pub accesses: u64,
     pub set_up: Option<LongSetUp>,

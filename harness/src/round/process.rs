@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{PoisonError, RwLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Beyond what a run should take. It is less than the time that `dispatch` lets a round go on past `--max-time`.
 const LONGEST_SILENCE: Duration = Duration::from_secs(2);
@@ -119,6 +119,7 @@ impl<'a> ProcessRunner<'a> {
         let request = Request { void_functions: &void_functions, ..self.request(setup, &script, &deviations) };
         let limits = self.limits(setup, baseline, may_be_cut);
         self.set_up(setup.flavor)?;
+        let began = Instant::now();
         if setup.scheduling.reuses_process {
             let launcher = self.launcher(setup.flavor)?;
             launcher.teach(&setup.scheduling.met);
@@ -134,7 +135,16 @@ impl<'a> ProcessRunner<'a> {
         let launcher = self.launcher(setup.flavor)?;
         launcher.teach(&setup.scheduling.met);
         match &setup.debugger {
-            None => Ok(in_company(setup.company, || launcher.run(&request, &limits))),
+            None => Ok(in_company(setup.company, || launcher.run(&request, &limits)).map(|mut round| {
+                // A copy that has not ended a run was as silent in the attempt that was refused.
+                if let Ending::OutOfTime { silent_for, .. } = &mut round.ending
+                    && self.was_refused_reuse
+                    && round.runs < setup.shape.copies.into()
+                {
+                    *silent_for = began.elapsed();
+                }
+                round
+            })),
             Some(command) => match launcher.run_under(command, &request, &limits) {
                 Ok(round) => Ok(Ok(round)),
                 Err(error) => Err(Stop::Error(format!("cannot run `{}`: {error}", command.join(" ")))),
@@ -382,6 +392,7 @@ fn scheduled(round: &Round, setup: &Setup) -> Scheduled {
         steps: round.steps,
         accesses: round.accesses,
         set_up: round.set_up,
+        shared_steps: round.shared_steps,
         system_calls: round.system_calls,
         virtual_time: round.virtual_time,
         effects: round.effects.clone(),

@@ -31,6 +31,27 @@ fn a_failure_that_only_one_schedule_has_is_found() {
 }
 
 #[test]
+fn threads_that_sleep_about_equally_long_meet() {
+    let run = search_fixture("hidden::lost_update");
+    assert_eq!(run.names().len(), 2);
+    run.names().into_iter().for_each(|name| _ = run.judges(name, "race"));
+}
+
+#[test]
+fn a_release_that_changes_no_value_is_tried_in_both_orders() {
+    let name = "hidden::data_race_unless_a_flag_is_set_again";
+    for seed in 1..=2 {
+        search_fixture(&format!("{name} --seed {seed}")).judges(name, "race");
+    }
+}
+
+#[test]
+fn a_long_set_up_hides_no_livelock() {
+    let name = "hidden::livelock_after_a_long_set_up";
+    search_fixture(&format!("{name} --timeout 2s")).judges(name, "race");
+}
+
+#[test]
 fn a_long_set_up_hides_no_race_and_fills_no_schedule() {
     let run = search_fixture("long_set_up::");
     for (name, kind) in [("lost_update", "panic"), ("data_race", "data-race")] {

@@ -4,6 +4,7 @@
 //! apart, such as one file from another, shares an address.
 
 use crate::model::arena::{List, Map};
+use crate::model::atomics;
 use crate::model::board;
 use crate::model::event::{Context, Event, Observer};
 use crate::model::image::Span;
@@ -18,10 +19,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 // Addresses for what is not memory.
 const VARIABLES: u64 = OUTSIDE;
+/// Code that we cannot see may call the kernel, so it counts as that.
 const KERNEL: u64 = OUTSIDE + 8;
-const UNSEEN_CODE: u64 = OUTSIDE + 16;
-const CLOCK: u64 = OUTSIDE + 24;
-const ENTROPY: u64 = OUTSIDE + 32;
+const CLOCK: u64 = OUTSIDE + 16;
+const ENTROPY: u64 = OUTSIDE + 24;
 
 /// Enough to reach the thread machinery from anything that it calls.
 const DEPTH: usize = 24;
@@ -73,8 +74,9 @@ impl Effects {
             Event::Step(point) => self.note_step(point, context),
             Event::Access(access) => self.uses(access.address as u64, access.length, access.writes, context),
             Event::Atomic(atomic, performed) => {
-                // Storing what is there already changes nothing that another thread could notice.
-                let writes = performed.new.is_some_and(|new| new != performed.old);
+                // A failed try at a spin lock changes nothing. But a release, or a plain store, changes who is ordered.
+                let may_reorder = atomic.ordering.releases() || matches!(atomic.change, atomics::Change::Store(_));
+                let writes = performed.new.is_some_and(|new| new != performed.old || may_reorder);
                 self.uses(atomic.address() as u64, atomic.bytes(), writes, context);
             }
             Event::UsesLock(address) => self.uses(address as u64, 1, true, context),
@@ -100,9 +102,7 @@ impl Effects {
             }
             Event::ReadsClock => self.uses(CLOCK, 1, true, context),
             Event::DrawsEntropy => self.uses(ENTROPY, 1, true, context),
-            Event::Unseen { .. } | Event::MayOrder { .. } | Event::AssemblyFence => {
-                self.uses(UNSEEN_CODE, 1, true, context)
-            }
+            Event::Unseen { .. } | Event::MayOrder { .. } | Event::AssemblyFence => self.uses(KERNEL, 1, true, context),
             Event::Freed(block) => self.note_free(block, me),
             Event::TestFailed | Event::RoundEnded => {
                 self.add(Change::EndsTheRound, Span::default(), context);

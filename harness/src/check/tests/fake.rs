@@ -115,6 +115,7 @@ impl Runner for Fake<'_> {
             schedule: Some(Vec::new()),
             is_deterministic: true,
             steps: if failures.is_empty() { self.steps } else { 100 },
+            shared_steps: if failures.is_empty() { self.steps } else { 100 },
             meetings: self.meetings,
             virtual_time: self.run_time * setup.shape.total(),
             used_clock: self.footprint.uses_clock,

@@ -57,11 +57,14 @@ pub struct Explore {
     has_opened: bool,
     has_finished_a_run: bool,
     fewest_steps_per_run: Option<u64>,
+    /// Of those that count towards the step limit. It is the most, since they depend on what the search has learned.
+    most_shared_steps_per_run: u64,
 }
 
 impl Explore {
     pub fn new(subject: Subject, aims: &[u16]) -> Self {
-        let (work, has_opened, has_finished_a_run, fewest_steps_per_run) = Default::default();
+        let (work, has_opened, has_finished_a_run, fewest_steps_per_run, most_shared_steps_per_run) =
+            Default::default();
         let (guided, enumeration) = (Guided::default().aimed_at(aims.to_vec()), Enumeration::default());
         let scenarios = SmallScenarios::of(subject);
         Self {
@@ -73,6 +76,7 @@ impl Explore {
             has_opened,
             has_finished_a_run,
             fewest_steps_per_run,
+            most_shared_steps_per_run,
         }
     }
 
@@ -80,9 +84,14 @@ impl Explore {
         self.work[part as usize]
     }
 
+    /// As the step limit counts them. None until a round has ended under control.
+    fn usual_steps_per_run(&self) -> Option<u64> {
+        Some(self.fewest_steps_per_run?.min(self.most_shared_steps_per_run))
+    }
+
     /// A long test gets many short rounds, and as much work again in whole ones, since it may fail only at its end.
     fn is_due_a_short_round(&self, subject: Subject, so_far: &SearchRecord) -> bool {
-        let is_long = self.fewest_steps_per_run.unwrap_or(subject.profile.steps) > LONG_RUN;
+        let is_long = self.usual_steps_per_run().unwrap_or(subject.profile.steps) > LONG_RUN;
         let is_early = match subject.settings.rounds {
             Some(exact) => so_far.rounds < SHORT_ROUNDS_FIRST.min(u64::from(exact) / 2),
             None => so_far.rounds < SHORT_ROUNDS_FIRST && so_far.work.amount() < subject.settings.budget / 2,
@@ -92,7 +101,7 @@ impl Explore {
 
     fn limit_steps(&self, setup: &mut Setup, so_far: &SearchRecord) {
         let scheduling = &mut setup.scheduling;
-        let far_longer = self.fewest_steps_per_run.map(|steps| FAR_LONGER * steps * u64::from(setup.shape.total()));
+        let far_longer = self.usual_steps_per_run().map(|steps| FAR_LONGER * steps * u64::from(setup.shape.total()));
         if self.part == Part::Short {
             scheduling.step_limit = STEPS_OF_SHORT_ROUNDS[so_far.rounds as usize % STEPS_OF_SHORT_ROUNDS.len()];
         } else if let Some(far_longer) = far_longer.filter(|steps| *steps < STEP_LIMIT) {
@@ -165,6 +174,9 @@ impl Search for Explore {
         self.has_opened |= so_far.rounds >= OPENING || self.guided.has_tried_its_guesses();
         self.has_finished_a_run |= observation.runs > 0 || !observation.failures.is_empty();
         self.fewest_steps_per_run = self.fewest_steps_per_run.into_iter().chain(observation.steps_per_run()).min();
+        let shared = observation.scheduled.shared_steps.checked_div(observation.runs);
+        let shared = shared.filter(|_| observation.failures.is_empty()).unwrap_or(0);
+        self.most_shared_steps_per_run = self.most_shared_steps_per_run.max(shared);
     }
 
     fn has_had_enough(&mut self, subject: Subject, so_far: &SearchRecord) -> Option<Stopped> {
