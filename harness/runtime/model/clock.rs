@@ -179,14 +179,19 @@ impl Execution {
         timers(&self.threads).map(|(deadline, _)| deadline).min()
     }
 
+    /// When the next timer ends, with those that end along with it.
+    pub(super) fn next_alarm(&self) -> Option<u64> {
+        let last = self.next_deadline()?.saturating_add(TIMER_SLACK.min(self.clock.short_timeout));
+        timers(&self.threads).map(|(deadline, _)| deadline).filter(|deadline| *deadline <= last).max()
+    }
+
     /// For when no thread can run. Threads that sleep about equally long have to be able to meet afterwards.
-    pub(super) fn skip_to(&mut self, deadline: u64) {
-        let last = deadline.saturating_add(TIMER_SLACK.min(self.clock.short_timeout));
-        let together = timers(&self.threads).map(|(other, _)| other).filter(|other| *other <= last).max();
-        self.advance_to(together.unwrap_or(deadline), None);
+    pub(super) fn idle_until(&mut self, time: u64) {
+        let ends_a_wait = self.next_deadline().is_some_and(|deadline| deadline <= time);
+        self.advance_to(time, None);
         let clock = &self.clock;
         self.threads.change_each(Status::Blocked, |thread| {
-            thread.waits_briefly |= thread.wait.deadline.is_some_and(|deadline| clock.is_near(deadline));
+            thread.waits_briefly |= ends_a_wait && thread.wait.deadline.is_some_and(|deadline| clock.is_near(deadline));
         });
     }
 

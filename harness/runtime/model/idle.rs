@@ -93,7 +93,7 @@ impl Turn {
             return Some(self);
         }
         let has_children = Os::has_children();
-        match self.next_deadline() {
+        match self.next_alarm() {
             Some(deadline) if has_children => {
                 self.note_outside_influence();
                 self.wait_for_real(deadline)
@@ -105,7 +105,7 @@ impl Turn {
                 if self.clock.is_overdue(deadline) {
                     self.end_hung(Event::Stalled);
                 }
-                self.skip_to(deadline);
+                self.idle_until(deadline);
                 Some(self)
             }
             None if has_children && self.anyone_polls() => self.wait_for_real(u64::MAX),
@@ -134,7 +134,7 @@ impl Turn {
         }
         self.idle.waited += passed;
         let time = self.clock.now() + passed;
-        self.advance_to(time, None);
+        self.idle_until(time);
         Some(self)
     }
 

@@ -66,7 +66,7 @@ pub struct Guided {
     later_runs_share: bool,
     /// It has also changed it.
     later_runs_write: bool,
-    later_runs_change_state: bool,
+    pub(super) later_runs_change_state: bool,
     /// The round that had the first crowd.
     first_crowd: Option<u64>,
     crowds_to_come: usize,

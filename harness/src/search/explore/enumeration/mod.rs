@@ -4,18 +4,20 @@
 //! numbers and times of day are left to the guided search.
 
 mod bounded;
+mod draws;
 mod graph;
 #[cfg(test)]
 mod tests;
 mod walk;
 
 use super::Guided;
-use crate::model::{Covered, Shape};
+use crate::model::{Covered, Footprint, Shape};
 use crate::profile::Subject;
 use crate::protocol::{holding_takes_time, yields_per_turn};
 use crate::rng::mix;
 use crate::round::{Observation, Setup};
 pub use bounded::Bounded;
+use draws::Draws;
 use std::time::Duration;
 pub use walk::Next;
 
@@ -42,6 +44,8 @@ pub struct Enumeration {
 struct Attempt {
     /// As the subject gave it. If triage has restricted the rounds since, the attempt starts again.
     base: Setup,
+    /// These come first.
+    draws: Draws,
     search: Bounded,
     covered: Option<Covered>,
     /// The price of its rounds so far, and as it stood when the last bound was finished.
@@ -77,6 +81,12 @@ impl Enumeration {
                 self.begin_a_shape(subject, guided, left);
                 continue;
             };
+            if let Some(draw) = attempt.draws.next(&attempt.base.knowing(&guided.met)) {
+                self.pending = Some(draw);
+                continue;
+            } else if let Some(seed) = std::mem::take(&mut attempt.draws).best() {
+                attempt.search = Bounded::new(&Setup { seed, ..attempt.base.knowing(&guided.met) });
+            }
             match attempt.search.next() {
                 Ok(setup) if attempt.work < attempt.most_work => self.pending = Some(setup),
                 Err(Next::Finished) if attempt.goes_on_to_the_next_bound(left) => {}
@@ -97,12 +107,13 @@ impl Enumeration {
     }
 
     pub fn learn(&mut self, observation: &Observation, price: Duration) {
-        self.pending = None;
-        if let Some(attempt) = &mut self.current {
-            attempt.work += price;
-            attempt.search.learn(observation);
-            self.has_had_openings |= attempt.search.has_an_opening(observation);
+        let (Some(setup), Some(attempt)) = (self.pending.take(), &mut self.current) else { return };
+        if setup.scheduling.tracking.is_none() {
+            return attempt.draws.learn(observation);
         }
+        attempt.work += price;
+        attempt.search.learn(observation);
+        self.has_had_openings |= attempt.search.has_an_opening(observation);
     }
 
     fn begin_a_shape(&mut self, subject: Subject, guided: &Guided, left: Duration) {
@@ -112,8 +123,13 @@ impl Enumeration {
         let most_work = if self.shapes.is_empty() { Duration::MAX } else { left / 2 };
         let (base, (covered, work, work_of_the_last_bound)) = (base_of(subject, shape), Default::default());
         let search = Bounded::new(&base.knowing(&guided.met));
+        let may_depend_on_draws = subject.profile.footprint_is(Footprint::varies)
+            && guided.later_runs_change_state
+            && !subject.profile.starts_threads
+            && !subject.may_have_a_set_up();
+        let draws = Draws::among(seeds(subject).take(if may_depend_on_draws { draws::MOST } else { 0 }).collect());
         self.shapes.push(shape);
-        self.current = Some(Attempt { base, search, covered, work, work_of_the_last_bound, most_work });
+        self.current = Some(Attempt { base, draws, search, covered, work, work_of_the_last_bound, most_work });
     }
 
     fn end_the_shape(&mut self) {
@@ -155,10 +171,13 @@ fn shapes_of(subject: Subject, guided: &Guided) -> &'static [Shape] {
     }
 }
 
-/// Its seed is one with which a yield ends a turn at once, and no time passes for a switch.
+/// Those with which a yield ends a turn at once, and no time passes for a switch.
+fn seeds(subject: Subject) -> impl Iterator<Item = u64> {
+    let all = (0..).map(move |attempt| mix(subject.restrictions.seed, attempt) >> 36);
+    all.filter(|seed| yields_per_turn(*seed) == 0 && !holding_takes_time(*seed))
+}
+
 pub(super) fn base_of(subject: Subject, shape: Shape) -> Setup {
-    let mut seeds = (0..).map(|attempt| mix(subject.restrictions.seed, attempt) >> 36);
-    let seed = seeds.find(|seed| yields_per_turn(*seed) == 0 && !holding_takes_time(*seed));
-    let base = subject.scheduled(subject.fit(shape), seed.unwrap_or_default());
+    let base = subject.scheduled(subject.fit(shape), seeds(subject).next().unwrap_or_default());
     base.with(|scheduling| scheduling.sets_up_first = subject.may_have_a_set_up())
 }
