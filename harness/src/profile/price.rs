@@ -1,4 +1,4 @@
-//! The price of a round, from counts of what it did. The prices are rounded from the benchmark's `prices` section.
+//! The price of a round, from counts of what it did. The prices are about the CPU time of a release build.
 
 use super::Profile;
 use crate::model::{Flavor, Work};

@@ -11,8 +11,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// More would have too many orders even with no forced switch.
 pub const MOST_THREADS: usize = 16;
-/// Over all rounds. It bounds memory.
-const MOST_STORED: usize = 4_000_000;
+/// Transitions over all rounds. It keeps the graph to about ten megabytes.
+const MOST_STORED: usize = 1_000_000;
 /// Memory is told apart to so many bytes.
 const UNIT: u64 = 4;
 
