@@ -20,7 +20,7 @@ from run import BUGS, FIXTURES, RACEHORSE, ROOT, TINY, TRIALS, WORK, Run, fetch,
 LAST_RELEASE = "74b13d7"
 SEEDS = range(5)
 NEVER = float("inf")
-SHARE_ON_FIRST_USE: list[tuple[str, str]] = []
+SHARE_ON_FIRST_USE = [("lru", "0.19.2"), ("crc32fast", "1.4.2"), ("hashlink", "0.10.0")]
 
 
 @cache
@@ -118,6 +118,22 @@ def speed() -> None:
         print(f"{name}: {seconds * 1e6:.0f} us a schedule, {seconds / each['shuttle']:.1f} times shuttle's", flush=True)
 
 
+def shrinking() -> None:
+    """Each binary runs the fixtures of its own tree, and so its own kit."""
+    units = {"ns": 1e-9, "µs": 1e-6, "ms": 1e-3, "s": 1.0}
+    for structure in ("map", "queue", "counter"):
+        command = f"-p structures --lib --engine explore --verbose --exact {structure}::tests::buggy"
+        cells = []
+        for binary, folder in ((RACEHORSE, FIXTURES), (released(), Path(released()).parents[2] / "fixtures")):
+            runs = [racehorse(f"{command} --seed {seed}", folder, binary=binary) for seed in range(TRIALS)]
+            rounds = [re.findall(r"experiment on failure.*? in ([\d.]+)(ns|µs|ms|s):", run.stderr) for run in runs]
+            seconds = statistics.median(sum(float(number) * units[unit] for number, unit in one) for one in rounds)
+            tests = [run.report["tests"][0] for run in runs]
+            after = statistics.median(test["seconds"] - test["findings"][0]["found_after_seconds"] for test in tests)
+            cells.append(f"{seconds:.2f} s | {after:.2f} s")
+        print(f"| {structure} | {' | '.join(cells)} |", flush=True)
+
+
 def memory() -> None:
     folder = package("locks", "#[test] fn adds() { static SUM: std::sync::Mutex<u64> = std::sync::Mutex::new(0); *SUM.lock().unwrap() += 1 }")
     peaks = [racehorse(f"--engine explore --rounds {count}", folder).peak_megabytes for count in (5000, 50_000)]
@@ -127,11 +143,9 @@ def memory() -> None:
 def beside_nextest(folder: Path) -> None:
     shell("cargo nextest run", folder)
     racehorse("--rounds 1", folder)
-    racehorse("--rounds 1", folder, binary=released())
     trials = [(racehorse("", folder).seconds, timed(lambda: shell("cargo nextest run", folder))) for _ in range(TRIALS)]
     now, nextest = map(statistics.median, zip(*trials))
-    before = racehorse("", folder, binary=released()).seconds
-    print(f"| {folder.name} | {nextest:.2f} s | {now / nextest:.1f} | {before / nextest:.1f} |", flush=True)
+    print(f"| {folder.name} | {nextest:.2f} s | {now / nextest:.1f} |", flush=True)
 
 
 def cost() -> None:
@@ -181,4 +195,4 @@ def build() -> None:
 
 
 if __name__ == "__main__":
-    main([search, deep, enumeration, sameness, speed, memory, cost, concurrent, build])
+    main([search, deep, enumeration, sameness, speed, shrinking, memory, cost, concurrent, build])
