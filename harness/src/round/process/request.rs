@@ -1,0 +1,77 @@
+//! Says a round's setup in the words of the runtime's protocol.
+
+use super::ProcessRunner;
+use crate::model::{Flavor, MemoryModel};
+use crate::protocol::{self, HookNames, Request};
+use crate::round::{Choices, Company, Members, Setup};
+
+impl<'a> ProcessRunner<'a> {
+    /// Those among the functions that a round calls.
+    pub(super) fn void_functions(&self) -> String {
+        let (job, mut hooks) = (self.job, self.job.hooks.clone());
+        let tests = [Some(job), self.partner].into_iter().flatten().map(|job| job.symbol.clone());
+        let called: Vec<_> = hooks.slots().into_iter().filter_map(|(_, hook)| hook.take()).chain(tests).collect();
+        let void = job.group.target.tests.iter().filter(|test| test.is_void).filter_map(|test| test.symbol.clone());
+        void.filter(|symbol| called.contains(symbol)).collect::<Vec<_>>().join(" ")
+    }
+
+    pub(super) fn request<'r>(&self, setup: &'r Setup, script: &'r [u64], deviations: &'r [u64]) -> Request<'r>
+    where
+        'a: 'r,
+    {
+        let (job, hooks, settings) = (self.job, &self.job.hooks, &self.job.settings);
+        let sees_all_ordering = job.group.instrumented.get().is_none_or(|target| !target.has_unseen_ordering);
+        let models_memory = setup.scheduling.memory_model == MemoryModel::C11 && sees_all_ordering;
+        let mut scheduling = protocol::Scheduling {
+            script: Some(script),
+            hold: None,
+            strategy: protocol::Strategy::Serial,
+            strategy_seed: 0,
+            only_sites: None,
+            may_deviate: false,
+            tracking: setup.scheduling.tracking.as_ref().map(|tracking| protocol::Tracking {
+                known_origins: &tracking.known_origins,
+                has_plain_accesses: tracking.has_plain_accesses || !models_memory,
+            }),
+            deviations,
+            models_memory,
+            step_limit: setup.scheduling.step_limit,
+            lets_go_at_limit: setup.scheduling.lets_go_at_limit,
+            short_timeout: settings.short_timeout.as_nanos() as u64,
+            timeout: (settings.timeout.as_nanos() as u64).saturating_mul(setup.shape.copies.into()),
+            clock: setup.scheduling.clock,
+            stall: if let Company::Stalled(stall) = setup.company { Some(stall) } else { None },
+            real_cores: setup.scheduling.real_cores,
+            record: setup.scheduling.record,
+            varies_tasks: setup.scheduling.varies_tasks,
+            notes_callers: setup.scheduling.notes_callers,
+            sets_up_first: setup.scheduling.sets_up_first,
+        };
+        if let Choices::Strategy { strategy, seed, branch, only_sites, may_deviate } = &setup.scheduling.choices {
+            (scheduling.script, scheduling.hold) = branch.as_ref().map(|(_, hold)| (script, *hold)).unzip();
+            (scheduling.strategy, scheduling.strategy_seed) = (*strategy, *seed);
+            (scheduling.only_sites, scheduling.may_deviate) = (only_sites.as_deref(), *may_deviate);
+        }
+        Request {
+            // With one copy, the other test runs first: it is this one that may then fail.
+            test: &self.partner.unwrap_or(job).symbol,
+            partner: self.partner.filter(|_| setup.members == Members::All).map(|_| &*job.symbol),
+            hooks: HookNames {
+                setup: hooks.setup.as_deref(),
+                before_each: hooks.before_each.as_deref(),
+                after_each: hooks.after_each.as_deref(),
+                check: hooks.check.as_deref(),
+                teardown: hooks.teardown.as_deref(),
+            },
+            passing_codes: &job.passing_codes,
+            copies: setup.shape.copies,
+            runs: setup.shape.runs,
+            seed: setup.seed,
+            limit_share: if let Company::Share(parts) = setup.company { Some(parts) } else { None },
+            model_budget: (setup.flavor == Flavor::Loom).then_some(settings.budget.as_nanos() as u64),
+            scheduling: setup.is_scheduled().then_some(scheduling),
+            scenario: setup.scenario,
+            ..Request::default()
+        }
+    }
+}
