@@ -2,12 +2,14 @@
 //!
 //! If those decide a test's path, most draws may keep it away from what it shares. The best has the most shared steps.
 
-use crate::round::{Observation, Setup};
+use crate::protocol::Strategy;
+use crate::round::{Choices, Observation, Setup};
 
 /// If so many draws all give the same, the path does not seem to depend on them.
 const FEWEST: usize = 8;
-/// Enough that three of four runs nearly always take a path of one in four.
 pub const MOST: usize = 64;
+/// Times that all shapes are enumerated, if draws differ. Even the best draw has only some runs on a rare path.
+pub const PASSES: usize = 4;
 
 #[derive(Default)]
 pub struct Draws {
@@ -23,10 +25,16 @@ impl Draws {
 
     /// None once it has chosen.
     pub fn next(&self, base: &Setup) -> Option<Setup> {
-        let is_steady =
-            self.shared_steps.len() >= FEWEST && self.shared_steps.iter().all(|count| *count == self.shared_steps[0]);
+        let is_steady = self.shared_steps.len() >= FEWEST && !self.have_differed();
         let seed = *self.seeds.get(self.shared_steps.len()).filter(|_| !is_steady)?;
-        Some(Setup { seed, ..base.with(|scheduling| scheduling.reuses_process = true) })
+        // A round that follows a script has no outline.
+        let serial =
+            Choices::Strategy { strategy: Strategy::Serial, seed, branch: None, only_sites: None, may_deviate: false };
+        Some(Setup { seed, ..base.with(|scheduling| (scheduling.choices, scheduling.reuses_process) = (serial, true)) })
+    }
+
+    pub fn have_differed(&self) -> bool {
+        self.shared_steps.iter().any(|count| *count != self.shared_steps[0])
     }
 
     pub fn learn(&mut self, observation: &Observation) {

@@ -38,6 +38,9 @@ pub struct Enumeration {
     has_left_a_bound_open: bool,
     is_over: bool,
     has_had_openings: bool,
+    depends_on_draws: bool,
+    /// Through all the shapes.
+    finished_passes: usize,
 }
 
 /// The enumeration of one shape.
@@ -109,7 +112,9 @@ impl Enumeration {
     pub fn learn(&mut self, observation: &Observation, price: Duration) {
         let (Some(setup), Some(attempt)) = (self.pending.take(), &mut self.current) else { return };
         if setup.scheduling.tracking.is_none() {
-            return attempt.draws.learn(observation);
+            attempt.draws.learn(observation);
+            self.depends_on_draws |= attempt.draws.have_differed();
+            return;
         }
         attempt.work += price;
         attempt.search.learn(observation);
@@ -118,7 +123,13 @@ impl Enumeration {
 
     fn begin_a_shape(&mut self, subject: Subject, guided: &Guided, left: Duration) {
         let mut shapes = shapes_of(subject, guided).iter().map(|shape| subject.fit(*shape));
-        let Some(shape) = shapes.find(|shape| !self.shapes.contains(shape)) else { return self.is_over = true };
+        let Some(shape) = shapes.find(|shape| !self.shapes.contains(shape)) else {
+            self.finished_passes += 1;
+            self.shapes.clear();
+            self.is_over =
+                !self.depends_on_draws || self.has_left_a_bound_open || self.finished_passes == draws::PASSES;
+            return;
+        };
         // How large a shape is shows only on the way. The first may have all the work that is left, and a later one half.
         let most_work = if self.shapes.is_empty() { Duration::MAX } else { left / 2 };
         let (base, (covered, work, work_of_the_last_bound)) = (base_of(subject, shape), Default::default());
@@ -127,7 +138,8 @@ impl Enumeration {
             && guided.later_runs_change_state
             && !subject.profile.starts_threads
             && !subject.may_have_a_set_up();
-        let draws = Draws::among(seeds(subject).take(if may_depend_on_draws { draws::MOST } else { 0 }).collect());
+        let unused = seeds(subject).skip(self.finished_passes * draws::MOST);
+        let draws = Draws::among(unused.take(if may_depend_on_draws { draws::MOST } else { 0 }).collect());
         self.shapes.push(shape);
         self.current = Some(Attempt { base, draws, search, covered, work, work_of_the_last_bound, most_work });
     }
