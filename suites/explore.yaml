@@ -8,6 +8,8 @@ sources:
 
 overrides:
   - { test: "sound::*", rounds: 30 }
+  # It takes two forced switches among many places.
+  - { test: "aba::*::buggy", rounds: 400 }
 
 x-planted: &planted { strict: true, reason: planted bug }
 xfail:
