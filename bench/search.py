@@ -20,7 +20,7 @@ from run import BUGS, FIXTURES, RACEHORSE, ROOT, TINY, TRIALS, WORK, Run, fetch,
 LAST_RELEASE = "74b13d7"
 SEEDS = range(5)
 NEVER = float("inf")
-SHARE_ON_FIRST_USE = [("lru", "0.19.2"), ("crc32fast", "1.4.2"), ("hashlink", "0.10.0")]
+SHARE_ON_FIRST_USE = [("csv-core", "0.1.12"), ("sha2", "0.10.8"), ("num_cpus", "1.17.0")]
 
 
 @cache
@@ -159,7 +159,7 @@ def cost() -> None:
 
 
 def concurrent() -> None:
-    for name, version in (("kanal", "0.1.1"), ("parking_lot", "0.12.5")):
+    for name, version in (("lru", "0.19.2"), ("kanal", "0.1.1"), ("parking_lot", "0.12.5")):
         folder = fetch(name, version)
         racehorse("--max-time 1s", folder)
         shell("cargo nextest run", folder)
