@@ -2,7 +2,7 @@
 
 use crate::barrier::{Barrier, Futex};
 use crate::jitter::Jitter;
-use crate::os::{board, engine, launcher, limits, stack, sys};
+use crate::os::{board, engine, launcher, limits, stack, sys, tmpdir};
 use crate::panics::{self, Failure};
 use crate::protocol::{Event, Request, Stage, Who};
 use crate::{kit, models};
@@ -36,6 +36,7 @@ struct Round<'a> {
 pub fn begin(has_other_threads: bool) {
     let request = board::request();
     request.limit_share.inspect(|share| limits::keep_one_part_in(*share));
+    tmpdir::begin();
     panics::install();
     kit::connect();
     models::set_budget(request.model_budget);
@@ -249,5 +250,6 @@ pub fn serve(tests: &dyn Tests) -> ! {
 /// A run or a hook begins on this thread.
 pub fn enter_test_code(who: Who) {
     panics::mark_run_thread();
+    tmpdir::enter(who.copy);
     engine::enter_test_code(who);
 }

@@ -88,6 +88,8 @@ pub trait Platform {
 
     // The world outside the process.
 
+    /// A thread of this copy moves next. Puts in place whatever the request gives each copy for itself.
+    fn switch_to_copy(copy: u32);
     /// Real time, in nanoseconds.
     fn now(clock: ClockKind) -> u64;
     /// Waits for up to `nanos` of real time. True if any descriptor is ready.

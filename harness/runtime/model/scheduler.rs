@@ -334,6 +334,9 @@ impl Turn {
         self = self.spend(cost, true)?;
         (self.pacing.turn_quanta, self.pacing.turn_waiting_quanta, self.pacing.turn_yields) = (0, 0, 0);
         self.mover = next;
+        if let Some(copy) = self.me().who.copy.filter(|_| !self.me().in_harness) {
+            Os::switch_to_copy(copy);
+        }
         self.emit(Event::TurnBegins);
         if self.me().quantum_ends == 0 {
             self.me_mut().quantum_ends = QUANTUM;

@@ -110,9 +110,10 @@ impl Turn {
         self.step(&moment, interest.unwrap_or(usual))
     }
 
-    /// The step before a call that reads or changes something outside memory.
-    pub fn before_outside(mut self, place: Place, writes: bool) -> Option<Self> {
-        let mut digest = 0;
+    /// The step before a call that reads or changes something outside memory. If each copy has its own of that, it
+    /// `is_apart`, and they do not meet there.
+    pub fn before_outside(mut self, place: Place, writes: bool, is_apart: bool) -> Option<Self> {
+        let mut digest = self.me().who.copy.filter(|_| is_apart).map_or(0, |copy| u64::from(copy) + 1);
         place.put(&mut |word| digest = mix(digest, word));
         let operation = if writes { Operation::Write } else { Operation::Read };
         let point = Point { outside: Some(place), ..self.point(operation, (digest | OUTSIDE) as usize) };

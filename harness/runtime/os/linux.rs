@@ -42,6 +42,11 @@ impl Platform for Linux {
         super::reuse::keep_set_up()
     }
 
+    fn switch_to_copy(copy: u32) {
+        // SAFETY: the model calls this with the turn.
+        unsafe { super::apart::switch_to(copy) }
+    }
+
     fn map(length: usize) -> usize {
         raw::map(length)
     }

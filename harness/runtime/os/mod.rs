@@ -31,11 +31,14 @@ pub mod start;
 #[cfg(all(target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub mod symbols;
 pub mod sys;
+pub mod tmpdir;
 
 #[cfg(flavor = "explore")]
 mod allocator;
 #[cfg(flavor = "explore")]
 mod annotations;
+#[cfg(flavor = "explore")]
+mod apart;
 #[cfg(flavor = "explore")]
 mod clock;
 #[cfg(flavor = "explore")]

@@ -66,6 +66,24 @@ pub use interposed::*;
 
 #[cfg(all(target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64"), not(flavor = "tsan")))]
 mod interposed {
+    use crate::os::tmpdir;
+
+    type Start = unsafe extern "C-unwind" fn(usize) -> usize;
+
+    struct Launch {
+        copy: Option<u32>,
+        start: Start,
+        argument: usize,
+    }
+
+    /// # Safety
+    /// It must be the start of a new thread, with the box that was made for that thread.
+    unsafe extern "C-unwind" fn start_for_a_copy(launch: usize) -> usize {
+        let Launch { copy, start, argument } = *Box::from_raw(launch as *mut Launch);
+        tmpdir::enter(copy);
+        start(argument)
+    }
+
     pub fn starts_process(_: &str) {}
 
     pub fn sends_signal(_: &str) {}
@@ -73,10 +91,14 @@ mod interposed {
     pub fn signals_another_thread() {}
 
     crate::os::symbols::interpose! {
-        fn pthread_create(thread: usize, attributes: usize, start: usize, argument: usize) -> i32 {
+        fn pthread_create(thread: usize, attributes: usize, start: Start, argument: usize) -> i32 {
             if !super::STARTS_HARNESS_THREAD.get() {
                 super::count_thread();
             }
+            let (start, argument): (Start, _) = match tmpdir::own_value_of(b"TMPDIR") {
+                Some(_) => (start_for_a_copy, Box::into_raw(Box::new(Launch { copy: tmpdir::copy(), start, argument })) as usize),
+                None => (start, argument),
+            };
             crate::os::processes::note_refusal(pthread_create::real(thread, attributes, start, argument))
         }
         fn thrd_create(thread: usize, start: usize, argument: usize) -> i32 {

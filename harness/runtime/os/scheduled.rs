@@ -1,7 +1,7 @@
 //! The engine of the `explore` flavor, which puts a round under the model's scheduler.
 
 use super::imports::Imports;
-use super::{board, image, interpose, outside};
+use super::{apart, board, image, interpose, outside};
 use crate::model::{self, Prepared, turn};
 pub use crate::model::{end, enter_test_code, is_at_own_work, leave_test_code, note_panic, run_ended, runs_ended};
 pub use crate::model::{scenario_begins, sends_signal, set_in_kit, test_failed, who};
@@ -26,6 +26,7 @@ pub fn begin(request: &Request<'static>, has_other_threads: bool) {
     let Some(scheduling) = request.scheduling else { board::fault("this build runs only under the scheduler") };
     let prepared = PREPARED.lock().expect("no other thread uses it").take().expect("a process runs one round");
     interpose::begin(scheduling.real_cores);
+    apart::begin(request);
     // SAFETY: the handler only stores to atomics and reads a clock.
     unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) };
     model::begin(prepared, &scheduling, request.seed);
@@ -38,6 +39,7 @@ pub fn starts_process(call: &str) {
     // The launcher's own forks come here too.
     if turn::in_control() {
         outside::note_shared_descriptors();
+        apart::files::before_starting_a_child();
     }
     model::starts_process(call);
 }

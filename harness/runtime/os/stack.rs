@@ -81,6 +81,13 @@ pub fn for_each_module(mut visit: impl FnMut(&Module)) {
     unsafe { libc::dl_iterate_phdr(Some(call), (&raw mut visit).cast()) };
 }
 
+#[cfg(flavor = "explore")]
+pub fn is_in_a_module(address: u64) -> bool {
+    let mut is_found = false;
+    for_each_module(|module| is_found |= module.segments(libc::PT_LOAD).any(|(span, _)| span.contains(&address)));
+    is_found
+}
+
 /// Logs the module map, unless it is the same as last time.
 pub fn log_modules() {
     static LOGGED: AtomicU64 = AtomicU64::new(0);

@@ -64,9 +64,11 @@ impl Hidden {
         let name = self.name;
         // SAFETY: the name and the versions end in a NUL.
         let address = unsafe {
-            // Asked without a version, older glibc answers with the condition variables and timers of 2002.
+            // Asked without a version, older glibc answers with the condition variables, timers and `realpath` of 2002.
             if name.starts_with("pthread_cond_") && !name.contains("clock") {
                 libc::dlvsym(libc::RTLD_NEXT, name.as_ptr().cast(), c"GLIBC_2.3.2".as_ptr())
+            } else if name == "realpath\0" {
+                libc::dlvsym(libc::RTLD_NEXT, name.as_ptr().cast(), c"GLIBC_2.3".as_ptr())
             } else if name.starts_with("timer_") {
                 libc::dlvsym(libc::RTLD_NEXT, name.as_ptr().cast(), c"GLIBC_2.3.3".as_ptr())
             } else {

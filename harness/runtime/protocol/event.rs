@@ -29,6 +29,8 @@ wire! {
         Overflow,
         /// A call into code without instrumentation, or a use of state that the whole process shares.
         Unseen { symbol: &'a [u8] },
+        /// In a footprint, this stack has asked where the temporary folder is.
+        AskedForTmpdir { who: Who, stack: &'a [u64] },
         /// A word of static data that differs after a footprint's runs, though no step wrote it.
         ChangedUnseen { address: u64 },
         /// The system refused the runtime a thread or memory, which fewer copies may not need. The round ends.
@@ -122,6 +124,10 @@ wire! {
         pub site: u16,
         /// The thread was held back here, before the operation.
         pub held: bool,
+        /// The packed `Segment` that would hold the thread back here.
+        pub position: u64,
+        /// Since the thread's last step in this trace, it has made one that was left out as a loop's repeat.
+        pub follows_omitted: bool,
         pub unwinding: bool,
         pub stack: &'a [u64],
     }

@@ -20,6 +20,7 @@ wire! {
         pub runs: u32,
         pub seed: u64,
         pub tmpdir: &'a [u8],
+        pub apart: Apart<'a>,
         pub hooks: HookNames<'a>,
         /// Return values of a native test, other than zero, that pass.
         pub passing_codes: &'a [u64],
@@ -33,6 +34,29 @@ wire! {
         /// Without one, each run draws its own from the seed.
         pub scenario: Option<Scenario>,
     }
+}
+
+wire! {
+    /// What each copy has for itself. All but the temporary folder needs the scheduler.
+    #[derive(Clone, Copy, Debug, Default)]
+    pub struct Apart<'a> {
+        pub tmpdir: bool,
+        pub working_directory: bool,
+        /// In these two, a NUL ends each name. A path may begin with [`IN_TMPDIR`].
+        pub variables: &'a [u8],
+        pub files: &'a [u8],
+        /// The offset and the length of each static, in this library, or with no path in the program.
+        pub statics: &'a [u64],
+        pub library: &'a [u8],
+    }
+}
+
+/// Stands for the round's temporary folder, whose name differs from round to round.
+pub const IN_TMPDIR: &str = "$TMPDIR";
+
+/// The variables that name the temporary folder. The second is GoogleTest's and Bazel's.
+pub fn names_the_tmpdir(variable: &[u8]) -> bool {
+    matches!(variable, b"TMPDIR" | b"TEST_TMPDIR")
 }
 
 wire! {

@@ -2,7 +2,8 @@
 
 use super::pace::Pace;
 use super::pursuit::Pursuit;
-use crate::model::{Engine, Gap, Kind, OUT_OF_TIME, Stop, Stopped, Verdict};
+use crate::ledger::Entry;
+use crate::model::{Apart, Engine, Footprint, Gap, Kind, OUT_OF_TIME, Stop, Stopped, Verdict};
 use crate::round::Runner;
 use crate::search::explore;
 use crate::suite::values::Day;
@@ -121,6 +122,13 @@ impl<'a> Course<'a> {
             return;
         } else if let Some((gap, reason)) = obstacle(case, engine) {
             return case.ledger.leave_unchecked(gap, format!("{} under {engine}", case.ledger.name), reason);
+        } else if engine == Engine::Threads && leaves_its_copies_to_explore(case) {
+            let what = format!("{} beside copies of itself under {engine}", case.ledger.name);
+            case.ledger.leave_unchecked(Gap::Conflict, what, "they would only meet their conflict again");
+            case.restrictions.threads_has_one_copy = true;
+            if !case.profile.starts_threads {
+                return;
+            }
         } else if engine != Engine::Explore && shape != asked && case.ledger.alone.limit.is_none() {
             case.ledger.note(format!("it is slow, so a round was {shape} (copies x runs) rather than {asked}"));
             if case.profile.run_work.is_mispriced() {
@@ -139,6 +147,7 @@ impl<'a> Course<'a> {
         triage::judge(case, runner)?;
         self.stage = Stage::Done;
         let has_no_finding = verdict::standing(&case.ledger, case.lists).next().is_none();
+        say_what_lies_behind_conflicts(case);
         let ledger = &mut case.ledger;
         if has_no_finding && ledger.alone.never_passed {
             return Err(Stop::Error("it never passed alone, though each failure was set aside".to_owned()));
@@ -157,6 +166,34 @@ impl<'a> Course<'a> {
             ledger.leave_unchecked(Gap::FewerCopies, format!("{} with {asked} copies", ledger.name), reason);
         }
         Ok(())
+    }
+}
+
+/// Its copies conflict, and `explore`, which can get past that, has seen all that they do.
+fn leaves_its_copies_to_explore(case: &Case) -> bool {
+    let has_explored =
+        case.ledger.searches.iter().any(|search| search.engine == Engine::Explore && !search.is_partial());
+    has_explored
+        && case.profile.footprint_is(Footprint::sees_everything)
+        && verdict::standing(&case.ledger, case.lists).any(Entry::is_a_conflict)
+}
+
+fn say_what_lies_behind_conflicts(case: &mut Case) {
+    let explored = case.ledger.searches.iter().find(|search| search.engine == Engine::Explore);
+    let kept_apart = explored.map_or(0, |search| search.kept_apart);
+    let culprit = verdict::standing(&case.ledger, case.lists)
+        .filter(|entry| entry.is_a_conflict() && entry.kept_apart().len() >= kept_apart)
+        .find_map(|entry| entry.cause.as_ref()?.objects.first().cloned());
+    if let Some(culprit) = culprit {
+        let what = format!("some races between copies of {}", case.ledger.name);
+        case.ledger.leave_unchecked(Gap::Conflict, what, format!("their conflict over {culprit} may come first"));
+    }
+    if kept_apart > 0 {
+        let apart = Apart { tmpdir: false, resources: case.restrictions.apart.resources[..kept_apart].to_vec() };
+        case.ledger.note(format!(
+            "to get past a conflict, `explore` went on with copies that do not share {}",
+            apart.describe()
+        ));
     }
 }
 

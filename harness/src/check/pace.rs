@@ -2,9 +2,10 @@
 
 use super::pursuit::Pursuit;
 use crate::ledger::{Entry, Purpose, SearchRecord};
-use crate::model::{Engine, FoundBy, Gap, Stop, Stopped};
+use crate::model::{Engine, FoundBy, Gap, Stop, Stopped, Verdict, Work};
 use crate::round::{Observation, Runner};
 use crate::search::{self, Search};
+use crate::suite::Xfail;
 use crate::suite::values::Day;
 use crate::triage::{self, Case, repeat};
 use crate::verdict;
@@ -23,6 +24,8 @@ pub struct Pace {
     /// The rounds and the work until then.
     last_finding: Option<(u64, Duration)>,
     timed_out: bool,
+    /// How many resources the copies were kept apart at, when the search last began.
+    kept_apart: usize,
     /// Then no control has to show how many runs a process can bear.
     pub later_runs_only_read: bool,
 }
@@ -34,13 +37,29 @@ impl Pace {
             (search::of(engine, case.subject(), &case.ledger.searches, &pursuit.aims)?, case.ledger.searches.len());
         case.ledger.searches.push(SearchRecord::new(engine));
         let (findings, last_finding, timed_out, later_runs_only_read) = Default::default();
-        let pace =
-            Self { engine, search, exact_rounds, index, findings, last_finding, timed_out, later_runs_only_read };
+        let kept_apart = case.restrictions.apart.resources.len();
+        let pace = Self {
+            engine,
+            search,
+            exact_rounds,
+            index,
+            findings,
+            last_finding,
+            timed_out,
+            kept_apart,
+            later_runs_only_read,
+        };
         Some(Self { findings: pace.findings_in(case).count(), ..pace })
     }
 
     /// Runs one more round. False if the search has ended instead.
     pub fn step(&mut self, case: &mut Case, runner: &mut dyn Runner, pursuit: &Pursuit) -> Result<bool, Stop> {
+        let kept_apart = case.restrictions.apart.resources.len();
+        if std::mem::replace(&mut self.kept_apart, kept_apart) != kept_apart {
+            // What lies behind a conflict gets a budget of its own.
+            case.ledger.searches[self.index].work = Work::default();
+            self.search.begin_again(case.subject(), &case.ledger.searches[self.index]);
+        }
         if !self.later_runs_only_read {
             // The other engines have already scaled their rounds to the test's speed.
             let wanted = self.search.largest_shape(case.subject()).total();
@@ -48,6 +67,10 @@ impl Pace {
             triage::examine(case, runner)?;
         }
         if let Some(stopped) = self.reason_to_stop(case, pursuit) {
+            if self.engine == Engine::Explore && case.ledger.awaits_judging() && !case.ledger.alone.never_passed {
+                // If that is a conflict, there is more to search behind it.
+                return self.judge(case, runner).map(|()| true);
+            }
             let record = &mut case.ledger.searches[self.index];
             tracing::debug!("{} stops after round {}: {stopped}", self.engine, record.rounds);
             (record.stopped, record.covered) = (stopped, self.search.covered());
@@ -65,6 +88,7 @@ impl Pace {
         }
         let record = &mut case.ledger.searches[self.index];
         (record.rounds, record.runs) = (number, record.runs + observation.runs);
+        record.kept_apart = setup.apart.resources.len();
         (record.work, record.covered) = (record.work + (case.ledger.work - before), self.search.covered());
         if let Some(gap) = gap_in(&observation) {
             *record.gaps.entry(gap).or_default() += 1;
@@ -82,11 +106,15 @@ impl Pace {
         }
         // The check cannot pause before that, and a search may go on for long behind a known failure.
         if self.last_finding.is_some() && self.has_looked_on(case) && !case.ledger.alone.never_passed {
-            self.last_finding = None;
-            triage::judge(case, runner)?;
-            self.findings = self.findings_in(case).count();
+            self.judge(case, runner)?;
         }
         Ok(true)
+    }
+
+    fn judge(&mut self, case: &mut Case, runner: &mut dyn Runner) -> Result<(), Stop> {
+        triage::judge(case, runner)?;
+        (self.findings, self.last_finding) = (self.findings_in(case).count(), None);
+        Ok(())
     }
 
     /// What a control met by luck is still worth finding under the scheduler, for its replay.
@@ -121,12 +149,16 @@ impl Pace {
     }
 
     /// While only narrow xfail entries excuse the test, a different failure would still change its verdict. So would
-    /// a round that passes, if none has.
+    /// a race behind a conflict, and a round that passes, if none has.
     fn has_found_enough(&self, case: &Case) -> bool {
         let entries = || case.lists.xfails.iter().filter(|entry| !entry.has_expired(Day::today()));
         let is_decisive = |found: &Entry| {
-            let may_be_covered = entries().any(|entry| entry.describes(&found.failure) && entry.with.is_none());
-            !may_be_covered || entries().any(|entry| entry.is_unconditional())
+            let may_cover = |entry: &Xfail| {
+                let is_for_conflicts = entry.verdict == Some(Verdict::Conflict);
+                entry.describes(&found.failure) && entry.with.is_none() && (found.is_a_conflict() || !is_for_conflicts)
+            };
+            let may_hide_a_race = self.engine == Engine::Explore && found.is_a_conflict();
+            !may_hide_a_race && !entries().any(may_cover) || entries().any(|entry| entry.is_unconditional())
         };
         let goes_on = case.settings.searches_on || case.ledger.alone.never_passed;
         !goes_on && self.has_looked_on(case) && self.findings_in(case).any(is_decisive)

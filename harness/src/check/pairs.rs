@@ -4,7 +4,7 @@ use super::course::Course;
 use super::{case_of, neighbours, searching_engines};
 use crate::error::Error;
 use crate::ledger::{Ledger, Partner};
-use crate::model::{Engine, Flavor, Footprint, Gap, OUT_OF_TIME, Stop};
+use crate::model::{Apart, Engine, Flavor, Footprint, Gap, OUT_OF_TIME, Stop};
 use crate::plan::{Job, Plan, Settings};
 use crate::profile::Restriction;
 use crate::round::{ProcessRunner, Worker};
@@ -44,7 +44,9 @@ pub fn course_of<'a>(job: &'a Job, partner: &Job, own: &Case, run_seed: u64) -> 
     let mut case = case_of(job, run_seed);
     case.settings = Settings { threads: 2, runs: 1, ..case.settings };
     (case.profile, case.restrictions) = (own.profile.clone(), own.restrictions.clone());
-    case.restrictions.most_copies = u32::MAX;
+    // The two tests share all that they would under `cargo test`.
+    (case.restrictions.most_copies, case.restrictions.apart) = (u32::MAX, Apart::default());
+    case.restrictions.threads_has_one_copy = false;
     case.restrictions.add(Restriction::MostCopies(2));
     (case.ledger.name, case.ledger.stopwatch) = (format!("{} with {}", job.id, partner.name), own.ledger.stopwatch);
     case.ledger.alone.runs_tried = 2;

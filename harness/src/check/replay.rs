@@ -6,6 +6,7 @@ use super::{Check, Checked, Grant, Stage, pairs, pursuit};
 use crate::ledger::{Entry, Purpose};
 use crate::model::{Engine, Nature, Stop};
 use crate::plan::{Job, Plan};
+use crate::profile::Restriction;
 use crate::round::{ProcessRunner, Runner, Setup, Worker};
 use crate::status;
 use crate::triage::{self, Case, reproduce};
@@ -78,6 +79,7 @@ fn follow(
     case.ledger.alone.runs_tried = setup.shape.total().max(2);
     case.profile.starts_threads = case.ledger[id].round.started_threads;
     case.ledger.mark_examined(id);
+    case.restrictions.add(Restriction::Apart(setup.apart.clone()));
     reproduce::try_replay(&mut case.lab(runner), id, setup)?;
     triage::judge(case, runner)?;
     Ok(true)

@@ -1,6 +1,6 @@
 //! The short text that names a test, a build and a failing schedule.
 
-use crate::model::{Engine, Failure, Flavor, FoundBy, MemoryModel, Shape, Verdict, gist};
+use crate::model::{Apart, Engine, Failure, Flavor, FoundBy, MemoryModel, Resource, Shape, Verdict, gist};
 use crate::plan::Job;
 use crate::protocol::{ClockMode, Deviation, Scenario, Segment};
 use crate::round::Setup;
@@ -24,6 +24,9 @@ const MODEL: u64 = 3;
 const REAL_CORES: u64 = 4;
 /// Also for a search. A schedule then has its deviations, with their count, before the rest.
 const C11: u64 = 8;
+const OWN_TMPDIR: u64 = 16;
+/// What else each copy has for itself comes first after the seed, as [`put_resources`] writes it.
+const APART: u64 = 32;
 /// The kit's scenario comes before the schedule: its seed, and the calls to omit.
 const SCENARIO: u64 = 64;
 /// Tasks are varied. As with `C11`, a schedule then has deviations.
@@ -154,7 +157,7 @@ impl Token {
             numbers.extend(aims.iter().map(|aim| u64::from(*aim)));
         }
         match &self.method {
-            Method::Schedule(setup @ Setup { shape, seed, scheduling, .. }) => {
+            Method::Schedule(setup @ Setup { shape, seed, scheduling, apart, .. }) => {
                 let patient = if scheduling.clock == ClockMode::Hurried { 0 } else { PATIENT };
                 let conditions = freedoms | patient | if scheduling.real_cores { REAL_CORES } else { 0 };
                 let scenario = match setup.scenario {
@@ -164,7 +167,12 @@ impl Token {
                 let conditions = conditions | if scenario.is_some() { SCENARIO } else { 0 };
                 let is_long = setup.schedule().len() > MOST_PLAIN_SEGMENTS;
                 let conditions = conditions | if is_long { COMPRESSED } else { 0 };
+                let conditions = conditions | if apart.tmpdir { OWN_TMPDIR } else { 0 };
+                let conditions = conditions | if apart.resources.is_empty() { 0 } else { APART };
                 numbers.extend([conditions, shape.copies.into(), shape.runs.into(), *seed]);
+                if conditions & APART != 0 {
+                    put_resources(&apart.resources, &mut numbers);
+                }
                 if freedoms != 0 {
                     numbers.push(scheduling.deviations.len() as u64);
                     numbers.extend(scheduling.deviations.iter().map(|deviation| deviation.pack()));
@@ -216,8 +224,12 @@ impl Token {
         let memory_model = if rest.first()? & C11 == 0 { MemoryModel::Sc } else { MemoryModel::C11 };
         let method = match *rest {
             [conditions, copies, runs, seed, ref words @ ..]
-                if conditions & !(PATIENT | REAL_CORES | C11 | SCENARIO | TASKS | COMPRESSED) == 0 =>
+                if conditions & !(PATIENT | REAL_CORES | C11 | OWN_TMPDIR | APART | SCENARIO | TASKS | COMPRESSED)
+                    == 0 =>
             {
+                let (resources, words) =
+                    if conditions & APART == 0 { (Vec::new(), words) } else { take_resources(words)? };
+                let apart = Apart { tmpdir: conditions & OWN_TMPDIR != 0, resources };
                 let (count, words) = if conditions & (C11 | TASKS) == 0 { (&0, words) } else { words.split_first()? };
                 let (deviations, schedule) = words.split_at_checked(usize::try_from(*count).ok()?)?;
                 let shape = Shape::new(within(copies, MOST_THREADS)?, within(runs, MOST_RUNS)?);
@@ -230,7 +242,7 @@ impl Token {
                     0 => schedule.iter().map(|word| Segment::unpack(*word)).collect(),
                     _ => decompress(&schedule.iter().map(|byte| *byte as u8).collect::<Vec<_>>())?,
                 };
-                let setup = Setup { scenario, ..Setup::new(Flavor::Explore, shape, seed) };
+                let setup = Setup { scenario, apart, ..Setup::new(Flavor::Explore, shape, seed) };
                 Method::Schedule(setup.following(schedule).with(|scheduling| {
                     scheduling.clock = if conditions & PATIENT == 0 { ClockMode::Hurried } else { ClockMode::Patient };
                     scheduling.real_cores = conditions & REAL_CORES != 0;
@@ -259,6 +271,32 @@ impl Token {
             method,
         })
     }
+}
+
+/// A token holds each kind as its place in this list.
+const SEPARABLE: [Resource; 4] = [Resource::Variable, Resource::WorkingDirectory, Resource::File, Resource::Static];
+
+/// Their count, and then each one's kind, the length of its name, and the name.
+fn put_resources(resources: &[(Resource, String)], numbers: &mut Vec<u64>) {
+    numbers.push(resources.len() as u64);
+    for (kind, name) in resources {
+        numbers.extend([SEPARABLE.iter().take_while(|known| *known != kind).count() as u64, name.len() as u64]);
+        numbers.extend(name.bytes().map(u64::from));
+    }
+}
+
+type Resources = Vec<(Resource, String)>;
+
+fn take_resources(numbers: &[u64]) -> Option<(Resources, &[u64])> {
+    let ((count, mut rest), mut resources) = (numbers.split_first()?, Vec::new());
+    for _ in 0..*count {
+        let ([kind, length], after) = rest.split_first_chunk()?;
+        let (name, after) = after.split_at_checked(usize::try_from(*length).ok()?)?;
+        let name = String::from_utf8(name.iter().map(|byte| *byte as u8).collect()).ok()?;
+        resources.push((*SEPARABLE.get(usize::try_from(*kind).ok()?)?, name));
+        rest = after;
+    }
+    Some((resources, rest))
 }
 
 /// Seven bits to a byte, lowest first.
@@ -327,8 +365,10 @@ mod tests {
         let method = prop_oneof![
             schedule.prop_map(|(copies, runs, (seed, real_cores, scenario), segments, deviations)| {
                 let setup = Setup::new(Flavor::Explore, Shape { copies, runs }, seed).following(segments);
-                let setup =
-                    Setup { scenario: scenario.map(|(seed, omitted)| Scenario::Given { seed, omitted }), ..setup };
+                let resources = SEPARABLE.iter().take(seed as usize % 5).map(|kind| (*kind, format!("é{seed}")));
+                let apart = Apart { tmpdir: seed % 2 == 0, resources: resources.collect() };
+                let scenario = scenario.map(|(seed, omitted)| Scenario::Given { seed, omitted });
+                let setup = Setup { scenario, apart, ..setup };
                 Method::Schedule(setup.with(|scheduling| {
                     (scheduling.real_cores, scheduling.varies_tasks) = (real_cores, seed % 3 == 0);
                     if let Some(deviations) = deviations {

@@ -15,7 +15,7 @@ mod tokens;
 
 use crate::model::{Frame, Location};
 use crate::protocol::{Event, Log};
-use crate::text::short_path;
+use crate::text::{digest, short_path};
 pub use fences::nearest_fence;
 pub use functions::{Function, Functions};
 pub use internals::{owner_of_race, owner_of_wait};
@@ -106,6 +106,8 @@ fn is_the_kits(path: &str) -> bool {
 pub struct Code {
     pub frame: Frame,
     pub owner: Owner,
+    /// The same for all that one call from here does. Inlined calls of one function from one line have the same.
+    pub call_site: u64,
 }
 
 /// A stack, innermost first, with inlined calls as frames of their own.
@@ -244,6 +246,12 @@ impl DebugInfo {
         file.statics.get_or_init(|| statics::Statics::read(path, file.is_system)).at(offset)
     }
 
+    /// The offset and the length of each static with this name.
+    pub fn extents_of(&mut self, path: &Path, name: &str) -> Vec<[u64; 2]> {
+        let file = open(&mut self.files, path);
+        file.statics.get_or_init(|| statics::Statics::read(path, file.is_system)).extents_of(name)
+    }
+
     /// The source file of each function that a library exports, by symbol.
     pub fn exported_functions(&mut self, library: &Path) -> HashMap<String, String> {
         let mut files = HashMap::new();
@@ -270,7 +278,13 @@ impl DebugInfo {
                     file: short_paths.entry(file.to_owned()).or_insert_with(|| short_path(Path::new(file))).clone(),
                     line,
                 });
-                found.push(Code { frame: Frame { function: function.unwrap_or_default(), location }, owner });
+                let inlined = found.last().map(|callee: &Code| &callee.frame.function);
+                let call_site = inlined.map_or(offset, |callee| digest(format!("{callee} {location:?}")));
+                found.push(Code {
+                    frame: Frame { function: function.unwrap_or_default(), location },
+                    owner,
+                    call_site,
+                });
             }
             if found.is_empty() {
                 // An executable's code without lines is the runtime's. A library may just have been stripped.
@@ -285,6 +299,7 @@ impl DebugInfo {
                         location: None,
                     },
                     owner,
+                    call_site: offset,
                 });
             }
             Some(found.into_iter().map(Rc::new).collect())

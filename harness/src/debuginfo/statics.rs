@@ -170,6 +170,14 @@ impl Statics {
         Self(statics)
     }
 
+    pub fn extents_of(&self, name: &str) -> Vec<[u64; 2]> {
+        let named = self.0.iter().filter(|item| item.name == name);
+        let mut extents: Vec<_> = named.map(|item| [item.address, item.size]).collect();
+        // An exported one is in both tables of symbols.
+        extents.dedup();
+        extents
+    }
+
     pub fn at(&self, address: u64) -> Option<Rc<Static>> {
         let before = &self.0[..self.0.partition_point(|item| item.address <= address)];
         before.last().filter(|item| address < item.address + item.size).cloned()

@@ -1,6 +1,6 @@
 //! Tells test code from the code under test. When in doubt it is not test code, so a race stays a race.
 
-use super::Owner;
+use super::{Code, Owner};
 use crate::model::Location;
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -18,16 +18,22 @@ pub struct TestCode {
     files: Vec<String>,
     /// The file of a framework's case. It may hold code under test too, so only the case's own functions count.
     case_file: Option<String>,
+    /// The class of the case's fixture, whose methods are its own too.
+    fixture: Option<String>,
     test_lines: RefCell<HashMap<String, Vec<RangeInclusive<u32>>>>,
 }
 
 impl TestCode {
     pub fn new(test_crate: Option<String>, functions: Vec<String>, files: Vec<String>) -> Self {
-        Self { test_crate, functions, files, case_file: None, test_lines: RefCell::default() }
+        Self { test_crate, functions, files, case_file: None, fixture: None, test_lines: RefCell::default() }
     }
 
-    pub fn with_case_in(self, case_file: Option<String>) -> Self {
-        Self { case_file, ..self }
+    pub fn with_case_at(self, case: Option<&Location>) -> Self {
+        let fixture = case.and_then(|case| {
+            let source = String::from_utf8_lossy(&std::fs::read(&case.file).ok()?).into_owned();
+            fixture_of(source.lines().nth(case.line.checked_sub(1)? as usize)?).map(str::to_owned)
+        });
+        Self { case_file: case.map(|case| case.file.clone()), fixture, ..self }
     }
 
     pub fn declares(&self, name_of_static: &str, location: Option<&Location>) -> bool {
@@ -38,6 +44,10 @@ impl TestCode {
         self.case_file.as_ref() == Some(&location.file)
     }
 
+    pub fn holds(&self, code: &Code) -> bool {
+        self.contains(&code.frame.function, code.frame.location.as_ref())
+    }
+
     /// `path` is that of a function or a static.
     pub fn contains(&self, path: &str, location: Option<&Location>) -> bool {
         let Some(location) = location.filter(|location| Owner::of_source(&location.file) == Owner::Project) else {
@@ -46,9 +56,13 @@ impl TestCode {
         let mut segments = path.trim_start_matches('<').split("::");
         let first = segments.next().unwrap_or_default();
         if !location.file.ends_with(".rs") {
-            let last = path.rsplit("::").next().unwrap_or_default().trim_end_matches("()");
+            let is_the_cases =
+                |name: &str| ["TestBody", "SetUp", "TearDown"].contains(&name) || self.fixture.as_deref() == Some(name);
+            // What follows the first parenthesis is parameters, or a lambda of that function.
+            let function = path.trim_start_matches("(anonymous namespace)").split('(').next().unwrap_or_default();
+            let mut names = function.split("::").filter_map(|name| name.split('<').next());
             return self.files.contains(&location.file)
-                || self.is_in_case_file(location) && ["TestBody", "LongSetUp", "TearDown"].contains(&last)
+                || self.is_in_case_file(location) && names.any(is_the_cases)
                 || self.functions.iter().any(|function| first.trim_end_matches("()") == function);
         }
         // A module that an integration test includes from `src` is code under test all the same.
@@ -62,6 +76,13 @@ impl TestCode {
             || segments.any(|module| module == "tests")
             || lines.iter().any(|span| span.contains(&location.line))
     }
+}
+
+/// Takes the line that defines a GoogleTest case. The suite of a plain `TEST` may be named for the class under test.
+fn fixture_of(line: &str) -> Option<&str> {
+    let (name, arguments) = line.split_once('(')?;
+    let has_one = ["TEST_F", "TEST_P", "TYPED_TEST", "TYPED_TEST_P"].contains(&name.trim());
+    arguments.split(',').next().filter(|_| has_one).map(str::trim)
 }
 
 /// The lines of the items that only test builds have.
@@ -108,6 +129,12 @@ pub(super) fn marks_a_test(attribute: &Attribute) -> bool {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn only_a_case_with_a_fixture_names_one() {
+        assert_eq!(super::fixture_of("TEST_F( StoreTest , Opens) {"), Some("StoreTest"));
+        assert_eq!(super::fixture_of("TEST(Store, Opens) {"), None);
+    }
+
     #[test]
     fn test_items_are_found_however_they_are_laid_out() {
         let source = "static A: u8 = 0;\n#[cfg(test)]\nstatic B: u8 = 0;\nfn f() {}\n#[cfg(test)]\nmod m {\nuse a;\n}\n\

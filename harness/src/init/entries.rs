@@ -6,7 +6,7 @@ use crate::suite::edit::Pairs;
 use crate::suite::quoted;
 use crate::suite::values::Pattern;
 use crate::text::first_line;
-use crate::verdict::{Finding, entry_for};
+use crate::verdict::{Finding, briefly, entry_for};
 use std::collections::BTreeMap;
 
 /// One place with more different messages than this puts values in them, and will have yet others.
@@ -43,7 +43,8 @@ pub fn for_findings(test: &str, findings: Vec<&Finding>) -> (Vec<Pairs>, Vec<Pai
 }
 
 pub fn xfails<'a>(test: &str, findings: impl IntoIterator<Item = &'a Finding>) -> Vec<Pairs> {
-    let mut findings = Vec::from_iter(findings);
+    let (conflicts, mut findings): (Vec<_>, Vec<_>) =
+        findings.into_iter().partition(|it| it.verdict == Verdict::Conflict);
     // The entry for a deadlock also covers it with more bystanders.
     findings.sort_by_key(|finding| finding.failure.places.len());
     let mut by_place: Vec<Vec<&Finding>> = Vec::new();
@@ -53,7 +54,7 @@ pub fn xfails<'a>(test: &str, findings: impl IntoIterator<Item = &'a Finding>) -
             None => by_place.push(vec![finding]),
         }
     }
-    let mut entries = Vec::new();
+    let mut entries = Vec::from_iter(for_conflicts(test, &conflicts));
     for group in by_place {
         // How a crash or a hang reads depends on where it happens to strike.
         if !matches!(group[0].failure.kind, Kind::Panic | Kind::Check | Kind::Output) {
@@ -75,6 +76,13 @@ pub fn xfails<'a>(test: &str, findings: impl IntoIterator<Item = &'a Finding>) -
     // Each ends with its reason.
     entries.dedup_by(|a, b| a[..a.len() - 1] == b[..b.len() - 1]);
     entries
+}
+
+/// Where and how a conflict fails the test depends on the schedule, so one entry covers them all. It covers no race.
+fn for_conflicts(test: &str, conflicts: &[&Finding]) -> Option<Pairs> {
+    let culprit = conflicts.first()?.cause.objects.first().map(|culprit| format!(" over {}", briefly(culprit)));
+    let reason = quoted(&format!("conflict{}", culprit.unwrap_or_default()));
+    Some(vec![("test", literal(test)), ("verdict", Verdict::Conflict.to_string()), ("reason", reason)])
 }
 
 fn has_the_place_of(first: &Finding, other: &Finding) -> bool {

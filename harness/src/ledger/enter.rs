@@ -53,7 +53,11 @@ impl Ledger {
             };
             let id = match subjects.iter().find(|id| self.is_the_same(**id, failure, lists)) {
                 Some(id) => {
-                    self.entries[id.0].absorb(&entry);
+                    let known = &mut self.entries[id.0];
+                    known.absorb(&entry);
+                    if known.follows.is_some() && entry.follows.is_none() {
+                        known.prefer(entry);
+                    }
                     *id
                 }
                 None => self.count_or_add(entry, first_new, matches!(purpose, Purpose::Search(..)), lists),

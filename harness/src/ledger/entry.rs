@@ -1,7 +1,7 @@
 //! One failure in the ledger: how it came, and what has been learned of it since.
 
 use super::EntryId;
-use crate::model::{Failure, FoundBy, Nature, Rule, ScheduleTable, Shared};
+use crate::model::{Failure, FoundBy, Nature, Resource, Rule, ScheduleTable, Shared};
 use crate::round::{Observation, Setup};
 use std::time::Duration;
 
@@ -67,6 +67,8 @@ pub struct Cause {
     pub objects: Vec<Shared>,
     /// Other files that the copies write from the same lines. Another schedule would fail over one of those.
     pub similar_files: Vec<Shared>,
+    /// Those of both of which each copy could have its own.
+    pub separable: Vec<(Resource, String)>,
     pub advice: Option<&'static str>,
     /// It was named before any schedule led to the failure. One that does will show what it comes of.
     pub is_a_guess: bool,
@@ -132,6 +134,16 @@ impl Entry {
     /// Nothing explains it so far.
     pub fn is_open(&self) -> bool {
         self.excuse().is_none() && !self.is_at_repeat
+    }
+
+    pub fn is_a_conflict(&self) -> bool {
+        self.cause.as_ref().is_some_and(|cause| cause.is_conflict)
+    }
+
+    /// What each copy had for itself when it came.
+    pub fn kept_apart(&self) -> &[(Resource, String)] {
+        let resources = &self.round.setup.apart.resources;
+        resources.get(..self.failure.kept_apart.unwrap_or(usize::MAX)).unwrap_or(resources)
     }
 
     /// A schedule ends at its round's first failure, so only that one can be replayed.

@@ -124,12 +124,14 @@ pub struct SearchRecord {
     /// What its rounds left unchecked, and in how many.
     pub gaps: BTreeMap<(Gap, String), u64>,
     pub has_fewer_copies: bool,
+    /// How many resources the copies were kept apart at, in its last round.
+    pub kept_apart: usize,
 }
 
 impl SearchRecord {
     pub fn new(engine: Engine) -> Self {
-        let (rounds, runs, work, covered, gaps) = Default::default();
-        Self { engine, rounds, stopped: Stopped::EndedEarly, runs, work, covered, gaps, has_fewer_copies: false }
+        let (rounds, runs, work, covered, gaps, has_fewer_copies, kept_apart) = Default::default();
+        Self { engine, rounds, stopped: Stopped::EndedEarly, runs, work, covered, gaps, has_fewer_copies, kept_apart }
     }
 
     /// Some rounds were cut off, left control or had fewer copies.

@@ -21,6 +21,9 @@ pub struct Failure {
     pub run: Option<u32>,
     /// It is a failure of the other test of a pair.
     pub of_partner: bool,
+    /// How many resources its copies were kept apart at. One assertion may fail for a conflict, and then again for a race
+    /// behind that. None if it came with one copy, and so whatever is kept apart.
+    pub kept_apart: Option<usize>,
     pub stacks: Vec<ThreadStack>,
     pub output: String,
     /// What a detector saw the threads fight over.
@@ -104,6 +107,11 @@ impl Failure {
 
     /// True if `other` is this failure again, whatever its values.
     pub fn stands_for(&self, other: &Self) -> bool {
+        self.kept_apart.zip(other.kept_apart).is_none_or(|(own, theirs)| own == theirs) && self.reads_as(other)
+    }
+
+    /// As `stands_for`, whatever was kept apart.
+    pub fn reads_as(&self, other: &Self) -> bool {
         self.of_partner == other.of_partner && self.happens_where(other)
     }
 

@@ -2,7 +2,7 @@
 //!
 //! It is a guess, since another run may take another path. It steers effort, and is never evidence.
 
-use super::Object;
+use super::{Object, Resource};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,6 +15,18 @@ pub struct Touch {
     pub overwrites: bool,
 }
 
+/// Who has asked where the temporary folder is. Of several, the last of these counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Asker {
+    #[default]
+    Nobody,
+    Test,
+    /// Test code, on a thread that the test has started.
+    TestsThread,
+    /// The code under test, or a hook that runs once for all copies.
+    Other,
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Footprint {
     /// A run was followed to its end, and passed.
@@ -22,6 +34,7 @@ pub struct Footprint {
     pub starts_threads: bool,
     pub uses_clock: bool,
     pub uses_entropy: bool,
+    pub tmpdir_asker: Asker,
     /// Sorted.
     pub touches: Vec<(Object, Touch)>,
     /// Functions without instrumentation that it calls.
@@ -56,12 +69,21 @@ impl Footprint {
         self.outside().any(|(_, touch)| touch.writes)
     }
 
+    /// It writes files, and nobody but test code knows which folder is the temporary one.
+    pub fn has_the_tmpdir_to_itself(&self) -> bool {
+        let written = || self.touches.iter().filter(|(_, touch)| touch.writes).map(|(object, _)| object);
+        matches!(self.tmpdir_asker, Asker::Test | Asker::TestsThread)
+            && written().any(|object| object.kind == Resource::File)
+            && !written().any(|object| object.kind == Resource::Variable && object.name.ends_with("TMPDIR"))
+    }
+
     /// Adds what other runs, or another test, did.
     pub fn absorb(&mut self, other: &Self) {
         self.is_complete &= other.is_complete;
         self.starts_threads |= other.starts_threads;
         self.uses_clock |= other.uses_clock;
         self.uses_entropy |= other.uses_entropy;
+        self.tmpdir_asker = self.tmpdir_asker.max(other.tmpdir_asker);
         self.unseen.extend(other.unseen.iter().cloned());
         self.changed_unseen.extend(other.changed_unseen.iter().cloned());
         let mut touches: BTreeMap<Object, Touch> = self.touches.drain(..).collect();

@@ -1,5 +1,6 @@
 //! The words that every other folder speaks. Nothing here imports from the rest of racehorse.
 
+mod apart;
 mod callers;
 mod code;
 mod covered;
@@ -14,12 +15,13 @@ mod table;
 mod verdict;
 mod work;
 
+pub use apart::Apart;
 pub use callers::{Callers, Unshared};
 pub use code::{Frame, Location, Place, ThreadStack};
 pub use covered::Covered;
 pub use engine::{Engine, Flavor, FoundBy, MemoryModel};
 pub use failure::{Failure, Nature, gist};
-pub use footprint::{Footprint, Touch};
+pub use footprint::{Asker, Footprint, Touch};
 pub use not_checked::{Gap, NotChecked};
 pub use shape::Shape;
 pub use shared::{Object, Resource, Shared};

@@ -49,6 +49,7 @@ words! {
         LeftControl = "left-control",
         StepLimit = "step-limit",
         FewerCopies = "fewer-copies",
+        Conflict = "conflict",
         FailsAlone = "fails-alone",
         TimedOut = "timed-out",
         MadeUpMachine = "made-up-machine",

@@ -27,11 +27,21 @@ words! {
     }
 }
 
+impl Resource {
+    pub fn is_memory(self) -> bool {
+        matches!(self, Self::Static | Self::Memory)
+    }
+}
+
 impl Shared {
+    pub fn new(kind: Resource, name: &str) -> Self {
+        let (written_at, read_at) = Default::default();
+        Self { kind, name: name.to_owned(), declared: None, written_at, read_at }
+    }
+
     /// For an object of which no more is known than its name.
     pub fn named(object: &Object) -> Self {
-        let (written_at, read_at) = Default::default();
-        Self { kind: object.kind, name: object.name.clone(), declared: None, written_at, read_at }
+        Self::new(object.kind, &object.name)
     }
 }
 

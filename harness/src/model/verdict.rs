@@ -44,6 +44,8 @@ words! {
         Clock = "clock",
         /// It comes of the scheduler's made-up machine.
         Machine = "machine",
+        /// It comes of giving each copy its own folder, file, variable or static.
+        Apart = "apart",
         /// Something outside killed the round, and the next try lived.
         Killed = "killed",
         /// It only passes on an earlier failure of its round.

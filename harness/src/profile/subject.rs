@@ -2,7 +2,7 @@
 
 use super::Profile;
 use crate::ledger::Alone;
-use crate::model::{Engine, Flavor, Footprint, MemoryModel, Shape};
+use crate::model::{Apart, Asker, Engine, Flavor, Footprint, MemoryModel, Shape};
 use crate::plan::Settings;
 use crate::protocol::{ClockMode, LONG_SET_UP};
 use crate::round::Setup;
@@ -21,6 +21,9 @@ pub struct Restrictions {
     pub real_cores: bool,
     pub can_be_scheduled: bool,
     pub reuses_processes: bool,
+    pub apart: Apart,
+    /// On real threads, copies would only meet a known conflict again.
+    pub threads_has_one_copy: bool,
 }
 
 /// What an excuse asks for, so that the search goes on without the failure's cause.
@@ -32,12 +35,21 @@ pub enum Restriction {
     RealCores,
     NoScheduler,
     NoReuse,
+    Apart(Apart),
 }
 
 impl Restrictions {
     pub fn new(seed: u64, can_be_scheduled: bool) -> Self {
-        let most_copies = u32::MAX;
-        Self { seed, most_copies, real_waits: false, real_cores: false, can_be_scheduled, reuses_processes: true }
+        Self {
+            seed,
+            most_copies: u32::MAX,
+            real_waits: false,
+            real_cores: false,
+            can_be_scheduled,
+            reuses_processes: true,
+            apart: Apart::default(),
+            threads_has_one_copy: false,
+        }
     }
 
     pub fn add(&mut self, restriction: Restriction) {
@@ -48,6 +60,7 @@ impl Restrictions {
             Restriction::RealCores => self.real_cores = true,
             Restriction::NoScheduler => self.can_be_scheduled = false,
             Restriction::NoReuse => self.reuses_processes = false,
+            Restriction::Apart(apart) => self.apart = apart,
         }
     }
 }
@@ -57,6 +70,8 @@ pub struct Subject<'a> {
     pub settings: &'a Settings,
     pub profile: &'a Profile,
     pub restrictions: &'a Restrictions,
+    /// That of the restrictions, except in an experiment on a failure that came with less.
+    pub apart: &'a Apart,
     pub alone: &'a Alone,
     pub is_pair: bool,
 }
@@ -113,7 +128,7 @@ impl Subject<'_> {
 
     /// A round under the scheduler, in which each thread runs for as long as it can.
     pub fn scheduled(self, shape: Shape, seed: u64) -> Setup {
-        Setup::new(Flavor::Explore, shape, seed).with(|scheduling| {
+        Setup { apart: self.apart.clone(), ..Setup::new(Flavor::Explore, shape, seed) }.with(|scheduling| {
             let real_waits = self.restrictions.real_waits || self.profile.needs_real_waits;
             scheduling.clock = if real_waits { ClockMode::Patient } else { ClockMode::Hurried };
             scheduling.real_cores = self.restrictions.real_cores;
@@ -122,6 +137,14 @@ impl Subject<'_> {
             scheduling.memory_model = if explores { self.settings.memory_model } else { MemoryModel::Sc };
             scheduling.varies_tasks = explores && self.settings.tasks;
         })
+    }
+
+    pub fn on_real_threads(self, flavor: Flavor, shape: Shape, seed: u64) -> Setup {
+        // Under the sanitizer, a thread does not learn which copy has started it.
+        let loses_the_copy = flavor == Flavor::Tsan
+            && self.profile.footprint_is(|footprint| footprint.tmpdir_asker == Asker::TestsThread);
+        let apart = Apart { tmpdir: self.apart.tmpdir && !loses_the_copy, resources: Vec::new() };
+        Setup { apart, ..Setup::new(flavor, shape, seed) }
     }
 
     /// The unit in which experiments are given work. A small budget must not make them inconclusive.

@@ -2,8 +2,8 @@
 
 use super::Observation;
 use super::failure::Reader;
-use crate::model::{Footprint, Object, Resource, Touch};
-use crate::protocol::{Event, Operation};
+use crate::model::{Asker, Footprint, Object, Resource, Touch};
+use crate::protocol::{Event, Operation, Who};
 use std::collections::BTreeMap;
 
 /// A static such as `std::cout` lies in a program's own data, though it is libstdc++'s. The others are libc's.
@@ -35,6 +35,9 @@ impl Reader<'_> {
                 }
                 Event::ChangedUnseen { address } => changed.extend(self.debug.static_at(&self.modules, address)),
                 Event::Unseen { symbol } => _ = footprint.unseen.insert(String::from_utf8_lossy(symbol).into_owned()),
+                Event::AskedForTmpdir { who, stack } => {
+                    footprint.tmpdir_asker = footprint.tmpdir_asker.max(self.asker(who, stack))
+                }
                 Event::Overflow => footprint.is_complete = false,
                 _ => {}
             }
@@ -55,6 +58,17 @@ impl Reader<'_> {
         touches.retain(|object, _| object.kind != Resource::Memory || !footprint.starts_threads);
         footprint.touches = touches.into_iter().collect();
         footprint
+    }
+
+    fn asker(&mut self, who: Who, stack: &[u64]) -> Asker {
+        let (calls, test_code) = (self.calls(stack), self.test_code());
+        let is_for_a_test = calls.0.iter().any(|code| code.frame.function.starts_with("testing::TempDir"))
+            || calls.outside_system().next().is_some_and(|code| test_code.holds(code));
+        match who.copy.filter(|_| is_for_a_test) {
+            Some(_) if who.thread == 0 => Asker::Test,
+            Some(_) => Asker::TestsThread,
+            None => Asker::Other,
+        }
     }
 
     /// Why a framework's case that does all this cannot have copies.

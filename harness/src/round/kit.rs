@@ -9,6 +9,8 @@ use crate::protocol::{Event, Scenario};
 #[derive(Clone, Debug, Default)]
 pub struct KitUse {
     pub starts_own_copies: bool,
+    /// The test has asked which copy it is, or for an instance that its copies share.
+    pub copies_cooperate: bool,
     /// The seed of the scenario that failed, or else of the last, and how many calls it has before any is omitted.
     pub scenario: Option<(u64, u32)>,
     /// In a control, the scenarios that each of the test's checks allows.
@@ -18,11 +20,11 @@ pub struct KitUse {
 impl Reader<'_> {
     /// It adds to the failures and the footprint, so those come first.
     pub fn read_kit_events(&self, observation: &mut Observation) {
-        let (mut calls_made, mut is_running, mut copies_cooperate) = (None, false, false);
+        let (mut calls_made, mut is_running) = (None, false);
         let mut racing = None;
         for event in self.round.log.events() {
             match event {
-                Event::CopiesCooperate => copies_cooperate = true,
+                Event::CopiesCooperate => observation.kit.copies_cooperate = true,
                 Event::StartsOwnCopies => observation.kit.starts_own_copies = true,
                 Event::Scenario { seed: SMALL, text, .. } => {
                     observation.kit.spaces.extend(Space::from_text(&String::from_utf8_lossy(text)))
@@ -47,7 +49,7 @@ impl Reader<'_> {
             }
         }
         // A footprint is taken with one copy, to which a shared instance looks like its own.
-        if let Some(footprint) = observation.footprint.as_mut().filter(|_| copies_cooperate) {
+        if let Some(footprint) = observation.footprint.as_mut().filter(|_| observation.kit.copies_cooperate) {
             let name = format!("what the copies of {} share through the kit", self.job.name);
             let instance = Object { kind: Resource::Memory, name, address: 0 };
             footprint.touches.push((instance, Touch { writes: true, keeps_writing: true, overwrites: true }));

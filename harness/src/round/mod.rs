@@ -11,6 +11,8 @@ mod journal;
 mod kit;
 mod labels;
 mod origins;
+mod overlaps;
+mod parties;
 mod process;
 mod races;
 mod sanitizer;
@@ -24,11 +26,12 @@ pub use crate::launcher::{LongSetUp, Meetings};
 use crate::model::{Callers, Failure, Footprint, Gap, Location, ScheduleTable, Stop};
 use crate::protocol::{Deviation, Effect, Mark, Segment};
 pub use kit::KitUse;
+pub use overlaps::Overlaps;
 pub use process::{ProcessRunner, Worker};
 pub use setup::{Choices, Company, Members, STEP_LIMIT, Setup, Tracking, steps_to_meet_again};
 pub use sites::{Nearness, Site};
 use std::time::Duration;
-pub use usage::{LibraryState, Usage, Usages};
+pub use usage::{Usage, Usages};
 
 /// Runs rounds of one test, or of one pair. Engines and triage see no more of a process than this.
 pub trait Runner {
@@ -152,6 +155,7 @@ pub struct Trace {
     /// Digests of the functions in which the schedule mattered.
     pub aims: Vec<u16>,
     pub usages: Usages,
+    pub overlaps: Overlaps,
     /// For each of `Observation::all_failures`, the steps that led to it.
     pub tables: Vec<ScheduleTable>,
 }

@@ -118,7 +118,12 @@ impl<'a> ProcessRunner<'a> {
         let script: Vec<u64> = followed.iter().map(|segment| segment.pack()).collect();
         let deviations: Vec<u64> = setup.scheduling.deviations.iter().map(|deviation| deviation.pack()).collect();
         let void_functions = self.void_functions();
-        let request = Request { void_functions: &void_functions, ..self.request(setup, &script, &deviations) };
+        let kept_apart = self.kept_apart(setup);
+        let request = Request {
+            void_functions: &void_functions,
+            apart: kept_apart.to_request(setup),
+            ..self.request(setup, &script, &deviations)
+        };
         let limits = self.limits(setup, baseline, may_be_cut);
         self.set_up(setup.flavor)?;
         let began = Instant::now();
@@ -222,6 +227,11 @@ impl<'a> ProcessRunner<'a> {
         reader.read_failures(exit, &mut observation)?;
         reader.read_sanitizer_log(&mut observation)?;
         let races = reader.read_races(&mut observation);
+        // Copies that have left control share everything again.
+        let kept_apart = if round.left_control().is_some() { 0 } else { setup.apart.resources.len() };
+        for failure in observation.failures.iter_mut().chain(&mut observation.detected) {
+            failure.kept_apart = (setup.shape.copies > 1).then_some(kept_apart);
+        }
         if observation.was_interrupted {
             return Ok(observation);
         }

@@ -1,7 +1,7 @@
 //! Everything that says which round to run.
 
 use super::{Meetings, Observation};
-use crate::model::{Flavor, MemoryModel, Shape};
+use crate::model::{Apart, Flavor, MemoryModel, Shape};
 pub use crate::protocol::STEP_LIMIT;
 use crate::protocol::{ClockMode, Deviation, Hold, LONG_SET_UP, Record, Scenario, Segment, Stall, Strategy};
 use std::fmt::{self, Display};
@@ -15,6 +15,7 @@ pub struct Setup {
     pub seed: u64,
     /// Read only by the `explore` flavor.
     pub scheduling: Scheduling,
+    pub apart: Apart,
     pub company: Company,
     pub members: Members,
     /// Read only by a test that uses the kit.
@@ -117,6 +118,7 @@ impl Setup {
             shape,
             seed,
             scheduling,
+            apart: Apart::default(),
             company: Company::Usual,
             members: Members::All,
             scenario: None,

@@ -1,12 +1,13 @@
 //! How the parties of a traced round used each object, and what the one that failed saw of the others.
 //!
-//! The **victim** is the run that failed. It is **disturbed** at an object if it reads what another party wrote
-//! there. The object is **clobbered** if the victim had also touched it before that write.
+//! The victim is **disturbed** at an object if it reads what another party wrote there. The object is **clobbered** if
+//! the victim had also touched it before that write.
 
+use super::parties::Parties;
 use super::trace::Step;
-use crate::debuginfo::{Owner, TestCode, is_of_machinery};
+use crate::debuginfo::is_of_machinery;
 use crate::model::{Object, Resource, Shared};
-use crate::protocol::{Operation, Who};
+use crate::protocol::Operation;
 use std::collections::{BTreeMap, BTreeSet};
 
 const MOST_SUSPECTS: usize = 3;
@@ -31,75 +32,19 @@ pub struct Usage {
     pub is_own: bool,
     /// Test code declares it, whoever writes it.
     pub is_the_tests: bool,
-    pub library_state: Option<LibraryState>,
+    /// It is a static that the code under test declares or writes.
+    pub is_library_state: bool,
     pub was_clobbered: bool,
     /// Another party wrote it before the failure, and not just before the victim first did.
     pub was_overwritten: bool,
-    /// The number of the victim's last step that was disturbed here, with the address and value that it met.
-    pub last_disturbed: Option<(usize, Option<(u64, u64)>)>,
+    pub was_disturbed: bool,
+    /// It was disturbed, and not only by a value that it had left there itself.
+    pub was_changed: bool,
     pub victims_last_step: Option<usize>,
-    /// Every address and value that any step met.
-    pub values: BTreeSet<(u64, u64)>,
     pub is_at_switch: bool,
     /// It is nameless memory that a runtime or a lock writes, or a static of theirs, and so no use to a reader.
-    is_a_runtimes: bool,
-    /// Where test code itself touches it, and where anything does.
-    pub direct_sites: BTreeSet<u16>,
+    pub is_a_runtimes: bool,
     pub sites: BTreeSet<u16>,
-}
-
-/// A static that code under test writes.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum LibraryState {
-    OfTheProject,
-    /// Only dependencies write it, or a pool's threads do between jobs. Ids and queues change under every caller.
-    Machinery,
-}
-
-pub struct Parties {
-    test_code: TestCode,
-    /// With one copy, its runs are the parties.
-    one_copy: bool,
-    failed: Option<Who>,
-    /// How many steps came before the failure.
-    failed_after: usize,
-    /// Threads that make steps with no test code on their stack. A pool's work for whichever copy asks.
-    workers: BTreeSet<u32>,
-}
-
-impl Parties {
-    pub fn new(test_code: TestCode, one_copy: bool, failure: Option<(Who, usize)>, steps: &[Step]) -> Self {
-        let (failed, failed_after) = (failure.map(|(who, _)| who), failure.map_or(0, |(_, steps)| steps));
-        let mut parties = Self { test_code, one_copy, failed, failed_after, workers: BTreeSet::new() };
-        let of_threads = steps.iter().filter(|step| step.who.thread != 0 && !step.is_thread_machinery());
-        parties.workers = of_threads.filter(|step| !parties.is_for_a_test(step)).map(|step| step.who.thread).collect();
-        parties
-    }
-
-    fn of(&self, who: Who) -> Option<u32> {
-        if self.one_copy { Some(who.run) } else { who.copy }
-    }
-
-    fn is_for_a_test(&self, step: &Step) -> bool {
-        let mut frames = step.calls.outside_system().map(|code| &code.frame);
-        frames.any(|frame| self.test_code.contains(&frame.function, frame.location.as_ref()))
-    }
-
-    fn is_worker(&self, step: &Step) -> bool {
-        self.workers.contains(&step.who.thread)
-    }
-
-    /// By the failing copy, in this run or an earlier one.
-    fn is_the_victims(&self, step: &Step) -> bool {
-        self.failed.is_some_and(|failed| self.of(step.who) == self.of(failed)) && !self.is_worker(step)
-    }
-
-    /// What the failure can have come of: the failing run's steps, and those that workers make for a test.
-    fn leads_to_the_failure(&self, step: &Step) -> bool {
-        let is_of_the_run = self.is_the_victims(step) && self.failed.is_some_and(|failed| failed.run == step.who.run);
-        let is_a_job = self.failed.is_some() && self.is_worker(step) && self.is_for_a_test(step);
-        !step.is_cleanup && (is_of_the_run || is_a_job)
-    }
 }
 
 impl Usages {
@@ -111,7 +56,7 @@ impl Usages {
             let may_reach_one = is_file || step.operation == Operation::Io;
             files_disturbed |= file_was_changed && may_reach_one && parties.leads_to_the_failure(step);
             file_was_changed |= is_file && step.operation.writes() && !step.held && !parties.is_the_victims(step);
-            step.object.iter().for_each(|object| by_object.entry(object).or_default().push(step));
+            parties.shared_object(step).inspect(|object| by_object.entry(object).or_default().push(step));
         }
         let usages =
             by_object.iter().filter_map(|(object, steps)| Some(((*object).clone(), usage(object, steps, parties)?)));
@@ -150,20 +95,10 @@ fn usage(object: &Object, steps: &[&Step], parties: &Parties) -> Option<Usage> {
     let (first_party, _) = *writers.first()?;
 
     let declaration = item.and_then(|item| item.declaration());
-    let is_direct = |step: &Step| {
-        let Some(code) = step.calls.outside_system().next() else { return false };
-        // A method of the static's own type is code under test, wherever it is written.
-        parties.test_code.contains(&code.frame.function, code.frame.location.as_ref())
-            && !declaration.is_some_and(|declared| is_method_of(&code.frame.function, &declared.type_name))
-    };
-    let is_memory = matches!(object.kind, Resource::Static | Resource::Memory);
     let is_the_tests = parties.test_code.declares(&object.name, declaration.map(|declared| &declared.location));
     let writes = || made.iter().filter(|step| step.operation.writes());
-    let is_library_state = object.kind == Resource::Static && (!is_the_tests || writes().any(|step| !is_direct(step)));
-    let is_the_projects =
-        |step: &&Step| step.calls.outside_system().next().is_some_and(|code| code.owner == Owner::Project);
-    let is_between_jobs = |step: &&Step| parties.is_worker(step) && !parties.is_for_a_test(step);
-    let is_machinery = !is_unseen && !writes().any(is_the_projects) || made.iter().any(is_between_jobs);
+    let is_library_state =
+        object.kind == Resource::Static && (!is_the_tests || writes().any(|step| !parties.is_direct(step)));
     let lines = |writes: bool| {
         made.iter().filter(|step| step.operation.writes() == writes).filter_map(|step| step.calls.location()).collect()
     };
@@ -180,53 +115,49 @@ fn usage(object: &Object, steps: &[&Step], parties: &Parties) -> Option<Usage> {
         },
         is_contested: users.len() > 1,
         by_copies: users.iter().any(|(party, _)| *party != first_party),
-        is_own: !is_memory || is_the_tests && writes().any(|step| is_direct(step)),
+        is_own: !object.kind.is_memory() || is_the_tests && writes().any(|step| parties.is_direct(step)),
         is_the_tests,
-        library_state: is_library_state.then_some(if is_machinery {
-            LibraryState::Machinery
-        } else {
-            LibraryState::OfTheProject
-        }),
+        is_library_state,
         was_clobbered: disturbed.iter().any(|seen| seen.is_clobbered),
         was_overwritten: foreign_writes.any(|step| (victims_first_write..parties.failed_after).contains(&step.number)),
-        last_disturbed: disturbed.iter().rfind(|seen| seen.reads).map(|seen| (seen.step.number, seen.step.memory)),
+        was_disturbed: disturbed.iter().any(|seen| seen.reads),
+        was_changed: disturbed.iter().any(|seen| seen.reads && !seen.is_as_it_was_left),
         victims_last_step: made.iter().rfind(|step| parties.leads_to_the_failure(step)).map(|step| step.number),
-        values: made.iter().filter_map(|step| step.memory).collect(),
         is_a_runtimes: (object.kind == Resource::Memory || is_of_machinery(&object.name))
             && writes().any(|step| step.calls.is_in_machinery()),
         is_at_switch: steps.iter().any(|step| step.held),
-        direct_sites: steps.iter().filter(|step| is_direct(step)).map(|step| step.site).collect(),
         sites: steps.iter().map(|step| step.site).collect(),
     })
 }
 
-fn is_method_of(function: &str, type_name: &str) -> bool {
-    let is_separator = |c: char| !c.is_alphanumeric() && c != '_';
-    let mut types = function.split(is_separator).filter(|word| word.starts_with(char::is_uppercase));
-    types.any(|name| type_name.split(is_separator).any(|part| part == name))
-}
-
 /// A step towards the failure that follows another party's write.
-struct Disturbance<'a> {
-    step: &'a Step,
+struct Disturbance {
     /// It does not just overwrite what is there.
     reads: bool,
     is_clobbered: bool,
+    is_as_it_was_left: bool,
 }
 
 /// Looks at the last of one object's steps.
-fn disturbance<'a>(object: &Object, steps: &[&'a Step], parties: &Parties) -> Option<Disturbance<'a>> {
+fn disturbance(object: &Object, steps: &[&Step], parties: &Parties) -> Option<Disturbance> {
     let (step, earlier) = steps.split_last().filter(|(step, _)| parties.leads_to_the_failure(step))?;
     let address = |step: &Step| step.memory.map(|(address, _)| address);
     let mut backwards = earlier.iter().rev().filter(|other| address(other) == address(step));
     let write =
         backwards.clone().find(|other| other.operation.writes()).filter(|write| !parties.is_the_victims(write))?;
     let last_own = backwards.clone().find(|other| parties.is_the_victims(other) && parties.leads_to_the_failure(other));
+    // A worker may have written for the victim, which then counts on another value than the one that it left.
+    let mut since = backwards.clone().take_while(|other| last_own.is_some_and(|own| other.number > own.number));
+    let may_count_on_a_change = since.any(|other| parties.is_worker(other) && other.operation.writes());
     let is_clobbered = last_own.filter(|own| own.number < write.number).is_some_and(|own| {
         // A lock that the other party took and gave back has not changed.
         let first_foreign = backwards.rfind(|other| other.number > own.number).and_then(|other| other.memory);
         step.memory.is_none() || first_foreign != step.memory
     });
     let reads = is_file_or_port(object.kind) || !matches!(step.operation, Operation::Write | Operation::Store);
-    Some(Disturbance { step, reads, is_clobbered })
+    Some(Disturbance {
+        reads,
+        is_clobbered,
+        is_as_it_was_left: last_own.is_some() && !is_clobbered && !may_count_on_a_change,
+    })
 }

@@ -21,6 +21,9 @@ pub trait Search: Send {
     /// Its own reason to stop, if it has one.
     fn has_had_enough(&mut self, subject: Subject, so_far: &SearchRecord) -> Option<Stopped>;
 
+    /// The copies now share less, so what it has learned of their schedules no longer holds.
+    fn begin_again(&mut self, _: Subject, _so_far: &SearchRecord) {}
+
     /// It has cut each of its rounds short on purpose, so it may not stop yet.
     fn owes_a_whole_round(&self) -> bool {
         false

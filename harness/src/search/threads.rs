@@ -25,7 +25,8 @@ impl Threads {
 
 impl Search for Threads {
     fn largest_shape(&self, subject: Subject) -> Shape {
-        subject.shape_on_real_threads()
+        let shape = subject.shape_on_real_threads();
+        if subject.restrictions.threads_has_one_copy { Shape::new(1, shape.runs) } else { shape }
     }
 
     fn next(&mut self, subject: Subject, so_far: &SearchRecord) -> Setup {
@@ -33,7 +34,11 @@ impl Search for Threads {
         let varies_runs = subject.settings.rounds.is_none() && !subject.settings.runs_are_named;
         let Shape { copies, runs } = self.largest_shape(subject);
         let runs = if varies_runs && !so_far.rounds.is_multiple_of(3) { runs.min(2) } else { runs };
-        Setup::new(Flavor::Plain, subject.fit(Shape { copies, runs }), mix(subject.restrictions.seed, so_far.rounds))
+        subject.on_real_threads(
+            Flavor::Plain,
+            subject.fit(Shape { copies, runs }),
+            mix(subject.restrictions.seed, so_far.rounds),
+        )
     }
 
     fn has_had_enough(&mut self, subject: Subject, so_far: &SearchRecord) -> Option<Stopped> {

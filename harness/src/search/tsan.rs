@@ -18,7 +18,7 @@ impl Search for Tsan {
     }
 
     fn next(&mut self, subject: Subject, so_far: &SearchRecord) -> Setup {
-        Setup::new(
+        subject.on_real_threads(
             Flavor::Tsan,
             subject.fit(self.largest_shape(subject)),
             mix(subject.restrictions.seed, so_far.rounds),

@@ -89,10 +89,11 @@ impl Xfail {
             && verdict.is_none()
     }
 
-    /// It would excuse a new failure elsewhere in the test too. Some kinds of failure have no steady place.
+    /// It would excuse a new race elsewhere in the test too. Some kinds of failure have no steady place.
     pub fn is_broad(&self) -> bool {
         let has_no_place = matches!(self.kind, Some(Kind::Crash | Kind::Timeout | Kind::Output));
-        self.at.is_empty() && self.races.is_empty() && !(has_no_place && self.verdict.is_some())
+        let is_for_conflicts = self.verdict == Some(Verdict::Conflict);
+        self.at.is_empty() && self.races.is_empty() && !(has_no_place && self.verdict.is_some()) && !is_for_conflicts
     }
 
     /// By the keys that need no more than the failure itself.

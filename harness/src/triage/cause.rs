@@ -3,8 +3,7 @@
 use super::conflict::{self, trace};
 use super::{Lab, distinct, reproduce};
 use crate::ledger::{Cause, Entry, EntryId};
-use crate::model::{Engine, FoundBy, Resource, Shape, Shared, Stop};
-use crate::round::Usages;
+use crate::model::{Engine, FoundBy, Kind, Resource, Rule, Shape, Shared, Stop};
 use std::collections::BTreeMap;
 
 /// For the entries of a test that fails once it has made `good_for` runs.
@@ -14,7 +13,7 @@ pub fn name_what_is_left(lab: &mut Lab, ids: &[EntryId], good_for: u32) -> Resul
             lab.profile.footprint.iter().flat_map(|footprint| footprint.outside()).filter(|(_, touch)| touch.writes);
         written.map(|(object, _)| Shared::named(object)).collect()
     } else if lab.restrictions.can_be_scheduled {
-        let usages = trace(lab, ids, &lab.subject().scheduled(Shape::new(1, good_for + 1), 0))?;
+        let usages = trace(lab, ids, &lab.subject().scheduled(Shape::new(1, good_for + 1), 0))?.usages;
         let mut left: Vec<_> =
             usages.iter().filter(|usage| usage.by_copies && usage.shared.kind != Resource::Memory).collect();
         left.sort_by_key(|usage| !usage.is_own);
@@ -26,52 +25,66 @@ pub fn name_what_is_left(lab: &mut Lab, ids: &[EntryId], good_for: u32) -> Resul
     Ok(())
 }
 
-pub fn name_all(lab: &mut Lab, ids: &[EntryId]) -> Result<(), Stop> {
-    conflict::find_among_races(lab, ids)?;
+/// Returns the entries that it has shown to be conflicts.
+pub fn name_all(lab: &mut Lab, ids: &[EntryId]) -> Result<Vec<EntryId>, Stop> {
+    let mut shown = conflict::find_among_races(lab, ids)?;
     let mut ids = ids.to_vec();
     ids.retain(|id| {
         let entry = &lab.ledger[*id];
         entry.cause.is_none() && !entry.failure.is_detected() && entry.found_by != FoundBy::Engine(Engine::Loom)
     });
     ids.retain(|id| !adopts_a_known_cause(lab, *id));
+    // A failure that has only ever followed another is judged after that one.
+    let (first, following): (Vec<_>, Vec<_>) = ids.iter().partition(|id| leader_of(lab, **id).is_none());
+    shown.extend(name_by_experiment(lab, &first)?);
+    let mut following = following;
+    following.retain(|id| !adopts_a_known_cause(lab, *id) && !comes_of_a_conflict(lab, *id));
+    shown.extend(name_by_experiment(lab, &following)?);
+    Ok(shown)
+}
+
+fn name_by_experiment(lab: &mut Lab, ids: &[EntryId]) -> Result<Vec<EntryId>, Stop> {
     if ids.is_empty() || !lab.restrictions.can_be_scheduled || lab.ledger.alone.never_passed {
-        return Ok(());
+        return Ok(Vec::new());
     }
-    // One copy after the other: what is shared, and what it holds when nothing overlaps.
-    let shape = lab.subject().fit(Shape::new(2, 1));
-    let survey = trace(lab, &ids, &lab.subject().scheduled(shape, 0).within(lab.steps_to_look_for(&ids)))?;
-    let leaders = distinct(lab, &ids);
+    let (survey, leaders) = (conflict::survey(lab, ids)?, distinct(lab, ids));
     let scheduled: Vec<_> = leaders.iter().copied().filter(|id| has_a_schedule(lab, *id)).collect();
     let mut conflicts = BTreeMap::new();
-    if shape.copies > 1 && !lab.ledger.alone.is_spoiled {
+    if lab.subject().fit(Shape::new(2, 1)).copies > 1 && !lab.ledger.alone.is_spoiled {
         conflicts = conflict::find(lab, &leaders, &survey)?;
     }
     for id in &leaders {
         let replayed = lab.twin(*id, |entry| entry.replay.is_some()).and_then(|entry| entry.replay.as_ref());
-        let suspects = replayed.map(|replay| replay.suspects.clone());
-        // What has only ever followed a conflict in its round comes of that conflict.
-        let is_a_guess = !scheduled.contains(id);
-        let inherited = || {
-            let cause = lab.ledger[lab.ledger[*id].follows?].cause.clone()?;
-            (cause.is_conflict && is_a_guess && !lab.ledger[*id].came_alone).then_some(Cause { is_a_guess, ..cause })
-        };
-        let cause = conflicts.get(id).cloned().or_else(inherited).unwrap_or_else(|| {
-            let objects = suspects.filter(|objects| !objects.is_empty()).unwrap_or_else(|| survey.suspects());
-            Cause { advice: advice_on_a_race(lab, *id, &objects, &survey), objects, is_a_guess, ..Cause::default() }
+        let suspects = replayed.map(|replay| replay.suspects.clone()).filter(|objects| !objects.is_empty());
+        let cause = conflicts.get(id).cloned().unwrap_or_else(|| {
+            let (objects, is_a_guess) = (suspects.unwrap_or_else(|| survey.usages.suspects()), !scheduled.contains(id));
+            Cause { objects, is_a_guess, ..Cause::default() }
         });
         for same in ids.iter().filter(|other| reproduce::is_among(lab, **other, &[*id])).collect::<Vec<_>>() {
             lab.ledger.set_cause(*same, cause.clone());
         }
     }
-    conflicts.keys().try_for_each(|id| conflict::look_for_a_hidden_race(lab, *id, &survey))
+    Ok(conflicts.into_keys().collect())
 }
 
-/// Copies share a static of a library's type whether or not the test meant them to. Only its author can tell.
-fn advice_on_a_race(lab: &Lab, id: EntryId, suspects: &[Shared], survey: &Usages) -> Option<&'static str> {
-    let usage = survey.iter().find(|usage| suspects.first().is_some_and(|first| first.name == usage.shared.name))?;
-    let is_of_copies = !lab.subject().is_pair && lab.twin(id, |entry| entry.came_alone).is_none();
-    let advice = "the test declares this static, so its copies share it; if they need not, make it a local variable";
-    (is_of_copies && usage.is_the_tests && usage.library_state.is_some()).then_some(advice)
+/// The first failure of its round, unless it has ever come first itself, or with one copy.
+fn leader_of(lab: &Lab, id: EntryId) -> Option<EntryId> {
+    let stands_by_itself = |entry: &Entry| entry.is_open() && (entry.follows.is_none() || entry.came_alone);
+    lab.ledger[id].follows.filter(|_| lab.twin(id, stands_by_itself).is_none())
+}
+
+/// If it has only ever followed a conflict, a crash is that one's aftermath, and any other failure is a part of it.
+/// Should it ever come first, it is judged for itself.
+fn comes_of_a_conflict(lab: &mut Lab, id: EntryId) -> bool {
+    let Some(leader) = leader_of(lab, id).map(|leader| &lab.ledger[leader]) else { return false };
+    let Some(cause) = leader.cause.clone().filter(|cause| cause.is_conflict) else { return false };
+    if lab.ledger[id].failure.kind == Kind::Crash {
+        let evidence = format!("it came only after this conflict: {}", leader.failure.headline());
+        lab.ledger.confirm(id, Rule::Aftermath, evidence);
+    } else {
+        lab.ledger.set_cause(id, Cause { is_a_guess: true, ..cause });
+    }
+    true
 }
 
 /// Forgets the causes that later rounds have put in doubt: a guess, once a schedule has led to its failure, and a

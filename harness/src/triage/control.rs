@@ -1,8 +1,8 @@
 //! The first controls: one run alone on real threads, and the footprint.
 
-use super::{Case, Lab, repeat};
+use super::{Case, Lab, apart, repeat};
 use crate::ledger::{EntryId, Purpose};
-use crate::model::{Engine, Failure, Footprint, Gap, Shape, Shared, Stop};
+use crate::model::{Apart, Engine, Failure, Footprint, Gap, Shape, Shared, Stop};
 use crate::profile::{Profile, Restriction, Subject};
 use crate::protocol::Record;
 use crate::rng::mix;
@@ -108,6 +108,10 @@ pub fn settle(case: &mut Case, runner: &mut dyn Runner, runs: u32) -> Result<(),
         case.ledger.alone.never_passed = !sometimes_passes(&mut case.lab(runner))?;
     }
     repeat::first_control(&mut case.lab(runner), runs)?;
+    if case.profile.footprint_is(Footprint::has_the_tmpdir_to_itself) {
+        let restriction = apart::try_out(&mut case.lab(runner), Apart { tmpdir: true, ..Apart::default() })?;
+        restriction.into_iter().for_each(|restriction| case.restrictions.add(restriction));
+    }
     super::examine(case, runner)
 }
 

@@ -1,7 +1,7 @@
 //! The one way to run a round of a test. Whatever fails there is in the ledger before the caller hears of it.
 
 use crate::ledger::{Entry, EntryId, Ledger, Purpose, Sighting};
-use crate::model::{Failure, Nature, Rule, Stop, Work};
+use crate::model::{Apart, Failure, Nature, Rule, Stop, Work};
 use crate::plan::Settings;
 use crate::profile::{Profile, Restrictions, Subject, price_of};
 use crate::round::{Observation, Runner, STEP_LIMIT, Setup, steps_to_meet_again};
@@ -25,12 +25,21 @@ pub struct Case<'a> {
 impl Case<'_> {
     pub fn subject(&self) -> Subject<'_> {
         let Self { settings, profile, restrictions, ledger, .. } = self;
-        Subject { settings, profile, restrictions, alone: &ledger.alone, is_pair: ledger.partner.is_some() }
+        let (apart, alone) = (&restrictions.apart, &ledger.alone);
+        Subject { settings, profile, restrictions, apart, alone, is_pair: ledger.partner.is_some() }
     }
 
     pub fn lab<'l>(&'l mut self, runner: &'l mut dyn Runner) -> Lab<'l> {
         let Self { settings, lists, profile, restrictions, ledger } = self;
-        Lab { runner, lists: *lists, settings, profile, restrictions, ledger }
+        Lab { runner, lists: *lists, settings, profile, restrictions, apart: restrictions.apart.clone(), ledger }
+    }
+
+    /// Its rounds keep apart just what the entry's round did, so that they can show the same failure.
+    pub fn lab_for<'l>(&'l mut self, id: EntryId, runner: &'l mut dyn Runner) -> Lab<'l> {
+        let mut lab = self.lab(runner);
+        lab.apart.tmpdir |= lab.ledger[id].round.setup.apart.tmpdir;
+        lab.apart.resources = lab.ledger[id].kept_apart().to_vec();
+        lab
     }
 }
 
@@ -41,6 +50,7 @@ pub struct Lab<'l> {
     pub settings: &'l Settings,
     pub profile: &'l Profile,
     pub restrictions: &'l Restrictions,
+    pub apart: Apart,
     pub ledger: &'l mut Ledger,
 }
 
@@ -53,8 +63,8 @@ pub struct Allowance {
 
 impl Lab<'_> {
     pub fn subject(&self) -> Subject<'_> {
-        let Self { settings, profile, restrictions, ledger, .. } = self;
-        Subject { settings, profile, restrictions, alone: &ledger.alone, is_pair: ledger.partner.is_some() }
+        let Self { settings, profile, restrictions, apart, ledger, .. } = self;
+        Subject { settings, profile, restrictions, apart, alone: &ledger.alone, is_pair: ledger.partner.is_some() }
     }
 
     pub fn run(&mut self, setup: &Setup, purpose: Purpose) -> Result<Observation, Stop> {

@@ -164,7 +164,10 @@ fn most_bearable(lab: &mut Lab, id: EntryId, entry: &Entry, needs_margin: bool) 
         let rounds = (u64::from(MARGIN) * runs_until_it_came).div_ceil(shape.total().into());
         let (allowance, mut is_gone) = (lab.allow(MARGIN.into()), true);
         for round in 0..if needs_margin { rounds } else { 1 } {
-            let setup = Setup { company, ..Setup::new(Flavor::Plain, shape, mix(lab.restrictions.seed, round)) };
+            let setup = Setup {
+                company,
+                ..lab.subject().on_real_threads(Flavor::Plain, shape, mix(lab.restrictions.seed, round))
+            };
             if !lab.has_left(allowance) || lab.shows(id, &setup)? {
                 is_gone = false;
                 break;

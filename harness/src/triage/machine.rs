@@ -43,7 +43,7 @@ fn one_copy(lab: &Lab, seed: u64) -> Setup {
 
 /// The scheduler was only there to take a footprint or to name a cause.
 fn leave_the_scheduler_out(lab: &mut Lab, id: EntryId, setup: &Setup) -> Result<Outcome, Stop> {
-    if lab.shows(id, &Setup::new(Flavor::Plain, setup.shape, setup.seed))? {
+    if lab.shows(id, &lab.subject().on_real_threads(Flavor::Plain, setup.shape, setup.seed))? {
         return Ok(Outcome::refuted(Rule::Machine, "it comes on real threads too"));
     }
     let evidence = "it came only under the scheduler, which this test's engines leave out; `explore` would judge it";

@@ -6,6 +6,7 @@
 //! standing.
 
 mod aftermath;
+mod apart;
 mod cause;
 mod clock;
 mod conflict;
@@ -91,7 +92,7 @@ pub fn examine(case: &mut Case, runner: &mut dyn Runner) -> Result<(), Stop> {
 fn try_excuses(case: &mut Case, runner: &mut dyn Runner, id: EntryId, excuses: &[Excuse]) -> Result<(), Stop> {
     for excuse in excuses {
         if case.ledger[id].is_open() && !case.ledger.alone.is_spoiled {
-            let Outcome { experiment, restriction } = excuse(&mut case.lab(runner), id)?;
+            let Outcome { experiment, restriction } = excuse(&mut case.lab_for(id, runner), id)?;
             experiment.into_iter().for_each(|experiment| case.ledger.add_experiment(id, experiment));
             restriction.into_iter().for_each(|restriction| case.restrictions.add(restriction));
         }
@@ -106,15 +107,21 @@ pub fn judge(case: &mut Case, runner: &mut dyn Runner) -> Result<(), Stop> {
     repeat::look_for_rare_failures(&mut case.lab(runner))?;
     for _ in 0..MOST_PASSES_TO_EXPLAIN {
         examine(case, runner)?;
-        let lab = &mut case.lab(runner);
-        cause::reopen(lab);
-        let ids = lab.ledger.ids_where(|entry| entry.is_open() && !entry.is_explained);
-        if ids.is_empty() {
+        cause::reopen(&mut case.lab(runner));
+        let mut waiting = case.ledger.ids_where(|entry| entry.is_open() && !entry.is_explained);
+        if waiting.is_empty() {
             break;
         }
-        reproduce::all(lab, &ids)?;
-        cause::name_all(lab, &ids)?;
-        ids.into_iter().for_each(|id| lab.ledger.mark_explained(id));
+        while let Some(first) = waiting.first().copied() {
+            let lab = &mut case.lab_for(first, runner);
+            let ids: Vec<_> =
+                waiting.extract_if(.., |id| lab.ledger[*id].kept_apart() == lab.apart.resources).collect();
+            reproduce::all(lab, &ids)?;
+            let conflicts = cause::name_all(lab, &ids)?;
+            let restriction = conflict::look_behind(lab, &conflicts)?;
+            ids.into_iter().for_each(|id| lab.ledger.mark_explained(id));
+            restriction.into_iter().for_each(|restriction| case.restrictions.add(restriction));
+        }
     }
     examine(case, runner)?;
     case.ledger.ids_where(|entry| !entry.is_explained).into_iter().for_each(|id| case.ledger.mark_explained(id));

@@ -49,7 +49,7 @@ pub fn try_replay(lab: &mut Lab, id: EntryId, setup: &Setup) -> Result<bool, Sto
     let traced = lab.run(&setup.knowing(&first.scheduled.met).recording(Record::Trace), Purpose::Examine(&[id]))?;
     let sighting = traced.all_failures().cloned().enumerate().find(|(_, failure)| lab.is_the_same(id, failure));
     let Some((index, failure)) = sighting else { return Ok(false) };
-    let Trace { usages, tables, aims } = traced.trace.unwrap_or_default();
+    let Trace { usages, tables, aims, .. } = traced.trace.unwrap_or_default();
     let table = tables.into_iter().nth(index).unwrap_or_default();
     let replay = Replay { setup: setup.clone(), failure, table, aims, suspects: usages.suspects() };
     lab.ledger.set_replay(id, replay);

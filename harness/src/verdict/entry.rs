@@ -45,9 +45,7 @@ pub fn entry_for(test: &str, sightings: &[&Finding], matches: Option<&str>) -> S
     keys.extend(matches.or(forbidden_text).or(variable.as_deref()).map(|text| ("matches", quoted(text))));
     let reason = match cause.objects.first() {
         Some(first) if cause.is_conflict => {
-            let (glob, what) = family_of_files(sightings).unwrap_or_else(|| {
-                (any_of(sightings), Shared { name: base_name(first).to_owned(), ..first.clone() }.to_string())
-            });
+            let (glob, what) = family_of_files(sightings).unwrap_or_else(|| (any_of(sightings), briefly(first)));
             keys.push(("resource", quoted(&glob)));
             format!("conflict over {what}")
         }
@@ -76,6 +74,10 @@ pub fn entry_for_races(test: &str, races: &[&Finding]) -> SuggestedEntry {
 
 fn resources<'a>(sightings: &[&'a Finding]) -> impl Iterator<Item = &'a Shared> {
     sightings.iter().flat_map(|finding| finding.cause.objects.iter().chain(&finding.cause.similar_files))
+}
+
+pub fn briefly(shared: &Shared) -> String {
+    Shared::new(shared.kind, base_name(shared)).to_string()
 }
 
 /// A file's folder differs between checkouts.

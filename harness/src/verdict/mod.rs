@@ -10,7 +10,7 @@ mod sift;
 use crate::model::{Stop, Verdict};
 use crate::suite::Xfail;
 use crate::suite::values::{Day, Pattern};
-pub use entry::{entry_for, entry_for_races};
+pub use entry::{briefly, entry_for, entry_for_races};
 pub use races::by_missing_lock;
 pub use sift::{Finding, SetAside, Sifted, sift, standing};
 
@@ -28,8 +28,11 @@ pub fn covers(entry: &Xfail, finding: &Finding) -> bool {
     let conflicts_over = |pattern: &Pattern| {
         finding.cause.is_conflict && finding.cause.objects.iter().any(|object| pattern.matches(&object.name))
     };
+    // A conflict is called a race until an experiment shows what it is. It is the same failure by either name.
+    let is_its_other_name =
+        |verdict| (verdict, finding.verdict) == (Verdict::Race, Verdict::Conflict) && !entry.is_broad();
     entry.describes(&finding.failure)
-        && entry.verdict.is_none_or(|verdict| verdict == finding.verdict)
+        && entry.verdict.is_none_or(|verdict| verdict == finding.verdict || is_its_other_name(verdict))
         && entry.with.as_ref().is_none_or(partner_is)
         && entry.resource.as_ref().is_none_or(conflicts_over)
 }

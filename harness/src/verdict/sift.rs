@@ -86,18 +86,25 @@ fn verdict_of(entry: &Entry, ledger: &Ledger, lists: Lists) -> Verdict {
         if is_fault { Verdict::Broken } else { Verdict::Unrepeatable }
     } else if ledger.alone.never_passed || !ledger.alone.is_spoiled && standing(ledger, lists).any(needs_no_thread) {
         Verdict::Broken
-    } else if entry.cause.as_ref().is_some_and(|cause| cause.is_conflict) {
+    } else if entry.is_a_conflict() {
         Verdict::Conflict
     } else {
         Verdict::Race
     }
 }
 
+/// Behind one conflict, the same assertion may fail for another. An entry with `resource` has to tell them apart.
+fn is_over_the_same(known: &Cause, entry: &Entry) -> bool {
+    let names = |cause: &Cause| cause.objects.first().map(|object| object.name.clone());
+    entry.cause.as_ref().and_then(names) == names(known)
+}
+
 impl Sifted {
     fn find(&mut self, entry: &Entry, ledger: &Ledger, verdict: Verdict, lists: Lists) {
         let holds_it = |known: &&mut Finding| {
             (known.found_by, known.verdict, &known.partner) == (entry.found_by, verdict, &ledger.partner)
-                && known.failure.stands_for(&entry.failure)
+                && (verdict != Verdict::Conflict || is_over_the_same(&known.cause, entry))
+                && known.failure.reads_as(&entry.failure)
                 && !lists.tell_apart(&known.failure, &entry.failure)
         };
         let Some(known) = self.findings.iter_mut().find(holds_it) else {
@@ -127,7 +134,7 @@ impl Sifted {
     fn set_aside(&mut self, entry: &Entry, ledger: &Ledger, rule: Rule, evidence: String, lists: Lists) {
         let holds_it = |known: &&mut SetAside| {
             (known.rule, &known.partner) == (rule, &ledger.partner)
-                && known.failure.stands_for(&entry.failure)
+                && known.failure.reads_as(&entry.failure)
                 && !lists.tell_apart(&known.failure, &entry.failure)
         };
         match self.set_aside.iter_mut().find(holds_it) {

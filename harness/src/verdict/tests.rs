@@ -61,7 +61,10 @@ proptest! {
                 && entry.kind.is_none_or(|kind| kind == finding.failure.kind)
                 && entry.matches.as_ref().is_none_or(|text| text.0 == finding.failure.message)
                 && entry.at.iter().all(|at| finding.failure.places.iter().any(|place| place.statement == at.0))
-                && entry.verdict.is_none_or(|verdict| verdict == finding.verdict)
+                && entry.verdict.is_none_or(|verdict| {
+                    let names_the_conflict = finding.verdict == Verdict::Conflict && !entry.is_broad();
+                    verdict == finding.verdict || verdict == Verdict::Race && names_the_conflict
+                })
         };
         let is_covered = findings.iter().all(|finding| xfails.iter().any(|entry| excuses(entry, finding)));
         let decision = decide(None, &findings, &xfails, TODAY);

@@ -20,6 +20,7 @@ impl Counter {
 static LEVEL: AtomicU32 = AtomicU32::new(0);
 pub fn set_level(level: u32) { LEVEL.store(level, SeqCst) }
 pub fn level() -> u32 { LEVEL.load(SeqCst) }
+pub fn scratch_file() -> std::path::PathBuf { std::env::temp_dir().join("fixed.txt") }
 
 #[cfg(test)]
 mod tests {
@@ -37,7 +38,7 @@ mod tests {
         std::env::set_current_dir("/").unwrap();
     }
     #[test] fn file() {
-        let path = std::env::temp_dir().join("fixed.txt");
+        let path = scratch_file();
         std::fs::write(&path, "x").unwrap();
         std::fs::remove_file(&path).unwrap();
     }
@@ -95,7 +96,7 @@ mod tests {
 "#;
 
 #[test]
-fn each_finding_names_its_cause_and_only_the_tests_own_are_conflicts() {
+fn each_finding_names_its_cause_and_only_a_switch_inside_a_call_is_a_race() {
     let free_port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
     let run = Project::with_lib(&SUBJECTS.replace("PORT", &free_port)).run("--rounds 200 --engine explore");
     let expected = [
@@ -106,7 +107,7 @@ fn each_finding_names_its_cause_and_only_the_tests_own_are_conflicts() {
         ("own_static", "conflict", ("static", "subject::tests::own_static::CALLS")),
         ("own_heap", "conflict", ("static", "subject::tests::own_heap::LOG")),
         ("library_type_in_own_static", "race", ("static", "subject::tests::library_type_in_own_static::COUNTER")),
-        ("library_state_beside_own_static", "race", ("static", "subject::LEVEL")),
+        ("library_state_beside_own_static", "conflict", ("static", "subject::LEVEL")),
         ("own_threads_on_own_static", "race", ("static", "subject::tests::own_threads_on_own_static::SUM")),
         ("set_once", "unrepeatable", ("static", "subject::tests::set_once::NAME")),
     ];
@@ -115,8 +116,7 @@ fn each_finding_names_its_cause_and_only_the_tests_own_are_conflicts() {
         assert_eq!(first_shared(run.judges(&name, verdict).finding(&name, "panic")), cause, "{}", run.printed());
     }
     run.judges("tests::flaky_with_no_thread", "broken");
-    assert_holds(&run.finding("tests::library_type_in_own_static", "panic")["advice"], "make it a local variable");
-    assert!(run.finding("tests::library_state_beside_own_static", "panic")["advice"].is_null());
+    assert_holds(&run.finding("tests::library_state_beside_own_static", "panic")["advice"], "hold one lock");
     let shared = &run.finding("tests::library_state_beside_own_static", "panic")["shared"][0];
     assert_eq!(
         [&shared["declared"]["line"], &shared["written_at"][0]["line"], &shared["read_at"][0]["line"]],
@@ -140,7 +140,7 @@ fn a_race_whose_window_holds_a_read_of_the_tests_variable_is_no_conflict() {
 }
 
 #[test]
-fn a_double_panic_can_be_a_conflict_but_no_other_crash_can() {
+fn an_abort_can_be_a_conflict_but_a_memory_fault_of_the_librarys_cannot() {
     let project = Project::with_lib(
         r#"use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
         #[test] fn panics_twice() {
@@ -153,10 +153,14 @@ fn a_double_panic_can_be_a_conflict_but_no_other_crash_can() {
             static BUSY: AtomicBool = AtomicBool::new(false);
             if BUSY.swap(true, SeqCst) { std::process::abort() }
             BUSY.store(false, SeqCst);
-        }"#,
+        }
+        static IS_OPEN: AtomicBool = AtomicBool::new(false);
+        pub fn set_open(is_open: bool) { IS_OPEN.store(is_open, SeqCst) }
+        pub fn read() -> u8 { unsafe { (if IS_OPEN.load(SeqCst) { &7 } else { 8 as *const u8 }).read_volatile() } }
+        #[test] fn faults() { set_open(true); read(); set_open(false) }"#,
     );
     let run = project.run("--engine explore --rounds 100");
-    run.judges("panics_twice", "conflict").judges("aborts", "race");
+    run.judges("panics_twice", "conflict").judges("aborts", "conflict").judges("faults", "race");
     assert_eq!(first_shared(run.finding("panics_twice", "crash")), ("static", "subject::panics_twice::ARMED"));
 }
 

@@ -31,7 +31,12 @@ fn the_next_run_is_green_and_a_new_race_turns_it_red() {
     project.write("tests/api.rs", "#[test] fn races() {}");
     project.run(&format!("init {EXPLORE}")).exits(0).says("4 flagged tests").says(SUITE);
     let suite = project.read(SUITE);
-    for text in ["# race: two callers are inside", "resource: \"OWNER\"", "kind: crash", "rounds: 30"] {
+    for text in [
+        "# race: two callers are inside",
+        "verdict: conflict, reason: \"conflict over the environment variable OWNER",
+        "kind: crash",
+        "rounds: 30",
+    ] {
         assert!(suite.contains(text), "`{text}` is not in\n{suite}");
     }
 
@@ -101,17 +106,19 @@ fn an_entry_covers_no_other_static_or_error_that_passes_the_same_line() {
 #[test]
 fn a_conflict_over_many_files_is_listed_by_what_their_names_share() {
     let project = Project::with_lib(
-        r#"#[test] fn fills_every_slot() {
+        r#"pub fn folder() -> std::path::PathBuf { std::env::temp_dir() }
+        #[test] fn fills_every_slot() {
             let first = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0) as u8 % 26;
-            let slot = |step| std::env::temp_dir().join(format!("slot-{}.lock", (b'a' + (first + step) % 26) as char));
+            let slot = |step| folder().join(format!("slot-{}.lock", (b'a' + (first + step) % 26) as char));
             let taken: Vec<_> = (0..26).map(slot).filter(|path| std::fs::File::create_new(path).is_ok()).collect();
             taken.iter().for_each(|path| std::fs::remove_file(path).unwrap());
             assert!(taken.len() == 26, "a slot was taken");
         }"#,
     );
-    project.run(&format!("init {EXPLORE}")).exits(0);
-    assert!(project.read(SUITE).contains(r#"resource: "*/slot-*.lock""#), "{}", project.read(SUITE));
-    project.run("").exits(0).judges("fills_every_slot", "xfail");
+    let run = project.run(EXPLORE);
+    let entry = run.says(r#"resource: "*/slot-*.lock""#).finding("fills_every_slot", "panic")["suite_entry"].as_str();
+    project.write(SUITE, format!("xfail:\n{}", entry.unwrap()));
+    project.run(&format!("{EXPLORE} --seed 1")).exits(0).judges("fills_every_slot", "xfail");
 }
 
 #[test]
@@ -125,8 +132,9 @@ fn the_reruns_keep_to_max_time_too() {
 #[test]
 fn a_suggested_entry_also_lists_the_files_that_the_same_line_writes() {
     let project = Project::with_lib(
-        r#"#[test] fn claims() {
-            let folder = std::env::temp_dir();
+        r#"pub fn folder() -> std::path::PathBuf { std::env::temp_dir() }
+        #[test] fn claims() {
+            let folder = folder();
             std::fs::write(folder.join("log"), "").unwrap();
             for name in ["first", "second"] {
                 std::fs::File::create_new(folder.join(name)).unwrap();

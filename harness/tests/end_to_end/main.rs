@@ -7,6 +7,7 @@ mod causes;
 mod changes;
 mod ci_job;
 mod cmake;
+mod conflicts;
 mod controls;
 mod deciding;
 mod deny;

@@ -12,8 +12,9 @@ pub fn run(arguments: &str) -> Run {
 
 /// The one finding that was printed, without its counts and its token.
 fn printed_finding(run: &Run) -> String {
-    let lines = run.stdout.lines().skip_while(|line| !line.starts_with("race: ")).skip_while(|line| !line.is_empty());
-    let lines = lines.skip(1).take_while(|line| !line.contains("to accept it under xfail"));
+    let is_a_heading = |line: &str| line.starts_with("race: ") || line.starts_with("conflict: ");
+    let lines = run.stdout.lines().skip_while(|line| !is_a_heading(line)).skip_while(|line| !line.is_empty());
+    let lines = lines.skip(1).take_while(|line| !line.contains("accept it under xfail") && !line.contains("fix: "));
     lines.map(|line| format!("{}\n", line.split(" (explore, ").next().unwrap())).collect()
 }
 

@@ -57,6 +57,8 @@ impl Platform for Fake {
 
     fn keep_set_up() {}
 
+    fn switch_to_copy(_: u32) {}
+
     fn map(length: usize) -> usize {
         // SAFETY: the model never asks for nothing.
         unsafe { alloc_zeroed(pages(length)) as usize }

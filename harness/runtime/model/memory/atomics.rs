@@ -5,7 +5,7 @@ use super::order::Order;
 use super::stacks::DEEP;
 use super::units::Unit;
 use super::vector_clock::VectorClock;
-use super::{Memory, number, strength, unit};
+use super::{Memory, benign, number, strength, unit};
 use crate::model::atomics::{Atomic, Change, Ordering, Performed};
 use crate::model::clock;
 use crate::model::event::Context;
@@ -42,6 +42,10 @@ impl Memory {
         let (me, span) = (number(context.me.id), span_of(load));
         if !self.order.of(me).has_clean_stack {
             self.begin_thread(context);
+        }
+        // Where each copy has a static for itself, the history holds the stores of them all.
+        if benign::holds(span.start) {
+            return 0;
         }
         // However short a sleep was, the stores from before its end have arrived.
         let slept_until = context.me.wait.deadline.filter(|_| context.me.timed_out).unwrap_or(0);

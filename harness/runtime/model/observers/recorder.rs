@@ -9,7 +9,7 @@ use crate::model::image::{Image, Region};
 use crate::model::platform::{Imports, Os, Platform};
 use crate::model::sites;
 use crate::model::step::Point;
-use crate::protocol::{self, Operation, Place, Record, Step, Transfer};
+use crate::protocol::{self, Operation, Place, Record, Segment, Step, Transfer};
 use crate::rng::mix;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -28,6 +28,8 @@ pub struct Recorder {
     frees: u32,
     has_started_a_thread: bool,
     counts: Map<u64>,
+    /// For each thread, whether the trace has left out its latest step.
+    has_omitted: Map<bool>,
     roots: Roots,
     has_seen_a_task: bool,
     /// These two are a footprint's. The snapshot is there from its first run on.
@@ -93,6 +95,7 @@ impl Recorder {
             frees: 0,
             has_started_a_thread: false,
             counts: Map::default(),
+            has_omitted: Map::default(),
             roots: Roots::new(image.heap),
             has_seen_a_task: false,
             imports,
@@ -110,9 +113,7 @@ impl Recorder {
     }
 
     fn overflow(&mut self) {
-        if self.late_steps.is_none() {
-            board::log(protocol::Event::Overflow);
-        }
+        board::log(protocol::Event::Overflow);
         self.mode = Record::Nothing;
     }
 
@@ -161,6 +162,12 @@ impl Recorder {
             let is_lock = matches!(point.operation, Operation::Lock | Operation::Unlock);
             snapshot.note_written(address, if is_lock { Os::LARGEST_LOCK } else { point.length });
         }
+        if matches!(point.outside, Some(Place::Variable { name }) if protocol::names_the_tmpdir(name)) {
+            let stack = Os::backtrace();
+            if self.count(stack.iter().copied().fold(u64::from(who.copy.is_some()), mix)) == 1 {
+                self.log_event(&protocol::Event::AskedForTmpdir { who, stack: &stack });
+            }
+        }
         let (place, key) = match self.place_of(point, context.image) {
             Place::Nowhere => return,
             place @ Place::Memory { root: Some(root), .. } => (place, root),
@@ -203,7 +210,13 @@ impl Recorder {
         let turn = mix(board::progress().segments.load(Relaxed), context.me.task);
         if self.count(mix(mix(turn, identity), point.site.into())) <= REPEATS_PER_TURN {
             self.log(point, place, false, &Os::backtrace(), context);
+        } else {
+            *self.has_omitted(context) = true;
         }
+    }
+
+    fn has_omitted(&mut self, context: &Context) -> &mut bool {
+        self.has_omitted.get_or_insert_with(context.me.id.index() as u64, || false)
     }
 
     fn transferred(&mut self, transfer: Transfer, name: &[u8], context: &Context) {
@@ -217,7 +230,8 @@ impl Recorder {
 
     fn log(&mut self, point: &Point, place: Place, held: bool, stack: &[u64], context: &Context) {
         let Point { operation, site, .. } = *point;
-        let step = Step { operation, place, site, held, ..bare_step(stack, context) };
+        let follows_omitted = std::mem::take(self.has_omitted(context));
+        let step = Step { operation, place, site, held, follows_omitted, ..bare_step(stack, context) };
         self.log_event(&protocol::Event::Step { step });
     }
 
@@ -239,6 +253,8 @@ fn bare_step<'a>(stack: &'a [u64], context: &Context) -> Step<'a> {
         place: Place::Nowhere,
         site: 0,
         held: false,
+        position: Segment { thread: context.me.name, until: Some(context.me.steps) }.pack(),
+        follows_omitted: false,
         unwinding: std::thread::panicking(),
         stack,
     }

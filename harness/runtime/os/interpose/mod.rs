@@ -13,7 +13,7 @@ mod mappings;
 mod memory;
 mod polling;
 mod positions;
-mod resources;
+pub mod resources;
 mod robust;
 mod rwlocks;
 pub mod signals;

@@ -4,6 +4,7 @@ use super::descriptors::{describe, wake_peers};
 use super::kernel_order::{self, Channel};
 use super::{errno, interpose, resources, set_errno};
 use crate::model::turn::Turn;
+use crate::os::apart::files;
 use crate::os::outside::sockets::{self, Address};
 use crate::os::outside::{self, Descriptor, loopback};
 use crate::protocol::{Place, Transfer};
@@ -29,7 +30,7 @@ fn step_at(address: &Address, binds: bool) {
         }
         // An abstract name is in no folder, but only one socket can have it.
         Address::Abstract(path) => resources::outside(Place::File { path }, binds),
-        Address::Path(path) => resources::file_named(libc::AT_FDCWD, path, binds),
+        Address::Path(path) => files::cannot_follow(resources::file_named(libc::AT_FDCWD, path, binds)),
         Address::Internet(_) | Address::Other => {}
     }
     changes_a_socket();

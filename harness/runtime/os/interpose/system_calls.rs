@@ -131,9 +131,12 @@ pub unsafe fn system_call(number: c_long, arguments: [usize; 6]) -> isize {
             }
         }
         SYS_tgkill if b as u32 != raw::thread_id() && c as c_int != 0 => engine::signals_another_thread(),
-        _ if HARMLESS.contains(&number) || resources::note_system_call(number, arguments) => {}
+        _ if HARMLESS.contains(&number) => {}
         _ if UNORDERED.contains(&number) => turn::emit(Event::Unseen { name: b"syscall" }),
-        _ => note_unknown(number),
+        _ => match resources::system_call_on_a_file(number, arguments) {
+            Some(result) => return result,
+            None => note_unknown(number),
+        },
     }
     raw::syscall(number, arguments)
 }

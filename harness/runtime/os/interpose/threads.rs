@@ -62,6 +62,7 @@ unsafe extern "C-unwind" fn start_scheduled(launch: *mut c_void) -> *mut c_void 
         libc::sigaltstack(&stack, std::ptr::null_mut());
     }
     if let Some(mut turn) = launch.seat.sit_down() {
+        crate::os::tmpdir::enter(turn.me().who.copy);
         // libc puts a thread's descriptor at the top of its stack, with the thread-locals just below.
         let length = launch.stack_size.saturating_sub(4096);
         turn.me_mut().set_stack(Span { start: libc::pthread_self() as usize + 2048 - length, length });

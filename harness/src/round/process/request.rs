@@ -1,11 +1,53 @@
 //! Says a round's setup in the words of the runtime's protocol.
 
 use super::ProcessRunner;
-use crate::model::{Flavor, MemoryModel};
+use crate::model::{Flavor, MemoryModel, Resource};
 use crate::protocol::{self, HookNames, Request};
 use crate::round::{Choices, Company, Members, Setup};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+/// The lists to which a request's `Apart` points.
+#[derive(Default)]
+pub(super) struct KeptApart {
+    variables: String,
+    files: String,
+    statics: Vec<u64>,
+    library: PathBuf,
+}
+
+impl KeptApart {
+    pub(super) fn to_request(&self, setup: &Setup) -> protocol::Apart<'_> {
+        protocol::Apart {
+            tmpdir: setup.apart.tmpdir,
+            working_directory: setup.apart.names(Resource::WorkingDirectory).next().is_some(),
+            variables: self.variables.as_bytes(),
+            files: self.files.as_bytes(),
+            statics: &self.statics,
+            library: self.library.as_os_str().as_encoded_bytes(),
+        }
+    }
+}
 
 impl<'a> ProcessRunner<'a> {
+    pub(super) fn kept_apart(&mut self, setup: &Setup) -> KeptApart {
+        let binary = (!setup.apart.resources.is_empty()).then(|| self.job.group.binary(setup.flavor)).flatten();
+        let Some(binary) = binary else { return KeptApart::default() };
+        let list = |kind| {
+            // A folder comes before what is in it.
+            let names = BTreeSet::from_iter(setup.apart.names(kind));
+            names.into_iter().flat_map(|name| [name, "\0"]).collect()
+        };
+        let (file, debug) = (binary.library.as_ref().unwrap_or(&binary.program), &mut self.worker.debug);
+        let extents = setup.apart.names(Resource::Static).flat_map(|name| debug.extents_of(file, name));
+        KeptApart {
+            variables: list(Resource::Variable),
+            files: list(Resource::File),
+            statics: extents.flatten().collect(),
+            library: binary.library.unwrap_or_default(),
+        }
+    }
+
     /// Those among the functions that a round calls.
     pub(super) fn void_functions(&self) -> String {
         let (job, mut hooks) = (self.job, self.job.hooks.clone());

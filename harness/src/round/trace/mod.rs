@@ -5,12 +5,13 @@ mod step;
 use super::deviations::{About, Freed, Remark};
 use super::failure::Reader;
 use super::journal::Journal;
+use super::parties::Parties;
 use super::table::Table;
-use super::usage::{Parties, Usages};
-use super::{Observation, Trace};
+use super::usage::Usages;
+use super::{Observation, Overlaps, Trace};
 use crate::debuginfo::{Owner, Static, TestCode};
 use crate::model::{Failure, Nature, Object, Resource, ScheduleTable};
-use crate::protocol::{self, Event, Place, Transfer, Who};
+use crate::protocol::{self, Event, IN_TMPDIR, Place, Segment, Transfer, Who};
 use std::collections::HashSet;
 use std::rc::Rc;
 pub use step::{Channel, Io, Step, Target, is_thread_machinery};
@@ -32,6 +33,10 @@ struct Story {
     panics: Vec<Step>,
     /// The run that failed first, and how many steps came before it said so.
     failed: Option<(Who, usize)>,
+    /// The log had no room for its last steps.
+    has_overflowed: bool,
+    /// Some of those came before the failure.
+    misses_the_failure: bool,
 }
 
 impl Story {
@@ -59,6 +64,7 @@ impl Reader<'_> {
         if observation.failures.first().is_some_and(|failure| failure.nature == Nature::DoublePanic) {
             story.steps.iter_mut().for_each(|step| step.is_cleanup = false);
         }
+        let has_died = observation.failures.iter().any(|failure| failure.run.is_none());
         // What came after the failure is only for the reader. It is no evidence of the cause.
         let steps = &story.steps[..story.failed.map_or(story.steps.len(), |(_, steps)| steps)];
         // A failed `assert` in C ends the process, so the last thread to move is the one that failed.
@@ -66,8 +72,12 @@ impl Reader<'_> {
             .last()
             .map(|step| (step.who, steps.len()))
             .filter(|_| !observation.failures.iter().all(|end| end.is_hang()));
-        let parties = Parties::new(self.test_code(), self.setup.shape.copies == 1, story.failed.or(died), steps);
+        let parties = Parties::new(self.test_code(), self.setup, story.failed.or(died), steps);
         let usages = Usages::of(steps, &parties);
+        let overlaps = match story.failed {
+            _ if story.misses_the_failure => Overlaps::unknown(),
+            failed => Overlaps::of(&story.steps, &parties, failed.is_none() || story.has_overflowed || has_died),
+        };
         if let Some(first) = observation.failures.first_mut() {
             first.advice = self.advice_on_stale_load();
         }
@@ -99,7 +109,7 @@ impl Reader<'_> {
         let failures = &observation.failures;
         let mut tables = failures.first().map_or(Vec::new(), |first| vec![table(first, None); failures.len()]);
         tables.extend(observation.detected.iter().zip(races).map(|(race, position)| table(race, Some(*position))));
-        Trace { aims: super::sites::aims_of(steps), usages, tables }
+        Trace { aims: super::sites::aims_of(steps), usages, overlaps, tables }
     }
 
     fn story(&mut self) -> Story {
@@ -115,6 +125,7 @@ impl Reader<'_> {
                     let io = self.io(transfer, name);
                     story.steps.extend(io.map(|io| Step { io: Some(io), ..self.step(step, number) }));
                 }
+                Event::Overflow => (story.has_overflowed, story.misses_the_failure) = (true, story.failed.is_none()),
                 Event::Panics { step } => story.panics.push(self.step(step, number)),
                 Event::Freed { who, start, length } => {
                     frees.push(Freed { who, block: start..start + length, steps_before: number })
@@ -143,6 +154,8 @@ impl Reader<'_> {
             field: field.unwrap_or_default(),
             operation: step.operation,
             held: step.held,
+            position: Segment::unpack(step.position),
+            follows_omitted: step.follows_omitted,
             calls: self.calls(step.stack),
             object,
             item,
@@ -199,7 +212,7 @@ impl Reader<'_> {
             Place::Port { number } => named(Resource::Port, number.to_string(), 0),
             Place::File { path } if crate::os::is_device(path) => None,
             Place::File { path } => {
-                named(Resource::File, text(path).replace(&*self.round.tmpdir.to_string_lossy(), "$TMPDIR"), 0)
+                named(Resource::File, text(path).replace(&*self.round.tmpdir.to_string_lossy(), IN_TMPDIR), 0)
             }
         }
     }
@@ -211,11 +224,10 @@ impl Reader<'_> {
         self.job.group.origin.packages().iter().all(|package| package.name != name)
     }
 
-    fn test_code(&mut self) -> TestCode {
+    pub fn test_code(&mut self) -> TestCode {
         let names = [Some(self.job), self.partner].into_iter().flatten().map(|job| job.name.clone()).collect();
         let case = self.job.location.as_ref().filter(|_| self.job.has_copies_in_a_program());
-        TestCode::new(self.job.group.target.test_crate.clone(), names, self.native_test_files())
-            .with_case_in(case.map(|location| location.file.clone()))
+        TestCode::new(self.job.group.target.test_crate.clone(), names, self.native_test_files()).with_case_at(case)
     }
 
     /// A C or C++ file is test code if it exports only tests and hooks, and the code under test is elsewhere.

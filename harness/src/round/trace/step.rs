@@ -2,7 +2,7 @@
 
 use crate::debuginfo::{Calls, Owner, Static};
 use crate::model::{Object, Resource};
-use crate::protocol::{Operation, Transfer, Who};
+use crate::protocol::{Operation, Segment, Transfer, Who};
 use std::rc::Rc;
 
 pub struct Step {
@@ -11,6 +11,10 @@ pub struct Step {
     pub task: u64,
     pub operation: Operation,
     pub held: bool,
+    /// The turn that would end by holding the thread back here.
+    pub position: Segment,
+    /// The trace lacks some of the thread's steps just before it, which repeat earlier ones.
+    pub follows_omitted: bool,
     pub calls: Calls,
     pub object: Option<Object>,
     /// The static that the object is, or is reached from.

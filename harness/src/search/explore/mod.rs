@@ -54,6 +54,9 @@ pub struct Explore {
     part: Part,
     /// The price of each part's rounds, and of all.
     work: [Duration; 3],
+    aims: Vec<u16>,
+    /// The rounds that it had had when it last began.
+    began_after: u64,
     has_opened: bool,
     has_finished_a_run: bool,
     fewest_steps_per_run: Option<u64>,
@@ -73,6 +76,8 @@ impl Explore {
             scenarios,
             part: Part::Whole,
             work,
+            aims: aims.to_vec(),
+            began_after: 0,
             has_opened,
             has_finished_a_run,
             fewest_steps_per_run,
@@ -171,7 +176,7 @@ impl Search for Explore {
             (Part::Enumeration, None) => self.enumeration.learn(observation, price),
             (Part::Whole | Part::Short, _) => self.guided.learn(subject, setup, observation),
         }
-        self.has_opened |= so_far.rounds >= OPENING || self.guided.has_tried_its_guesses();
+        self.has_opened |= so_far.rounds >= self.began_after + OPENING || self.guided.has_tried_its_guesses();
         self.has_finished_a_run |= observation.runs > 0 || !observation.failures.is_empty();
         self.fewest_steps_per_run = self.fewest_steps_per_run.into_iter().chain(observation.steps_per_run()).min();
         let shared = observation.scheduled.shared_steps.checked_div(observation.runs);
@@ -186,6 +191,10 @@ impl Search for Explore {
             return None;
         }
         Some(if self.enumeration.is_finished() { Stopped::Enumerated } else { Stopped::NothingNew })
+    }
+
+    fn begin_again(&mut self, subject: Subject, so_far: &SearchRecord) {
+        *self = Self { began_after: so_far.rounds, ..Self::new(subject, &self.aims) };
     }
 
     fn owes_a_whole_round(&self) -> bool {

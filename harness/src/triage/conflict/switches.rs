@@ -1,17 +1,18 @@
-//! Brings a failure about again while switching threads only at some sites, and at outside resources.
+//! Brings a failure about again with its switches elsewhere.
 
+use super::traced;
 use crate::ledger::{EntryId, Purpose};
 use crate::model::{Shape, Stop};
-use crate::protocol::{AFTERWARDS, Mark, OUTSIDE, Segment};
-use crate::round::{Observation, Setup, steps_to_meet_again};
+use crate::protocol::Record;
+use crate::round::{Observation, Setup, Trace, steps_to_meet_again};
 use crate::search::explore::Guided;
 use crate::triage::Lab;
-use crate::triage::shrink::drop_switches;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-/// Moving a switch takes a round.
-const MOST_SWITCHES_MOVED: usize = 12;
+/// Each switch has two other places, and trying one takes a traced round.
+const MOST_MOVES: usize = 16;
 
+/// The sites at which a search may switch threads, besides outside resources.
 pub struct Switches(Vec<u64>);
 
 /// How a search for the failures goes.
@@ -25,9 +26,8 @@ pub struct Trial<'a> {
 }
 
 impl Switches {
-    /// With the moment after each, where a thread can be held back too.
-    pub fn at<'a>(sites: impl Iterator<Item = &'a u16>) -> Self {
-        Self(sites.flat_map(|site| [*site, site | AFTERWARDS]).map(u64::from).collect())
+    pub fn at(sites: impl Iterator<Item = u16>) -> Self {
+        Self(Vec::from_iter(BTreeSet::from_iter(sites.map(u64::from))))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -62,42 +62,44 @@ impl Switches {
         }
         Ok(settled)
     }
+}
 
-    /// A search seldom meets a failure that is rare among the test's others. This starts from a round that has it, and
-    /// lets each thread that was held back run on to the next of these sites. None if the failure then goes.
-    pub fn moved_from(&self, lab: &mut Lab, id: EntryId, failing: Setup) -> Result<Option<Setup>, Stop> {
-        let failing = drop_switches(lab, id, failing)?;
-        let original = lab.run(&failing, Purpose::Examine(&[id]))?.scheduled;
-        if failing.size().2 > MOST_SWITCHES_MOVED {
-            return Ok(None);
+/// A search seldom meets a failure that is rare among the test's others. This starts from a round that has it, and moves
+/// each switch that lies inside a call to that call's end or start. True once `settles` takes a round that still fails.
+pub fn move_out_of_calls(
+    lab: &mut Lab,
+    id: EntryId,
+    failing: Setup,
+    mut settles: impl FnMut(&Lab, &Observation, &Trace) -> bool,
+) -> Result<bool, Stop> {
+    // A stale load or a spurious event is as much the business of the code under test as a switch inside it.
+    let mut waiting = vec![failing.with(|scheduling| scheduling.deviations.clear())];
+    let allowance = lab.allow(2.0);
+    for attempt in 0..MOST_MOVES {
+        let Some(setup) = waiting.pop().filter(|_| attempt == 0 || lab.has_left(allowance)) else { break };
+        // The first round learns where its threads meet, and only those steps are traced in the second.
+        let first = lab.run(&traced(lab, &[id], &setup).recording(Record::Nothing), Purpose::Examine(&[id]))?;
+        if !begins_with(lab, id, &first) {
+            continue;
         }
-        // As in a search, no load is stale and no compare-exchange fails spuriously.
-        let plain =
-            failing.with(|scheduling| scheduling.deviations.clear()).within(steps_to_meet_again(original.steps));
-        let mut schedule = Vec::new();
-        for &Segment { thread, until } in failing.schedule() {
-            schedule.push(Segment { thread, until: None });
-            let Some(until) = until else { continue };
-            let passed = self.steps_of(thread, &original.outline).take_while(|step| *step < until).count();
-            // Each change shifts the count of steps, so the thread has to be followed there anew.
-            let running_on = lab.run(&plain.following(schedule.clone()), Purpose::Examine(&[id]))?.scheduled;
-            schedule.pop();
-            schedule.push(Segment { thread, until: self.steps_of(thread, &running_on.outline).nth(passed) });
+        let round = lab.run(&setup.knowing(&first.scheduled.met).recording(Record::Trace), Purpose::Examine(&[id]))?;
+        let Some(trace) = round.trace.as_ref().filter(|_| begins_with(lab, id, &round)) else { continue };
+        if settles(lab, &round, trace) {
+            return Ok(true);
         }
-        let moved = plain.following(schedule);
-        let observation = lab.run(&moved, Purpose::Examine(&[id]))?;
-        let is_at_a_site = |turn: &Segment| {
-            let steps = || self.steps_of(turn.thread, &observation.scheduled.outline);
-            turn.until.is_none_or(|until| steps().any(|step| step == until))
-        };
-        Ok((begins_with(lab, id, &observation) && moved.schedule().iter().all(is_at_a_site)).then_some(moved))
+        let mut inside = trace.overlaps.switches_inside.iter();
+        let movable =
+            inside.find_map(|inside| Some((setup.schedule().iter().position(|turn| *turn == inside.turn)?, inside)));
+        let Some((index, inside)) = movable else { continue };
+        // A thread may be left spinning for one that never gets a turn.
+        let bounded = setup.within(steps_to_meet_again(round.scheduled.steps));
+        for until in inside.other_ends.iter().filter(|until| **until != inside.turn.until) {
+            let mut schedule = setup.schedule().to_vec();
+            schedule[index].until = *until;
+            waiting.push(bounded.following(schedule).with(|scheduling| scheduling.lets_go_at_limit = false));
+        }
     }
-
-    /// The thread's steps at which it may be held back.
-    fn steps_of(&self, thread: u16, outline: &[Mark]) -> impl Iterator<Item = u64> {
-        let allows = |mark: &&Mark| self.0.contains(&mark.site.into()) || mark.address & OUTSIDE != 0;
-        outline.iter().filter(move |mark| mark.thread == thread).filter(allows).map(|mark| mark.step)
-    }
+    Ok(false)
 }
 
 fn begins_with(lab: &Lab, id: EntryId, observation: &Observation) -> bool {

@@ -1,0 +1,88 @@
+//! Gets the search past a conflict, which would otherwise end most rounds before they came to a race.
+//!
+//! Where it can, each copy gets its own of what they fought over. Otherwise the search goes on as it was, and finds
+//! races that fail elsewhere. One that fails the conflict's own assertion would be counted with it, so it is looked for here.
+
+use super::switches::{self, Switches, Trial};
+use super::{COPIES, survey, traced};
+use crate::ledger::{Cause, Entry, EntryId, FailedRound, Purpose};
+use crate::model::{Engine, FoundBy, Resource, Stop};
+use crate::profile::Restriction;
+use crate::protocol::AFTERWARDS;
+use crate::round::{Setup, Usage};
+use crate::triage::shrink::drop_switches;
+use crate::triage::{Lab, apart, reproduce};
+
+/// A test that makes up its names would go on to new ones for ever.
+const MOST_KEPT_APART: usize = 24;
+const FOR_A_HIDDEN_RACE: Trial = Trial { rounds: 200, most_tries: 40, ..COPIES };
+
+pub fn look_behind(lab: &mut Lab, conflicts: &[EntryId]) -> Result<Option<Restriction>, Stop> {
+    // What an earlier search met, today's will meet too, unless it has got past that.
+    if conflicts.is_empty() || lab.apart.resources != lab.restrictions.apart.resources {
+        return Ok(None);
+    }
+    let mut wider = lab.apart.clone();
+    for (kind, name) in conflicts.iter().flat_map(|id| &lab.ledger[*id].cause).flat_map(|cause| &cause.separable) {
+        if !wider.holds(*kind, name) {
+            wider.resources.push((*kind, name.clone()));
+        }
+    }
+    let is_wider = (lab.apart.resources.len() + 1..=MOST_KEPT_APART).contains(&wider.resources.len());
+    if is_wider
+        && lab.settings.engines.contains(&Engine::Explore)
+        && let Some(restriction) = apart::try_out(lab, wider)?
+    {
+        return Ok(Some(restriction));
+    }
+    for id in conflicts {
+        if !lab.ledger[*id].failure.is_detected() {
+            look_for_a_hidden_race(lab, *id)?;
+        }
+    }
+    Ok(None)
+}
+
+fn look_for_a_hidden_race(lab: &mut Lab, id: EntryId) -> Result<(), Stop> {
+    let Some(culprit) = lab.ledger[id].cause.as_ref().and_then(|cause| cause.objects.first()).cloned() else {
+        return Ok(());
+    };
+    let usages = survey(lab, &[id])?.usages;
+    let library = usages.iter().filter(|usage| usage.is_library_state && usage.by_copies && !usage.is_a_runtimes);
+    let sites = library.filter(|usage| usage.shared.name != culprit.name).flat_map(|usage| &usage.sites);
+    let switches = Switches::at(sites.flat_map(|site| [*site, site | AFTERWARDS]));
+    if switches.is_empty() {
+        return Ok(());
+    }
+    let is_part_of_the_conflict = |usage: &Usage| usage.is_own || usage.shared.name == culprit.name;
+    let is_over_files = matches!(culprit.kind, Resource::File | Resource::Port);
+    switches.search(lab, &[id], FOR_A_HIDDEN_RACE, |lab, id, setup| {
+        let round = lab.run(&traced(lab, &[id], &setup), Purpose::Examine(&[id]))?;
+        let (Some(failure), Some(trace)) = (lab.sighting_of(id, &round), &round.trace) else { return Ok(false) };
+        let broken_at = &trace.overlaps.broken_at;
+        let may_be_the_conflict = trace.usages.iter().any(|usage| is_part_of_the_conflict(usage) && usage.was_changed)
+            || is_over_files && trace.usages.files_disturbed
+            || broken_at.contains(&culprit.name);
+        if broken_at.is_empty() || may_be_the_conflict || comes_with_whole_calls(lab, id, setup.clone())? {
+            return Ok(false);
+        }
+        let race = Entry::new(failure.clone(), FoundBy::Engine(Engine::Explore), FailedRound::new(&setup, &round));
+        let Entry { round_number, found_after, .. } = lab.ledger[id];
+        let race = lab.ledger.add(Entry { round_number, found_after, is_examined: true, is_explained: true, ..race });
+        let blamed = trace.usages.iter().filter(|usage| broken_at.contains(&usage.shared.name));
+        let objects = blamed.filter(|usage| usage.is_library_state).map(|usage| usage.shared.clone()).collect();
+        lab.ledger.set_cause(race, Cause { objects, ..Cause::default() });
+        reproduce::try_replay(lab, race, &setup)?;
+        Ok(true)
+    })?;
+    Ok(())
+}
+
+/// The round may have failed for a second conflict, with a switch inside a call that did no harm.
+fn comes_with_whole_calls(lab: &mut Lab, id: EntryId, failing: Setup) -> Result<bool, Stop> {
+    let failing = drop_switches(lab, id, failing)?;
+    switches::move_out_of_calls(lab, id, failing, |_, round, trace| {
+        let is_the_known_one = trace.usages.iter().any(|usage| usage.is_own && usage.was_changed);
+        !trace.overlaps.has_a_broken_call && !is_the_known_one && round.detected.is_empty()
+    })
+}

@@ -1,0 +1,257 @@
+//! Copies that only get in each other's way: what they need not share, what is no race, and what lies behind it.
+
+use crate::support::native::has_program;
+use crate::support::{Project, Run, assert_holds};
+use serde_json::Value;
+
+const LIBRARY: &str = r#"
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::{env, fs, path::PathBuf};
+
+static NEXT: AtomicU64 = AtomicU64::new(0);
+pub fn next_id() -> u64 { NEXT.fetch_add(1, SeqCst) }
+
+static NOW: AtomicU64 = AtomicU64::new(0);
+pub fn set_time(time: u64) { NOW.store(time, SeqCst) }
+pub fn advance(time: u64) { NOW.fetch_add(time, SeqCst); }
+pub fn now() -> u64 { NOW.load(SeqCst) }
+
+pub fn scratch_file() -> PathBuf { env::temp_dir().join("scratch") }
+"#;
+const SOUND: &str = "NEXT.fetch_add(1, SeqCst)";
+const LOST_UPDATE: &str = "let id = NEXT.load(SeqCst); NEXT.store(id + 1, SeqCst); id";
+
+fn project(tests: &str) -> Project {
+    Project::with_lib(&format!("#![allow(unused)]\n{LIBRARY}{tests}"))
+}
+
+fn plant_a_lost_update(project: &Project, tests: &str) {
+    project.write("src/lib.rs", format!("#![allow(unused)]\n{}{tests}", LIBRARY.replace(SOUND, LOST_UPDATE)));
+}
+
+fn finding<'a>(run: &'a Run, test: &str, verdict: &str) -> &'a Value {
+    let mut findings = run.test(test)["findings"].as_array().unwrap().iter();
+    findings.find(|finding| finding["verdict"] == verdict).unwrap_or_else(|| panic!("{}", run.printed()))
+}
+
+fn culprit<'a>(run: &'a Run, test: &str) -> &'a str {
+    finding(run.judges(test, "conflict"), test, "conflict")["shared"][0]["name"].as_str().unwrap()
+}
+
+fn may_hide_races(run: &Run, test: &str) -> bool {
+    let is_it = |item: &Value| item["what"].as_str().unwrap().starts_with("some races") && item["code"] == "conflict";
+    let mut items = run.report["not_checked"].as_array().unwrap().iter();
+    items.any(|item| is_it(item) && item["what"].as_str().unwrap().ends_with(test))
+}
+
+const IN_THE_TEMPORARY_FOLDER: &str = r#"
+fn use_a_folder(folder: PathBuf) {
+    fs::create_dir(&folder).unwrap();
+    assert!(next_id() < next_id());
+    fs::remove_dir(&folder).unwrap();
+}
+#[test] fn the_test_asks() { use_a_folder(env::temp_dir().join("work")) }
+#[test] fn its_thread_asks() {
+    let folder = env::temp_dir().join("work");
+    assert_eq!(std::thread::spawn(|| env::temp_dir().join("work")).join().unwrap(), folder);
+    use_a_folder(folder)
+}
+#[test] fn the_library_asks() { use_a_folder(scratch_file()) }
+#[test] fn keeps_its_first_answer() {
+    static FIRST: std::sync::LazyLock<PathBuf> = std::sync::LazyLock::new(|| env::temp_dir());
+    fs::write(FIRST.join("seen"), "").unwrap();
+    assert!(env::temp_dir().join("seen").exists());
+}
+"#;
+
+#[test]
+fn each_copy_gets_its_own_temporary_folder_if_only_the_test_asks_for_it() {
+    let project = project(IN_THE_TEMPORARY_FOLDER);
+    let run = project.run("--budget 300ms");
+    run.judges("the_test_asks", "pass").judges("its_thread_asks", "pass").judges("keeps_its_first_answer", "pass");
+    assert_eq!(run.test("keeps_its_first_answer")["set_aside"][0]["rule"], "apart");
+    assert_eq!(culprit(&run, "the_library_asks"), "$TMPDIR/scratch");
+    project.run("the_test_asks its_thread_asks --engine threads --rounds 5").exits(0);
+    assert_eq!(
+        project.run("the_test_asks --pairs --budget 300ms").finding("the_test_asks", "panic")["with"],
+        "its_thread_asks"
+    );
+
+    plant_a_lost_update(&project, IN_THE_TEMPORARY_FOLDER);
+    let run = project.run("_asks --engine explore");
+    for test in ["the_test_asks", "its_thread_asks", "the_library_asks"] {
+        let token = finding(run.judges(test, "race"), test, "race")["replay"].as_str().unwrap();
+        let replayed = project.run(&format!("replay {token}"));
+        assert!(!replayed.exits(1).judges(test, "race").printed().contains("Searching"));
+    }
+}
+
+/// In each, the conflict fails every overlap before it comes to the ids, or fails the ids' own assertion.
+const BEHIND_CONFLICTS: &str = r#"
+#[test] fn variable() {
+    assert!(env::var("MODE").is_err());
+    env::set_var("MODE", "debug");
+    assert!(next_id() < next_id());
+    env::remove_var("MODE");
+}
+#[test] fn directory() {
+    let home = env::current_dir().unwrap();
+    assert_ne!(home, PathBuf::from("/usr"));
+    env::set_current_dir("/usr").unwrap();
+    assert!(next_id() < next_id());
+    env::set_current_dir(home).unwrap();
+}
+#[test] fn folder() {
+    fs::create_dir("work").unwrap();
+    fs::write("work/ids", "").unwrap();
+    let rise = next_id() < next_id();
+    fs::remove_dir_all("work").unwrap();
+    assert!(rise);
+}
+#[test] fn file_that_is_there() {
+    fs::write("ids", "false").unwrap();
+    fs::write("ids", (next_id() < next_id()).to_string()).unwrap();
+    assert_eq!(fs::read_to_string("ids").unwrap(), "true");
+}
+#[test] fn own_static() {
+    static BUSY: AtomicBool = AtomicBool::new(false);
+    assert!(!BUSY.swap(true, SeqCst));
+    assert!(next_id() < next_id());
+    BUSY.store(false, SeqCst);
+}
+#[test] fn mock_clock() {
+    let rise = next_id() < next_id();
+    set_time(0);
+    advance(5);
+    assert!(rise && now() == 5);
+}
+"#;
+
+#[test]
+fn the_gate_after_init_is_green_until_a_race_comes_behind_a_conflict() {
+    let project = project(BEHIND_CONFLICTS);
+    let tests = ["variable", "directory", "folder", "file_that_is_there", "own_static", "mock_clock"];
+    project.run("init --engine explore --threads 2 --runs 2 --budget 100ms").exits(0);
+    let suite = project.read("suites/default.yaml");
+    assert_eq!(suite.matches("- { test").count(), tests.len(), "{suite}");
+    assert_holds(&suite.clone().into(), r#"- { test: "variable", verdict: conflict, reason: "conflict over the env"#);
+    for seed in [5, 6] {
+        let run = project.run(&format!("--seed {seed} --engine explore,threads"));
+        assert!(!run.exits(0).printed().contains("broad"));
+        assert_eq!(
+            tests.map(|test| may_hide_races(run.judges(test, "xfail"), test)),
+            tests.map(|it| it == "mock_clock")
+        );
+    }
+    project.run("init --update").exits(0).says("up to date");
+
+    plant_a_lost_update(&project, BEHIND_CONFLICTS);
+    let run = project.run("--budget 20s");
+    for test in tests {
+        let race = finding(run.exits(1).judges(test, "race"), test, "race");
+        assert_eq!(race["shared"][0]["name"], "subject::NEXT", "{}", run.printed());
+        project.run(&format!("replay {}", race["replay"].as_str().unwrap())).exits(1).judges(test, "race");
+    }
+    assert!(!project.path("work").exists());
+}
+
+#[test]
+fn a_race_needs_a_switch_inside_a_call() {
+    let project = project(
+        r#"
+use std::sync::{Condvar, Mutex};
+pub fn torn_advance(time: u64) { NOW.store(NOW.load(SeqCst) + time, SeqCst) }
+pub fn with_retries(work: impl Fn()) { work() }
+pub struct Gate(Mutex<bool>, Condvar);
+impl Gate {
+    pub fn enter(&self) {
+        let mut is_taken = self.0.lock().unwrap();
+        if *is_taken { is_taken = self.1.wait(is_taken).unwrap() }
+        *is_taken = true;
+    }
+    pub fn leave(&self) { *self.0.lock().unwrap() = false; self.1.notify_all() }
+}
+pub fn once(work: impl Fn()) {
+    static IS_DONE: AtomicBool = AtomicBool::new(false);
+    if !IS_DONE.load(SeqCst) { work(); IS_DONE.store(true, SeqCst) }
+}
+
+#[test] fn clock() { set_time(0); advance(5); assert_eq!(now(), 5) }
+#[test] fn clock_in_a_callback() { with_retries(|| { set_time(0); advance(5); assert_eq!(now(), 5) }) }
+#[test] fn clock_in_a_loop() { for time in 0..20 { set_time(time); assert_eq!(now(), time) } }
+#[test] fn two_calls_on_one_line() { assert_eq!(next_id() + 1, next_id()) }
+
+#[test] fn lost_update_late_in_a_loop() {
+    for round in 0..20 { let before = now(); torn_advance(1); assert!(round < 15 || now() > before) }
+}
+#[test] fn wakes_too_many() {
+    static GATE: Gate = Gate(Mutex::new(false), Condvar::new());
+    static INSIDE: AtomicU64 = AtomicU64::new(0);
+    GATE.enter();
+    let others = INSIDE.fetch_add(1, SeqCst);
+    INSIDE.fetch_sub(1, SeqCst);
+    GATE.leave();
+    assert_eq!(others, 0);
+}
+#[test] fn calls_back_twice() {
+    static CALLS: AtomicU64 = AtomicU64::new(0);
+    once(|| _ = CALLS.fetch_add(1, SeqCst));
+    assert_eq!(CALLS.load(SeqCst), 1);
+}
+#[test] fn own_threads() {
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock();
+    std::thread::scope(|scope| { scope.spawn(|| set_time(9)); set_time(0); assert_eq!(now(), 0) });
+}"#,
+    );
+    for flags in ["", "--release"] {
+        let run = project.run(&format!("--engine explore --budget 500ms {flags}"));
+        for test in ["clock", "clock_in_a_callback", "clock_in_a_loop"] {
+            assert_eq!(culprit(&run, test), "subject::NOW");
+        }
+        for test in ["lost_update_late_in_a_loop", "wakes_too_many", "calls_back_twice", "own_threads"] {
+            run.judges(test, "race");
+        }
+        // Inlined calls are told apart only by their lines.
+        run.judges("two_calls_on_one_line", if flags.is_empty() { "conflict" } else { "race" });
+    }
+}
+
+#[test]
+fn googletests_temporary_folder_is_a_copys_own_and_a_crash_after_a_conflict_is_its_aftermath() {
+    let Some(project) = has_program("cmake").then(Project::empty) else { return };
+    let lists = "cmake_minimum_required(VERSION 3.20)\nproject(subject CXX)\nenable_testing()\nfind_package(GTest REQUIRED)\n\
+        add_executable(cases cases.cc store.cc)\ntarget_link_libraries(cases GTest::gtest_main)\n\
+        add_test(NAME cases COMMAND cases)\n";
+    let header = "#include <string>\nstruct Store { static Store* Open(std::string); ~Store(); void Put(); std::string path; };\n";
+    let store = r#"#include "store.h"
+        #include <cstdio>
+        #include <mutex>
+        #include <set>
+        static std::mutex guard;
+        static std::set<std::string> in_use;
+        Store* Store::Open(std::string path) {
+          std::lock_guard<std::mutex> lock(guard);
+          return in_use.insert(path).second ? new Store{path} : nullptr;
+        }
+        Store::~Store() { std::lock_guard<std::mutex> lock(guard); in_use.erase(path); }
+        void Store::Put() { std::fclose(std::fopen(path.c_str(), "w")); }"#;
+    let cases = r#"#include <gtest/gtest.h>
+        #include "store.h"
+        struct Stores : testing::Test {
+          ~Stores() override { delete store; }
+          void Reopen(std::string folder) {
+            delete store;
+            store = Store::Open(folder + "store");
+            ASSERT_NE(store, nullptr);
+          }
+          Store* store = nullptr;
+        };
+        TEST_F(Stores, InTheTemporaryFolder) { Reopen(testing::TempDir()); store->Put(); }
+        TEST_F(Stores, InAFixedFolder) { Reopen(""); store->Put(); }"#;
+    project.write("CMakeLists.txt", lists).write("store.h", header).write("store.cc", store).write("cases.cc", cases);
+    let run = project.run("--budget 300ms");
+    let fixed = run.judges("Stores.InTheTemporaryFolder", "pass").judges("Stores.InAFixedFolder", "conflict");
+    let crash = &fixed.test("Stores.InAFixedFolder")["set_aside"][0];
+    assert_eq!([&crash["kind"], &crash["rule"]], ["crash", "aftermath"], "{}", run.printed());
+}
