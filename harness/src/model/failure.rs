@@ -86,11 +86,6 @@ impl Failure {
         self.message.lines().next().unwrap_or_default()
     }
 
-    /// The test's own way to fail, as opposed to a fault that safe code should not be able to bring about.
-    pub fn is_a_panic(&self) -> bool {
-        self.kind == Kind::Panic || self.nature == Nature::DoublePanic
-    }
-
     pub fn is_hang(&self) -> bool {
         matches!(self.kind, Kind::Deadlock | Kind::Timeout) && !self.is_detected()
     }

@@ -91,7 +91,9 @@ fn nearness(calls: &Calls) -> Nearness {
         .map(|(package, _)| package)
         .collect();
     packages.dedup();
-    match packages.len() {
+    // One call on a channel of std's makes dozens of steps, as one on any library's does.
+    let is_in_a_channel = calls.system_call().is_some_and(|call| call.contains("std::sync::mp"));
+    match packages.len() + usize::from(is_in_a_channel) {
         0 => Nearness::InTheProject,
         1 => Nearness::InWhatItCalls,
         _ => Nearness::Deeper,
