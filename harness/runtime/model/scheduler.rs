@@ -133,6 +133,8 @@ impl Turn {
         self.pacing.spend(steps, are_shared);
         if self.pacing.is_at_the_limit(self.me().steps, self.has_a_panic_to_report()) {
             return self.meet_limit();
+        } else if board::progress().is_overdue.load(Relaxed) != 0 {
+            return self.leave_control("no run ended within the timeout, and its steps came slowly");
         }
         self.publish_steps();
         Some(self)

@@ -1,24 +1,38 @@
 //! Parks and wakes a scheduled thread: a thread of the kernel's on a futex word, or a fiber by switching to another.
 
-use super::raw;
+use super::{board, raw};
 use super::reuse::{self, fibers::Fiber};
 use super::thread_exit::{self, ExitLock};
 use crate::model::platform::Signal;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 const NO_SIGNAL: u32 = 0;
 
-#[derive(Default)]
 pub struct Parker {
     word: AtomicU32,
+    /// Picks its futex on the board. Threads that share one only wake each other in vain.
+    number: usize,
     kernel_id: AtomicU32,
     exit_lock: ExitLock,
     /// Used only in a reused process.
     pub(super) fiber: Fiber,
 }
 
+impl Default for Parker {
+    fn default() -> Self {
+        static MADE: AtomicUsize = AtomicUsize::new(0);
+        let (word, kernel_id, exit_lock, fiber) = Default::default();
+        Self { word, number: MADE.fetch_add(1, Relaxed), kernel_id, exit_lock, fiber }
+    }
+}
+
 impl Parker {
+    fn futex(&self) -> &'static AtomicU32 {
+        let futexes = &board::attached().parking;
+        &futexes[self.number % futexes.len()]
+    }
+
     pub(super) fn adopt(&'static self) {
         let id = if reuse::is_reused() { self.fiber.adopt() } else { raw::thread_id() };
         self.kernel_id.store(id, Relaxed);
@@ -36,7 +50,8 @@ impl Parker {
         if reuse::is_reused() {
             self.fiber.wake();
         } else {
-            raw::futex(&self.word, libc::FUTEX_WAKE, 1);
+            self.futex().fetch_add(1, SeqCst);
+            raw::futex(self.futex(), libc::FUTEX_WAKE, i32::MAX as u32);
         }
     }
 
@@ -46,7 +61,14 @@ impl Parker {
     }
 
     pub(super) fn park(&self) {
-        if reuse::is_reused() { self.fiber.park() } else { raw::futex(&self.word, libc::FUTEX_WAIT, NO_SIGNAL) }
+        if reuse::is_reused() {
+            return self.fiber.park();
+        }
+        // Whoever changes one of the two after this look also changes the futex, and the wait then ends at once.
+        let seen = self.futex().load(SeqCst);
+        if self.word.load(SeqCst) == NO_SIGNAL && board::progress().let_go.load(SeqCst) == 0 {
+            raw::futex(self.futex(), libc::FUTEX_WAIT, seen);
+        }
     }
 
     /// False for a fiber, which has run the last of its code before the next one runs any.

@@ -56,10 +56,10 @@ pub unsafe fn unmap(start: usize, length: usize) {
     reuse::release_own(Span { start, length });
 }
 
+/// The word may be shared with another process.
 pub fn futex(word: &AtomicU32, operation: i32, value: u32) {
-    let operation = (operation | libc::FUTEX_PRIVATE_FLAG) as usize;
     // SAFETY: the word is a live, aligned u32, and the timeout is null.
-    unsafe { syscall(libc::SYS_futex, [word.as_ptr() as usize, operation, value as usize]) };
+    unsafe { syscall(libc::SYS_futex, [word.as_ptr() as usize, operation as usize, value as usize]) };
 }
 
 pub fn thread_id() -> u32 {

@@ -3,11 +3,11 @@
 use super::stack::{self, Stack};
 use super::{board, engine, sys};
 use crate::arch;
-use crate::protocol::{Event, LET_GO_SIGNAL, STACK_SIGNAL};
+use crate::protocol::{Event, STACK_SIGNAL};
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::OnceLock;
 
-const FATAL: [c_int; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT];
+pub const FATAL: [c_int; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT];
 
 type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
@@ -18,7 +18,6 @@ pub fn install() {
     Stack::here();
     EARLIER_ACTIONS.get_or_init(|| FATAL.map(|signal| handle(signal, on_fatal, libc::SA_ONSTACK)));
     handle(STACK_SIGNAL, on_stack_request, 0);
-    handle(LET_GO_SIGNAL, on_let_go, 0);
     let no_core_files = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: the limit is a valid rlimit.
     unsafe { libc::setrlimit(libc::RLIMIT_CORE, &no_core_files) };
@@ -78,6 +77,3 @@ extern "C" fn on_stack_request(_: c_int, _: *mut libc::siginfo_t, _: *mut c_void
         unsafe { libc::poll(std::ptr::null_mut(), 0, -1) };
     }
 }
-
-/// Interrupting the wait is all that this signal is for.
-extern "C" fn on_let_go(_: c_int, _: *mut libc::siginfo_t, _: *mut c_void) {}

@@ -43,8 +43,6 @@ pub const STANDARD_STREAM: &str = "a standard stream";
 
 /// Asks a thread to log its stack.
 pub const STACK_SIGNAL: i32 = 61;
-/// Wakes a thread that waits for its turn, to notice [`Progress::let_go`].
-pub const LET_GO_SIGNAL: i32 = 62;
 
 /// The byte that the supervisor sends to a launcher.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -72,6 +70,7 @@ impl Order {
 pub const MAX_SEGMENTS: usize = 1 << 17;
 const REQUEST_WORDS: usize = MAX_SEGMENTS + (1 << 16);
 const LOG_WORDS: usize = 1 << 23;
+const PARKING_WORDS: usize = 512;
 const COMMITTED: u64 = 1 << 63;
 
 /// All zeroes is a valid, empty board.
@@ -80,6 +79,9 @@ pub struct Board {
     pub progress: Progress,
     log_length: AtomicU64,
     pub handshakes: [Handshake; REUSED_PROCESSES],
+    /// A thread waits for its turn on one of these futexes, which each waker first changes. So the supervisor can have
+    /// it notice [`Progress::let_go`], whatever the test has done with signals.
+    pub parking: [AtomicU32; PARKING_WORDS],
     pub request: [AtomicU64; REQUEST_WORDS],
     pub contention: Contention,
     pub callers: KnownCallers,
@@ -141,6 +143,8 @@ progress! {
     turn_holder,
     /// Set by the supervisor: give up control and let every thread run.
     let_go,
+    /// Set by the supervisor: no run ends, and steps come too slowly to meet their limit. Give up control.
+    is_overdue,
     /// Nonzero once test code has read a clock or waited with a timeout.
     used_clock,
     clock_readings,

@@ -4,9 +4,8 @@ use super::quiet::Running;
 use super::{Ending, Launcher, Limits};
 use crate::model::Flavor;
 use crate::os::tasks::{self, State, Tasks};
-use crate::os::waits;
-use crate::protocol::LET_GO_SIGNAL;
-use std::sync::atomic::Ordering::Relaxed;
+use crate::os::{self, waits};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
 const FIRST_LOOK: Duration = Duration::from_millis(5);
@@ -57,9 +56,12 @@ impl Stall {
         let (first, latest) = self.cpu.unwrap_or((cpu, cpu));
         // Reading every thread's state is slow, and a test may have thousands.
         let mut tasks = if cpu > latest { Tasks::default() } else { Tasks::of(launcher.round_pid()) };
-        if launcher.binary.flavor == Flavor::Tsan && tasks.0.get(1).is_some_and(|task| task.state != State::Parked) {
-            // The sanitizer's own thread, which wakes ten times a second.
-            tasks.0.remove(1);
+        // The sanitizer's own thread is the first after the main one, and wakes ten times a second.
+        if launcher.binary.flavor == Flavor::Tsan
+            && let Some(index) = tasks.0.iter().position(|task| task.id != launcher.round_pid())
+            && tasks.0[index].state != State::Parked
+        {
+            tasks.0.remove(index);
         }
         let is_asleep = tasks.all(&[State::Timed, State::Waiting, State::Parked]);
         self.busy += if is_asleep { Duration::ZERO } else { stalled - self.last_look };
@@ -109,14 +111,14 @@ impl Stall {
 /// The scheduler cannot take the turn back from a thread that blocks or loops where it has no steps.
 /// False if no thread has the turn.
 fn let_go(launcher: &Launcher, stalled: Duration) -> bool {
-    let (pid, progress) = (launcher.round_pid(), &launcher.board.progress);
-    let holder = progress.turn_holder.load(Relaxed) as i32;
-    if holder == 0 || progress.let_go.load(Relaxed) != 0 {
+    let progress = &launcher.board.progress;
+    if progress.turn_holder.load(Relaxed) == 0 || progress.let_go.load(Relaxed) != 0 {
         return false;
     }
-    progress.let_go.store(stalled.as_nanos() as u64, Relaxed);
-    if let Some(parked) = Tasks::of(pid).0.iter().find(|task| task.id != holder) {
-        tasks::signal(pid, parked.id, LET_GO_SIGNAL);
+    progress.let_go.store(stalled.as_nanos() as u64, SeqCst);
+    for futex in &launcher.board.parking {
+        futex.fetch_add(1, SeqCst);
+        os::wake(futex);
     }
     true
 }

@@ -11,6 +11,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 const TICK: Duration = Duration::from_millis(5);
+/// Many times what a step takes, even on a busy machine.
+const NANOS_PER_SLOW_STEP: u64 = 2_000;
 
 /// Whether the launcher has replied, and whether there is output to read.
 fn poll(launcher: &Launcher, longest: Duration) -> (bool, bool) {
@@ -62,13 +64,14 @@ pub fn follow(
     await_end: impl Fn(&mut Launcher, &mut Output, Duration) -> io::Result<Option<Ending>>,
 ) -> io::Result<Followed> {
     let (mut stall, mut last_progress, mut last_beat) = (Stall::begin(), (0, 0), Instant::now());
+    let mut steps_at_last_beat = 0;
     loop {
         if let Some(ending) = await_end(launcher, output, TICK)? {
             return Ok(Followed::Ended(ending));
         }
         let progress = (launcher.board.progress.beats.load(Relaxed), launcher.board.progress.steps.load(Relaxed));
         if progress.0 != last_progress.0 {
-            last_beat = Instant::now();
+            (last_beat, steps_at_last_beat) = (Instant::now(), progress.1);
         }
         if crate::interrupt::reason().is_some() {
             return Ok(Followed::Stopped(Ending::Interrupted));
@@ -79,6 +82,12 @@ pub fn follow(
         if progress != last_progress {
             (stall, last_progress) = (Stall::begin(), progress);
             running.set_suspect(false);
+            // Threads that wait for real between their steps would never meet the step limit.
+            let steps = progress.1.saturating_sub(steps_at_last_beat);
+            let earned = Duration::from_nanos(steps.saturating_mul(NANOS_PER_SLOW_STEP));
+            if last_beat.elapsed().saturating_sub(earned + limits.grace) > limits.timeout {
+                launcher.board.progress.is_overdue.store(1, Relaxed);
+            }
         } else if let Some(ending) = stall.judge(launcher, limits, running) {
             return Ok(Followed::Hung(ending));
         }

@@ -8,7 +8,7 @@ use std::time::Duration;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum State {
     Running,
-    /// Asleep in a call that will end by itself.
+    /// Asleep in a call that will end by itself, or stopped by a signal.
     Timed,
     /// Asleep until something happens, perhaps outside the process.
     Waiting,
@@ -25,7 +25,7 @@ pub struct Task {
     has_children: bool,
 }
 
-/// In order of id. Empty if the process has gone.
+/// Those that have not ended, in order of id. Empty if the process has gone.
 #[derive(Debug, Default, PartialEq)]
 pub struct Tasks(pub Vec<Task>);
 
@@ -50,8 +50,13 @@ impl Tasks {
 fn task(pid: i32, id: i32) -> Option<Task> {
     let read = |file| read_to_string(format!("/proc/{pid}/task/{id}/{file}"));
     let status = read("status").ok()?;
-    let state =
-        if status.contains("State:\tS") { sleep_in(&read("syscall").unwrap_or_default()) } else { State::Running };
+    let state = match status.lines().find_map(|line| line.strip_prefix("State:\t"))?.chars().next()? {
+        // A main thread that has exited stays listed for as long as any other lives.
+        'Z' | 'X' => return None,
+        'S' => sleep_in(&read("syscall").unwrap_or_default()),
+        'T' | 't' => State::Timed,
+        _ => State::Running,
+    };
     let switches = status.lines().filter(|line| line.contains("ctxt_switches")).collect();
     Some(Task { id, state, switches, has_children: read("children").is_ok_and(|children| !children.is_empty()) })
 }
