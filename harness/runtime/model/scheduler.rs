@@ -20,7 +20,7 @@ use super::image::Span;
 use super::pacing::QUANTUM;
 use super::platform::{Descriptor, Os, Platform};
 use super::step::Point;
-use super::threads::{Cause, Status, ThreadId, Wait};
+use super::threads::{Cause, Status, Thread, ThreadId, Wait};
 use super::turn::{self, Seat, Turn};
 use crate::protocol::{self, Operation, Place, Who};
 use std::sync::atomic::Ordering::Relaxed;
@@ -285,6 +285,19 @@ impl Turn {
         Some(self)
     }
 
+    /// True if the program ends with this thread, since its first has exited. It then follows all that the others did.
+    pub fn ends_the_program(&mut self) -> bool {
+        let keeps_it_going = |thread: &Thread| thread.id == ThreadId::MAIN || !thread.in_harness;
+        if self.threads.live().any(|thread| thread.id != self.mover && keeps_it_going(thread)) {
+            return false;
+        }
+        for index in 0..=self.threads.newest().index() {
+            let exited = self.threads.ever_started().nth(index).filter(|thread| thread.status == Status::Exited);
+            exited.map(|thread| thread.id).inspect(|id| self.emit(Event::Joined(*id)));
+        }
+        true
+    }
+
     /// Ends this thread's last turn.
     pub fn exit(mut self) {
         let (me, seat) = (self.mover, self.me().seat);
@@ -295,7 +308,10 @@ impl Turn {
         if unsafe { Os::announce_exit(&seat.parker) } {
             self.exits.exiting = Some(seat);
         }
-        self.exits.exited.push(me);
+        // The first thread's stack is never given to another, and the kernel keeps that thread until the process ends.
+        if me != ThreadId::MAIN {
+            self.exits.exited.push(me);
+        }
         if let Some(turn) = self.choose_mover() {
             turn.hand_over();
         }

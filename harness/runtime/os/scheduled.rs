@@ -29,6 +29,7 @@ pub fn begin(request: &Request<'static>, has_other_threads: bool) {
     // SAFETY: the handler only stores to atomics and reads a clock.
     unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) };
     model::begin(prepared, &scheduling, request.seed);
+    interpose::adopt_the_first();
     if has_other_threads {
         turn::leave_control("a constructor started a thread before the round began");
     }

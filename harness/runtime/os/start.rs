@@ -1,6 +1,8 @@
 //! How glibc starts and ends a program.
 
 use std::ffi::{c_int, c_void};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Takes the count of arguments, the arguments and the environment.
 pub type Main = unsafe extern "C-unwind" fn(c_int, usize, usize) -> c_int;
@@ -43,6 +45,22 @@ impl Start {
 pub fn at_exit(handler: extern "C" fn(c_int, *mut c_void)) {
     // SAFETY: the handler is a plain function, and ignores its argument.
     unsafe { on_exit(handler, std::ptr::null_mut()) };
+}
+
+/// After `pthread_exit` in `main`, glibc ends the program with its last thread. This has it leave so many out of its
+/// count, which are no part of the program and never exit. Before 2.34 the count cannot be reached.
+pub fn do_not_wait_for(threads: u32) {
+    // SAFETY: the names end in a NUL. The symbol is an unsigned int, which glibc changes only atomically.
+    unsafe {
+        let count = libc::dlvsym(libc::RTLD_DEFAULT, c"__nptl_nthreads".as_ptr(), c"GLIBC_PRIVATE".as_ptr());
+        if count.is_null() {
+            // The test is not to find the error.
+            libc::dlerror();
+            return;
+        }
+        let but_this_one = |count: u32| Some(count.saturating_sub(threads).max(1));
+        let _ = AtomicU32::from_ptr(count.cast()).fetch_update(Relaxed, Relaxed, but_this_one);
+    }
 }
 
 /// Keeps what a test prints before it crashes.

@@ -6,7 +6,7 @@
 use super::Main;
 use crate::arch;
 use crate::os::stack::{self, Stack};
-use crate::os::{board, engine, sys};
+use crate::os::{board, engine, start, sys};
 use crate::panics::{self, Failure};
 use crate::protocol::{BENIGN_VARIABLE, Event, GOOGLETEST_VARIABLE, Stage};
 use crate::round::{self, Function, Tests};
@@ -88,6 +88,7 @@ extern "C" fn run_copies(run: Run) {
     board::progress().used_clock.store(0, Relaxed);
     engine::leave_test_code();
     round::run_copies(&run);
+    start::do_not_wait_for(board::request().copies);
     COPIES_USED_CLOCK.store(board::progress().used_clock.load(Relaxed), Relaxed);
     RUNS_ENDED.store(true, Relaxed);
     round::enter_test_code(Default::default());

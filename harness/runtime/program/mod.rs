@@ -23,6 +23,10 @@ pub unsafe fn enter(mut start: Start) -> c_int {
     watch_for_exit();
     let with_copies = googletest::load(start.main);
     let has_other_threads = launcher::await_round();
+    if cfg!(flavor = "tsan") {
+        // The sanitizer keeps a thread of its own.
+        start::do_not_wait_for(1);
+    }
     round::begin(has_other_threads);
     // With copies, all that surrounds the test is like a hook.
     round::enter_test_code(Who { copy: with_copies.is_none().then_some(0), ..Who::default() });

@@ -27,6 +27,7 @@ use crate::os::symbols::interpose;
 pub use machine::unpin;
 use std::ffi::{CStr, c_char, c_int};
 pub use system_calls::system_call;
+pub use threads::adopt_the_first;
 
 /// A pointer or a length that is only passed on.
 type Word = usize;

@@ -37,6 +37,20 @@ pub fn prepare() {
     EXIT_KEY.store(key, Relaxed);
 }
 
+/// Makes the round's first thread one that can exit, and be joined or cancelled, like those that it starts.
+pub fn adopt_the_first() {
+    watch_for_exit();
+    if let Some(mut turn) = Turn::take() {
+        // SAFETY: the call takes no arguments.
+        turn.me_mut().handle = unsafe { libc::pthread_self() };
+    }
+}
+
+fn watch_for_exit() {
+    // SAFETY: `prepare` has made the key, whose value is only a count.
+    unsafe { libc::pthread_setspecific(EXIT_KEY.load(Relaxed), std::ptr::null::<c_void>().wrapping_byte_add(1)) };
+}
+
 /// Asks to be called again until the last pass, so that the test's thread-local destructors are scheduled too.
 ///
 /// # Safety
@@ -45,6 +59,11 @@ unsafe extern "C" fn on_exit(pass: *mut c_void) {
     if (pass as usize) < DESTRUCTOR_PASSES {
         libc::pthread_setspecific(EXIT_KEY.load(Relaxed), pass.wrapping_byte_add(1));
     } else if let Some(mut turn) = Turn::take() {
+        if turn.ends_the_program() {
+            // libc would do this too, but only after the thread's last turn.
+            drop(turn);
+            libc::exit(0);
+        }
         robust::abandon_held_mutexes(&mut turn);
         turn.exit();
     }
@@ -54,7 +73,7 @@ unsafe extern "C" fn on_exit(pass: *mut c_void) {
 /// It must be the start of a new thread, with the `Launch` that was made for that thread.
 unsafe extern "C-unwind" fn start_scheduled(launch: *mut c_void) -> *mut c_void {
     let launch = &*launch.cast::<Launch>();
-    libc::pthread_setspecific(EXIT_KEY.load(Relaxed), std::ptr::null::<c_void>().wrapping_byte_add(1));
+    watch_for_exit();
     // All fibers share the signal stack of their one kernel thread.
     if launch.signal_stack.length > 0 && !reuse::is_reused() {
         let Span { start, length } = launch.signal_stack;

@@ -56,7 +56,7 @@ impl Descriptor {
         // The offsets in a `linux_dirent64`.
         const LENGTH: usize = 16;
         const NAME: usize = 19;
-        let (folder, mut entries) = (Temporary::open(format_args!("/proc/self/fd"))?, [0u8; 1024]);
+        let (folder, mut entries) = (Temporary::open(format_args!("/proc/thread-self/fd"))?, [0u8; 1024]);
         loop {
             let query = [folder.0.number(), raw::address(&mut entries), entries.len()];
             // SAFETY: the buffer is as large as the kernel is told.
@@ -92,7 +92,7 @@ impl Descriptor {
     /// A file's path, or a text such as `pipe:[7]`.
     pub fn name(self, buffer: &mut [u8]) -> &[u8] {
         let mut link = [0u8; 32];
-        let _ = write!(&mut link[..], "/proc/self/fd/{}", self.0);
+        let _ = write!(&mut link[..], "/proc/thread-self/fd/{}", self.0);
         let query = [raw::address(&mut link), raw::address(buffer), buffer.len()];
         // SAFETY: the path is NUL-terminated, and the buffer is as large as the kernel is told.
         let length = unsafe { raw::syscall(calls::READLINK, query) };
@@ -125,7 +125,7 @@ impl Descriptor {
 
     /// Visits what an epoll instance watches. False if some of that cannot be told.
     pub fn each_watched(self, mut visit: impl FnMut(Self)) -> bool {
-        let Some(info) = Temporary::open(format_args!("/proc/self/fdinfo/{}", self.0)) else { return false };
+        let Some(info) = Temporary::open(format_args!("/proc/thread-self/fdinfo/{}", self.0)) else { return false };
         let (mut text, mut kept) = ([0u8; 1024], 0);
         loop {
             let query = [info.0.number(), raw::address(&mut text[kept..]), text.len() - kept];

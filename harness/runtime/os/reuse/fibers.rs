@@ -8,7 +8,7 @@
 //! Invariant: only the fiber that has the turn runs, until its `exit`. No other kernel thread exists.
 
 use super::refuse;
-use crate::arch::{Context, Trapped};
+use crate::arch::{self, Context, Trapped};
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicU32};
@@ -132,6 +132,8 @@ pub(super) unsafe fn clone(call: &Trapped) -> ! {
     child.context.set(afterwards.of_child(stack, thread_pointer));
     child.id.set(id);
     child.id_word.set(child_word);
+    // libc keeps that word at the same place in each thread's descriptor, the first thread's too.
+    parent.id_word.set(arch::thread_pointer().wrapping_add(child_word.wrapping_sub(thread_pointer)));
     child.name.set(parent.name.get());
     *(parent_word as *mut u32) = id;
     // Returning from the handler would cost a system call.
@@ -143,7 +145,7 @@ pub(super) unsafe fn clone(call: &Trapped) -> ! {
 /// # Safety
 /// That fiber must have made the call, and the handler's frame must hold nothing to drop.
 pub(super) unsafe fn exit() -> ! {
-    // A thread that exits has passed the turn on, unless it is the first or has bypassed libc.
+    // A thread that exits has passed the turn on, unless it has bypassed libc.
     let (Some(exiting), Some(next)) = (RUNNING.get(), NEXT.take()) else { refuse() };
     if exiting.id_word.get() == 0 || std::ptr::eq(exiting, next) {
         refuse();
