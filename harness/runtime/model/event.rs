@@ -51,6 +51,8 @@ pub enum Event<'a> {
     /// It is about to wake threads that wait on this address, if there are any.
     Wakes(usize),
     Yields,
+    /// It is at a point where it would act on a request to cancel it.
+    MayBeCancelled,
     ReadsClock,
     DrawsEntropy,
     /// Its turn is over, though the next may be its own again.

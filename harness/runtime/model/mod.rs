@@ -15,6 +15,7 @@
 pub mod arena;
 pub mod atomics;
 mod board;
+mod cancellation;
 pub mod chooser;
 pub mod clock;
 mod deviate;

@@ -82,6 +82,10 @@ pub trait Platform {
     fn await_exit(parker: &'static Self::Parker);
     /// Waits until a new thread could be given the stack of this one, which has exited.
     fn await_free_stack(parker: &Self::Parker);
+    /// Asks the system to cancel the calling thread. One that is asynchronous unwinds from here.
+    fn cancel_this_thread();
+    /// Unwinds the calling thread, if the system has a request for it that is due.
+    fn act_on_cancellation();
     fn yield_core();
     /// Lets the calling thread run on any core again.
     fn unpin();

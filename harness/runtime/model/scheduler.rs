@@ -262,7 +262,7 @@ impl Turn {
     /// Waits until one of the descriptors is ready, or the deadline comes.
     pub fn block_on_descriptors(mut self, descriptors: &[Descriptor], deadline: Option<u64>) -> Option<Self> {
         self.me_mut().descriptors.extend(descriptors.iter().copied());
-        self.block(Wait::on(Operation::Io, 0, deadline))
+        self.block(Wait::on(Operation::Io, 0, deadline).cancellable())
     }
 
     pub fn timed_out(&self) -> bool {
@@ -271,9 +271,10 @@ impl Turn {
 
     /// Waits until the thread has exited, or the deadline comes.
     pub fn join(mut self, target: ThreadId, deadline: Option<u64>) -> Option<Self> {
+        self = self.cancellation_point()?;
         while self.threads[target].status != Status::Exited {
             let address = join_address(self.threads[target].seat);
-            self = self.block(Wait::on(Operation::Join, address, deadline))?;
+            self = self.block(Wait::on(Operation::Join, address, deadline).cancellable())?.cancellation_point()?;
             if self.timed_out() && self.threads[target].status != Status::Exited {
                 return Some(self);
             }

@@ -1,6 +1,7 @@
 //! The scheduler's record of each thread, from its start to its exit.
 
 use super::arena::List;
+use super::cancellation::Cancellation;
 use super::image::Span;
 use super::pacing::Quantum;
 use super::platform::Descriptor;
@@ -51,13 +52,19 @@ pub struct Wait {
     pub bits: u32,
     /// The address is that of a futex, and so of a word that can be read.
     pub is_on_a_futex: bool,
+    /// A request to cancel the thread ends it.
+    pub is_a_cancellation_point: bool,
     /// On the scheduler's clock.
     pub deadline: Option<u64>,
 }
 
 impl Wait {
     pub fn on(operation: Operation, address: usize, deadline: Option<u64>) -> Self {
-        Self { operation, address, bits: u32::MAX, is_on_a_futex: false, deadline }
+        Self { operation, address, bits: u32::MAX, is_on_a_futex: false, is_a_cancellation_point: false, deadline }
+    }
+
+    pub fn cancellable(self) -> Self {
+        Self { is_a_cancellation_point: true, ..self }
     }
 }
 
@@ -89,6 +96,7 @@ pub struct Thread {
     pub timed_out: bool,
     /// The address of the step at which the thread was last held back.
     pub held_at: usize,
+    pub cancellation: Cancellation,
 
     pub steps: u64,
     /// The step at which the scheduler next has to look up from the fast path.
@@ -193,6 +201,7 @@ impl Threads {
             waits_briefly: false,
             timed_out: false,
             held_at: 0,
+            cancellation: Cancellation::default(),
             steps: 0,
             stop_at: 0,
             bare_step: (0, 0),

@@ -216,6 +216,8 @@ static NEWEST_SEAT: AtomicPtr<Seat> = AtomicPtr::new(std::ptr::null_mut());
 /// Where a thread waits for its turn. It is the part of a thread's record that is used without the turn.
 pub struct Seat {
     pub parker: Parker,
+    /// Another thread has cancelled it, and the system has yet to hear of that.
+    pub(super) has_a_request: AtomicBool,
     older: Option<&'static Seat>,
 }
 
@@ -223,7 +225,7 @@ impl Seat {
     pub(super) fn new() -> &'static Self {
         // SAFETY: the pointer is null or a seat, and seats are never freed.
         let older = unsafe { NEWEST_SEAT.load(SeqCst).as_ref() };
-        let seat: &Self = arena::leak(Self { parker: Parker::default(), older });
+        let seat: &Self = arena::leak(Self { parker: Parker::default(), has_a_request: AtomicBool::new(false), older });
         NEWEST_SEAT.store(std::ptr::from_ref(seat).cast_mut(), SeqCst);
         seat
     }
@@ -248,10 +250,10 @@ impl Seat {
             if MODE.load(SeqCst) == LEFT_CONTROL {
                 Os::unpin();
                 POSITION.set(Position::Outside);
-                return None;
+                return self.pass_request_on(None);
             } else if signal == Some(Signal::HasTurn) {
                 board::progress().turn_holder.store(Os::thread_id(&self.parker).into(), Relaxed);
-                return Some(Turn(PhantomData).arrive());
+                return self.pass_request_on(Some(Turn(PhantomData).arrive()));
             } else if board::progress().let_go.load(Relaxed) != 0 {
                 leave_control("a thread blocked or looped where the scheduler cannot see");
             } else {

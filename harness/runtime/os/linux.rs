@@ -82,6 +82,14 @@ impl Platform for Linux {
         parker.await_free_stack()
     }
 
+    fn cancel_this_thread() {
+        interpose::cancellation::request()
+    }
+
+    fn act_on_cancellation() {
+        interpose::cancellation::act()
+    }
+
     fn yield_core() {
         raw::yield_core()
     }

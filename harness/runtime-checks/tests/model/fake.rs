@@ -93,6 +93,10 @@ impl Platform for Fake {
 
     fn await_free_stack(_: &Parker) {}
 
+    fn cancel_this_thread() {}
+
+    fn act_on_cancellation() {}
+
     fn yield_core() {}
 
     fn unpin() {}

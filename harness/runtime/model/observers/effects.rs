@@ -6,6 +6,7 @@
 use crate::model::arena::{List, Map};
 use crate::model::atomics;
 use crate::model::board;
+use crate::model::cancellation::cancel_address;
 use crate::model::event::{Context, Event, Observer};
 use crate::model::image::Span;
 use crate::model::platform::{Os, Platform};
@@ -95,6 +96,7 @@ impl Effects {
             }
             // Its start is no use of anything, but it has to belong to a transition.
             Event::Started(thread) => self.uses(join_address(context.threads[thread].seat) as u64, 1, false, context),
+            Event::MayBeCancelled => self.uses(cancel_address(me) as u64, 1, false, context),
             Event::Yields => self.add(Change::Yields, Span::default(), context),
             Event::HasAnOpening if !me.in_kit => {
                 let (change, origin) = (Change::HasAnOpening, self.origin(me));

@@ -1,6 +1,6 @@
 //! Waiting for other threads: condition variables, barriers and `pthread_once`.
 
-use super::interpose;
+use super::{cancellation, interpose};
 use super::locks::{self, Deadline, pthread_mutex_lock, pthread_mutex_unlock, release};
 use crate::model::event::{Event, Object};
 use crate::model::threads::Wait;
@@ -19,7 +19,13 @@ use std::sync::atomic::Ordering::SeqCst;
 /// # Safety
 /// The condition and the mutex must be initialised, and this thread must hold the mutex.
 unsafe fn wait_on(condition: *mut Cond, mutex: *mut Mutex, deadline: Deadline) -> Option<c_int> {
-    let mut turn = Turn::take()?.before_call(Operation::Wait, condition as usize, true)?;
+    cancellation::deferring(|| unlock_wait_and_lock(condition, mutex, deadline))
+}
+
+/// # Safety
+/// As for [`wait_on`].
+unsafe fn unlock_wait_and_lock(condition: *mut Cond, mutex: *mut Mutex, deadline: Deadline) -> Option<c_int> {
+    let mut turn = Turn::take()?.before_call(Operation::Wait, condition as usize, true)?.cancellation_point()?;
     let error = pthread_mutex_unlock::real(mutex);
     if error != 0 {
         return Some(error);
@@ -31,14 +37,19 @@ unsafe fn wait_on(condition: *mut Cond, mutex: *mut Mutex, deadline: Deadline) -
         drop(turn);
         return Some(pthread_mutex_lock(mutex));
     }
-    let mut timed_out = false;
-    if let Some(mut turn) = turn.block(Wait::on(Operation::Wait, condition as usize, deadline)) {
-        timed_out = turn.timed_out();
-        if !timed_out {
+    let (mut timed_out, mut is_cancelled) = (false, false);
+    turn.me_mut().cancellation.has_ended_a_wait = false;
+    if let Some(mut turn) = turn.block(Wait::on(Operation::Wait, condition as usize, deadline).cancellable()) {
+        (timed_out, is_cancelled) = (turn.timed_out(), turn.me().cancellation.has_ended_a_wait);
+        if !timed_out && !is_cancelled {
             turn.emit(Event::Acquire(Object::Memory(condition as usize)));
         }
     }
     let error = pthread_mutex_lock(mutex);
+    // Cleanup handlers run with the mutex held. A thread that a signal woke first returns, so that none is lost.
+    if is_cancelled {
+        drop(Turn::take().and_then(Turn::cancellation_point));
+    }
     Some(if error == 0 && timed_out { ETIMEDOUT } else { error })
 }
 
@@ -75,6 +86,10 @@ struct Waiter {
 /// # Safety
 /// The barrier must be initialised.
 unsafe fn wait_at_barrier(barrier: *mut Barrier) -> Option<c_int> {
+    if cancellation::is_asynchronous() {
+        // It could unwind while the barrier points at its stack.
+        turn::leave_control("a thread that can be cancelled at any moment waits at a barrier");
+    }
     let (address, object) = (barrier as usize, Object::Memory(barrier as usize));
     let mut turn = Turn::take()?.before_call(Operation::Wait, address, true)?;
     turn.emit(Event::Release(object));

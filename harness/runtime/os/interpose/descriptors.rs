@@ -7,24 +7,19 @@
 //!
 //! Limit: a child process shares that flag. While there is one, `poll` decides, and a large write may block unseen.
 
+use super::closing::step_at_descriptor;
 use super::kernel_order::{self, Channel};
 use super::{Word, errno, fail, interpose, sockets};
 use crate::model::atomics::Access;
 use crate::model::event::Event;
-use crate::model::step::Point;
-use crate::model::turn::{self, Turn};
-use crate::model::{hooks, sites};
+use crate::model::turn::Turn;
+use crate::model::hooks;
 use crate::os::outside::{self, Descriptor, loopback};
 use crate::os::raw;
-use crate::protocol::{Operation, STANDARD_STREAM, Transfer};
+use crate::protocol::Transfer;
 use libc::{MSG_DONTWAIT, MSG_PEEK, MSG_WAITALL, POLLIN, POLLOUT, iovec, msghdr, pollfd};
 use std::ffi::c_int;
 
-const DESCRIPTOR_TABLE: Event = Event::Unseen { name: b"the descriptor table" };
-/// A made-up site, by which later rounds remember that the test has closed a descriptor that was not open.
-const STRAY_CLOSE: u16 = 0;
-/// A made-up address, where no memory is. To the search, threads that use descriptors in such a test meet there.
-const TABLE_ADDRESS: usize = 8;
 /// Of a buffer, the part that counts as accessed. The length that a caller gives may be far more than it has.
 const MOST_ACCESSED: usize = 4096;
 
@@ -54,36 +49,6 @@ pub fn describe(fd: c_int, transfer: Transfer) {
     if let Some(turn) = Turn::in_test_code().filter(|turn| turn.is_traced()) {
         name_and_emit(turn, fd, transfer);
     }
-}
-
-/// A number that is closed twice may be another thread's by then. In a test that does so, each use is worth a switch.
-fn step_at_descriptor(turn: Turn) -> Option<Turn> {
-    let mut point = turn.point(Operation::Io, 0);
-    if sites::is_contended(STRAY_CLOSE) {
-        sites::mark_contended(point.site);
-        point = Point { address: TABLE_ADDRESS, ..point.always() };
-    }
-    turn.before(&point)
-}
-
-fn closing(fd: c_int, real: impl FnOnce() -> c_int) -> c_int {
-    if let Some(mut turn) = Turn::in_test_code().and_then(step_at_descriptor) {
-        // Closing a file tells its other readers nothing, but may give up a lock.
-        let channel = Some(Channel::of(fd)).filter(|channel| *channel != Channel::Files);
-        kernel_order::release(&mut turn, channel.unwrap_or(Channel::Readiness));
-    }
-    describe(fd, Transfer::Close);
-    let sends_packets = Turn::take().is_some() && loopback::may_carry(Descriptor(fd));
-    let result = real();
-    if sends_packets {
-        loopback::settle(Descriptor(fd));
-    }
-    if let Some(mut turn) = Turn::take().filter(|_| result < 0 && errno() == libc::EBADF) {
-        turn.emit(DESCRIPTOR_TABLE);
-        sites::mark_contended(STRAY_CLOSE);
-    }
-    wake_peers();
-    result
 }
 
 /// Zeroes for what is no socket.
@@ -166,6 +131,7 @@ impl Call {
         let mut turn = step_at_descriptor(Turn::take()?)?;
         let mut deadline = None;
         loop {
+            turn = turn.cancellation_point()?;
             if self.events == POLLOUT {
                 turn.before_writing_to_a_descriptor();
             }
@@ -368,27 +334,6 @@ interpose! {
         if write(fd, &raw const value as Word, 8) == 8 { 0 } else { -1 }
     }
 
-    fn close(fd: c_int) -> c_int {
-        closing(fd, || close::real(fd))
-    }
-    fn dup2(from: c_int, to: c_int) -> c_int {
-        turn::emit(if to <= 2 { Event::Unseen { name: STANDARD_STREAM.as_bytes() } } else { DESCRIPTOR_TABLE });
-        closing(to, || dup2::real(from, to))
-    }
-    fn dup3(from: c_int, to: c_int, flags: c_int) -> c_int {
-        turn::emit(DESCRIPTOR_TABLE);
-        closing(to, || dup3::real(from, to, flags))
-    }
-    fn shutdown(fd: c_int, how: c_int) -> c_int {
-        if let Some(mut turn) = Turn::in_test_code() {
-            kernel_order::release(&mut turn, Channel::Sockets);
-        }
-        let result = shutdown::real(fd, how);
-        after_sending(fd);
-        describe(fd, Transfer::Close);
-        wake_peers();
-        result
-    }
     // Its holder may be another process, so a wait for it is a real one.
     fn flock(fd: c_int, operation: c_int) -> c_int {
         if let Some(mut turn) = Turn::in_test_code().and_then(step_at_descriptor) {

@@ -61,19 +61,24 @@ fn attempt_and_order(turn: &mut Turn, lock: usize, attempt: &impl Attempt) -> c_
 
 /// Tries until the lock is no longer busy. None if the real call has to be made instead.
 pub fn acquire<T>(lock: *mut T, deadline: Deadline, attempt: impl Attempt) -> Option<c_int> {
-    acquire_as(u32::MAX, lock, deadline, attempt)
+    acquire_as(wait_for(lock), deadline, attempt)
 }
 
-/// From its first wait until it has the lock or gives up, the thread's `wait` has these bits, by which others can
-/// tell what it wants.
-pub fn acquire_as<T>(bits: u32, lock: *mut T, deadline: Deadline, attempt: impl Attempt) -> Option<c_int> {
-    let (mut turn, lock) = (Turn::take()?, lock as usize);
+pub fn wait_for<T>(lock: *mut T) -> Wait {
+    Wait::on(Operation::Lock, lock as usize, None)
+}
+
+/// From its first wait until it has the lock or gives up, the thread has this `wait`, by whose bits others can tell
+/// what it wants.
+pub fn acquire_as(wait: Wait, deadline: Deadline, attempt: impl Attempt) -> Option<c_int> {
+    let (mut turn, lock) = (Turn::take()?, wait.address);
+    let may_be_cancelled = |turn: Turn| if wait.is_a_cancellation_point { turn.cancellation_point() } else { Some(turn) };
     let point = turn.point(Operation::Lock, lock);
-    turn = turn.before(&point)?;
+    turn = may_be_cancelled(turn.before(&point)?)?;
     let deadline = deadline.map(|(clock, time)| clock::deadline_at(&turn, clock, &time));
     let mut result = attempt_and_order(&mut turn, lock, &attempt);
     while result == EBUSY {
-        turn = turn.block(Wait { bits, ..Wait::on(Operation::Lock, lock, deadline) })?;
+        turn = may_be_cancelled(turn.block(Wait { deadline, ..wait })?)?;
         let timed_out = turn.timed_out();
         // Another process wakes nobody when it unlocks.
         if !timed_out || raw::has_children() {
@@ -100,19 +105,19 @@ pub fn try_once<T>(lock: *mut T, attempt: impl Attempt) -> Option<c_int> {
     Some(result)
 }
 
-/// As `acquire`, for a call with a time. `real` is that call, which is also left to judge a bad time.
+/// As `acquire_as`, for a call with a time. `real` is that call, which is also left to judge a bad time.
 ///
 /// # Safety
 /// The time must be null or readable.
-unsafe fn acquire_by<T>(
-    lock: *mut T,
+unsafe fn acquire_by(
+    wait: Wait,
     (clock, time): (clockid_t, *const timespec),
     attempt: impl Attempt,
     real: impl Fn(*const timespec) -> c_int,
 ) -> c_int {
     let modelled = match deadline(clock, time) {
-        Ok(deadline) => acquire(lock, deadline, attempt),
-        Err(()) => try_once(lock, |_: &mut Turn| real(time)),
+        Ok(deadline) => acquire_as(wait, deadline, attempt),
+        Err(()) => try_once(wait.address as *mut u8, |_: &mut Turn| real(time)),
     };
     modelled.unwrap_or_else(|| with_real_time(clock, time, real))
 }
@@ -189,10 +194,10 @@ interpose! {
         try_once(mutex, |_: &mut Turn| real()).unwrap_or_else(real)
     }
     fn pthread_mutex_timedlock(mutex: *mut Mutex, time: *const timespec) -> c_int {
-        acquire_by(mutex, (CLOCK_REALTIME, time), try_mutex(mutex), |time| pthread_mutex_timedlock::real(mutex, time))
+        acquire_by(wait_for(mutex), (CLOCK_REALTIME, time), try_mutex(mutex), |time| pthread_mutex_timedlock::real(mutex, time))
     }
     fn pthread_mutex_clocklock(mutex: *mut Mutex, clock: clockid_t, time: *const timespec) -> c_int {
-        acquire_by(mutex, (clock, time), try_mutex(mutex), |time| pthread_mutex_clocklock::real(mutex, clock, time))
+        acquire_by(wait_for(mutex), (clock, time), try_mutex(mutex), |time| pthread_mutex_clocklock::real(mutex, clock, time))
     }
     fn pthread_mutex_unlock(mutex: *mut Mutex) -> c_int {
         release(Operation::Unlock, mutex, usize::MAX, || pthread_mutex_unlock::real(mutex))
@@ -225,7 +230,8 @@ interpose! {
     }
 
     fn sem_wait(semaphore: *mut Semaphore) -> c_int {
-        to_errno(acquire(semaphore, None, try_semaphore(semaphore)).unwrap_or_else(|| from_errno(sem_wait::real(semaphore))))
+        let modelled = acquire_as(wait_for(semaphore).cancellable(), None, try_semaphore(semaphore));
+        to_errno(modelled.unwrap_or_else(|| from_errno(sem_wait::real(semaphore))))
     }
     fn sem_trywait(semaphore: *mut Semaphore) -> c_int {
         let real = || from_errno(sem_trywait::real(semaphore));
@@ -233,11 +239,11 @@ interpose! {
     }
     fn sem_clockwait(semaphore: *mut Semaphore, clock: clockid_t, time: *const timespec) -> c_int {
         let real = |time| from_errno(sem_clockwait::real(semaphore, clock, time));
-        to_errno(acquire_by(semaphore, (clock, time), try_semaphore(semaphore), real))
+        to_errno(acquire_by(wait_for(semaphore).cancellable(), (clock, time), try_semaphore(semaphore), real))
     }
     fn sem_timedwait(semaphore: *mut Semaphore, time: *const timespec) -> c_int {
         let real = |time| from_errno(sem_timedwait::real(semaphore, time));
-        to_errno(acquire_by(semaphore, (CLOCK_REALTIME, time), try_semaphore(semaphore), real))
+        to_errno(acquire_by(wait_for(semaphore).cancellable(), (CLOCK_REALTIME, time), try_semaphore(semaphore), real))
     }
     fn sem_getvalue(semaphore: *mut Semaphore, value: *mut c_int) -> c_int {
         let real = || sem_getvalue::real(semaphore, value);

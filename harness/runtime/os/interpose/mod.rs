@@ -3,6 +3,8 @@
 //!
 //! Pointers are taken as pointers, since C may pass a null where libc would answer with an error.
 
+pub mod cancellation;
+mod closing;
 mod conditions;
 mod descriptors;
 mod futex;

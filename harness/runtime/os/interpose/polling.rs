@@ -22,6 +22,7 @@ unsafe fn until_any(descriptors: *const [pollfd], timeout: Option<u64>, attempt:
     let deadline = timeout.map(|nanos| turn.deadline_after(nanos));
     let mut is_over = false;
     loop {
+        turn = turn.cancellation_point()?;
         let ready = attempt();
         if ready > 0 && !turn.me().in_harness {
             kernel_order::acquire(&mut turn, Channel::Readiness);
@@ -110,7 +111,9 @@ fn await_child(pid: pid_t, options: c_int) {
         turn::leave_control("the test waits for a child in a way that the scheduler does not model");
     } else if is_child(pid) {
         let exit = [pollfd { fd, events: POLLIN, revents: 0 }];
-        turn.before_call(Operation::Io, 0, false).and_then(|turn| turn.block_on_descriptors(&exit, None));
+        // The real call acts on a request to cancel the thread, once the descriptor is closed.
+        let turn = turn.before_call(Operation::Io, 0, false).filter(|turn| !turn.me().cancellation.is_due());
+        turn.and_then(|turn| turn.block_on_descriptors(&exit, None));
     }
     // SAFETY: the descriptor is the one that was opened above.
     unsafe { raw::syscall(libc::SYS_close, [fd as usize]) };

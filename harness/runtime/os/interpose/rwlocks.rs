@@ -6,6 +6,7 @@
 use super::interpose;
 use super::locks::{self, Attempt};
 use crate::model::event::{Event, Object};
+use crate::model::threads::Wait;
 use crate::model::turn::Turn;
 use crate::os::raw;
 use crate::protocol::Operation;
@@ -71,8 +72,7 @@ unsafe fn acquire(
     let try_lock = attempt(lock, role);
     let is_mine = || (*lock).writer != 0 && (*lock).writer == raw::thread_id();
     let modelled = locks::acquire_as(
-        role as u32,
-        lock,
+        Wait { bits: role as u32, ..locks::wait_for(lock) },
         deadline,
         |turn: &mut Turn| if is_mine() { EDEADLK } else { try_lock(turn) },
     );

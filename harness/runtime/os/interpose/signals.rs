@@ -6,7 +6,9 @@
 use super::{Word, interpose};
 use crate::model::event::Event;
 use crate::model::turn::{self, Turn};
+use crate::os::signals::FATAL;
 use crate::os::{raw, reuse};
+use crate::protocol::STACK_SIGNAL;
 use libc::pid_t;
 use std::ffi::c_int;
 
@@ -31,6 +33,13 @@ fn has_handler(signal: c_int) -> bool {
     // SAFETY: the kernel's sigaction has four words, of which the handler is the first.
     unsafe { raw::syscall(libc::SYS_rt_sigaction, [signal as usize, 0, raw::address(&mut action), 8]) };
     action[0] > libc::SIG_IGN
+}
+
+/// Of the test's own. libc has the signals between the standard and the real-time ones.
+pub fn has_any_handler() -> bool {
+    let signals = (1..=libc::SIGSYS).chain(libc::SIGRTMIN()..=libc::SIGRTMAX());
+    let is_ours = |signal: &c_int| FATAL.contains(signal) || [libc::SIGSYS, STACK_SIGNAL].contains(signal);
+    signals.filter(|signal| !is_ours(signal)).any(has_handler)
 }
 
 fn is_blocked_here(signal: c_int) -> bool {

@@ -7,7 +7,7 @@
 use super::{
     as_errno, descriptors, errno, futex, interpose, machine, mappings, polling, positions, resources, signals,
 };
-use super::{sockets, threads, time};
+use super::{cancellation, closing, sockets, threads, time};
 use crate::arch::calls;
 use crate::model::event::Event;
 use crate::model::turn;
@@ -66,10 +66,10 @@ unsafe fn through_libc(number: c_long, [a, b, c, d, e, f]: [usize; 6]) -> Option
         SYS_bind => call!(sockets::bind: a b c),
         SYS_listen => call!(sockets::listen: a b),
         SYS_connect => call!(sockets::connect: a b c),
-        SYS_close => call!(descriptors::close: a),
-        calls::DUP2 => call!(descriptors::dup2: a b),
-        SYS_dup3 => call!(descriptors::dup3: a b c),
-        SYS_shutdown => call!(descriptors::shutdown: a b),
+        SYS_close => call!(closing::close: a),
+        calls::DUP2 => call!(closing::dup2: a b),
+        SYS_dup3 => call!(closing::dup3: a b c),
+        SYS_shutdown => call!(closing::shutdown: a b),
         SYS_flock => call!(descriptors::flock: a b),
         calls::POLL => call!(polling::poll: a b c),
         SYS_ppoll => call!(polling::ppoll: a b c d),
@@ -107,7 +107,7 @@ pub unsafe fn system_call(number: c_long, arguments: [usize; 6]) -> isize {
         return futex::futex(arguments);
     }
     let earlier_error = errno();
-    if let Some(result) = through_libc(number, arguments) {
+    if let Some(result) = cancellation::without_points(|| through_libc(number, arguments)) {
         let error = libc::__errno_location().replace(earlier_error);
         return if result == -1 { -error as isize } else { result };
     }
@@ -118,7 +118,9 @@ pub unsafe fn system_call(number: c_long, arguments: [usize; 6]) -> isize {
     let [a, b, c, d, ..] = arguments;
     match number {
         SYS_mmap | SYS_mremap => return mappings::map(number, arguments),
-        SYS_clock_nanosleep => return -time::clock_nanosleep(a as _, b as _, c as _, d as _) as isize,
+        SYS_clock_nanosleep => {
+ return cancellation::without_points(|| -time::clock_nanosleep(a as _, b as _, c as _, d as _) as isize);
+}
         SYS_membarrier if FENCING_COMMANDS.contains(&(a as u32 as usize)) => turn::emit(Event::FenceEverywhere),
         SYS_membarrier => {}
         SYS_clone | SYS_clone3 | calls::FORK | calls::VFORK => {

@@ -1,11 +1,11 @@
 //! Starting, joining and ending threads.
 
-use super::{interpose, locks, robust, stacks};
+use super::{cancellation, interpose, locks, robust, stacks};
 use crate::model::arena;
 use crate::model::chooser::Interest;
 use crate::model::image::Span;
-use crate::model::threads::Status;
-use crate::model::turn::{self, Seat, Turn};
+use crate::model::threads::{Status, ThreadId};
+use crate::model::turn::{Seat, Turn};
 use crate::os::processes::note_refusal;
 use crate::os::reuse::{self, fibers};
 use crate::os::{clock, raw};
@@ -117,14 +117,18 @@ unsafe fn create(
     Some(0)
 }
 
+/// libc reuses handles, so the newest thread with this one is meant.
+pub fn with_handle(turn: &Turn, handle: pthread_t) -> Option<ThreadId> {
+    turn.threads.ever_started().rfind(|thread| thread.handle == handle).map(|thread| thread.id)
+}
+
 /// Waits for the thread's last turn, or for the deadline. None if the real call has to be made instead.
 ///
 /// # Safety
 /// The handle and the result must be valid for `pthread_join`.
 unsafe fn join(handle: pthread_t, result: *mut *mut c_void, deadline: Option<(clockid_t, &timespec)>) -> Option<c_int> {
     let mut turn = Turn::take()?;
-    // libc reuses handles, so the newest thread with this one is meant.
-    let target = turn.threads.ever_started().rfind(|thread| thread.handle == handle)?.id;
+    let target = with_handle(&turn, handle)?;
     if target == turn.me().id {
         return None;
     }
@@ -152,7 +156,7 @@ interpose! {
         join(handle, result, None).unwrap_or_else(|| pthread_join::real(handle, result))
     }
     fn pthread_tryjoin_np(handle: pthread_t, result: *mut *mut c_void) -> c_int {
-        match join(handle, result, Some((libc::CLOCK_MONOTONIC, &raw::timespec(0)))) {
+        match cancellation::without_points(|| join(handle, result, Some((libc::CLOCK_MONOTONIC, &raw::timespec(0))))) {
             Some(libc::ETIMEDOUT) => libc::EBUSY,
             joined => joined.unwrap_or_else(|| pthread_tryjoin_np::real(handle, result)),
         }
@@ -192,11 +196,6 @@ interpose! {
         }
         reuse::set_name(text);
         0
-    }
-
-    fn pthread_cancel(handle: pthread_t) -> c_int {
-        turn::leave_control("the test cancels a thread");
-        pthread_cancel::real(handle)
     }
 
     fn sched_yield() -> c_int {

@@ -1,6 +1,6 @@
 //! Clocks and sleeps.
 
-use super::{fail, interpose};
+use super::{fail, interpose, signals};
 use crate::model::event::Event;
 use crate::model::threads::Wait;
 use crate::model::turn::{self, Turn};
@@ -12,6 +12,17 @@ use std::ffi::{c_int, c_void};
 
 fn read(clock: clockid_t) -> Option<u64> {
     Turn::in_test_code().and_then(|turn| turn.read_clock(clock::kind_of(clock))).or_else(|| clock::shown(clock))
+}
+
+/// None if the round has left control.
+fn sleep_until(mut turn: Turn, deadline: Option<u64>) -> Option<Turn> {
+    turn = turn.before_call(Operation::Sleep, 0, true)?;
+    loop {
+        turn = turn.cancellation_point()?.block(Wait::on(Operation::Sleep, 0, deadline).cancellable())?;
+        if turn.timed_out() {
+            return Some(turn);
+        }
+    }
 }
 
 /// Makes a real call that sets a timer, with an absolute time moved to the kernel's clock.
@@ -64,8 +75,7 @@ interpose! {
         let (absolute, mut time) = (flags & TIMER_ABSTIME != 0, *time);
         if let Some(turn) = Turn::take() {
             let deadline = if absolute { clock::deadline_at(&turn, clock, &time) } else { turn.deadline_after(raw::nanos(&time)) };
-            let wait = Wait::on(Operation::Sleep, 0, Some(deadline));
-            if turn.before_call(Operation::Sleep, 0, true).and_then(|turn| turn.block(wait)).is_some() {
+            if sleep_until(turn, Some(deadline)).is_some() {
                 return 0;
             } else if !absolute {
                 time = raw::timespec(deadline.saturating_sub(clock::now()));
@@ -86,6 +96,11 @@ interpose! {
         let mut left = raw::timespec(0);
         nanosleep(&raw::timespec(u64::from(seconds) * 1_000_000_000), &mut left);
         left.tv_sec as u32
+    }
+    fn pause() -> c_int {
+        // With no handler, only a request to cancel the thread can end it.
+        drop(Turn::take().filter(|_| !signals::has_any_handler()).and_then(|turn| sleep_until(turn, None)));
+        pause::real()
     }
 
     fn timerfd_settime(timer: c_int, flags: c_int, setting: *const itimerspec, old: *mut itimerspec) -> c_int {

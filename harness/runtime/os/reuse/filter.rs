@@ -22,8 +22,8 @@ const HARMLESS: &[c_long] = { use libc::*; &[
 /// A test that changes its signal mask is refused before it comes to the kernel.
 const IGNORED: [c_long; 3] = [libc::SYS_rt_sigprocmask, libc::SYS_set_robust_list, libc::SYS_rseq];
 
-/// libc sets it up for itself when it starts the first thread.
-const SIGNAL_OF_SETUID: u32 = 33;
+/// libc sets these up for itself, when it first cancels a thread and when it first starts one.
+const SIGNALS_OF_LIBC: [u32; 2] = [32, 33];
 
 const ALLOW: u32 = libc::SECCOMP_RET_ALLOW;
 const IGNORE: u32 = libc::SECCOMP_RET_ERRNO;
@@ -124,7 +124,7 @@ fn program(kept_descriptors: &[i32]) -> Program {
     program.call(libc::SYS_sigaltstack, 0, |rules| rules.allow_if_word_is(argument(0), 0));
     program.call(libc::SYS_prlimit64, 2, |rules| rules.allow_if_word_is(argument(2), 0));
     program.call(libc::SYS_rt_sigaction, 0, |rules| {
-        rules.answer_if(BPF_JEQ, SIGNAL_OF_SETUID, IGNORE);
+        SIGNALS_OF_LIBC.iter().for_each(|signal| rules.answer_if(BPF_JEQ, *signal, IGNORE));
         rules.allow_if_word_is(argument(1), 0);
     });
     program.answer(TRAP);
