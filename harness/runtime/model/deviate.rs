@@ -129,6 +129,18 @@ impl Execution {
         self.ask_memory(|memory, context| memory.dispose_of(block, context))
     }
 
+    /// Notes a call on the lock or the like at this address. False if it has been freed, which is then reported. It
+    /// holds only poison, so the real call could block or fail for no reason of the test's.
+    pub fn uses_lock(&mut self, address: usize) -> bool {
+        self.emit(Event::UsesLock(address));
+        !self.has_been_freed(address)
+    }
+
+    /// Only a block that is held back is known to have been.
+    pub fn has_been_freed(&mut self, address: usize) -> bool {
+        self.memory.quarantine_holds(address)
+    }
+
     /// True if `free` would hold back a block of this size.
     pub fn quarantines(&self, length: usize) -> bool {
         self.memory.quarantines(length)

@@ -23,7 +23,7 @@ pub enum Event<'a> {
     /// What came before a `Release` of an object happens before what follows a later `Acquire` of it.
     Release(Object),
     Acquire(Object),
-    /// It takes or gives up the lock at this address, which therefore has to exist.
+    /// It makes a call on the lock, condition variable or the like at this address, which therefore has to exist.
     UsesLock(usize),
     Allocated(Span),
     /// The block is about to go back to the allocator.

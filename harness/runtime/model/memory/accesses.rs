@@ -106,7 +106,7 @@ impl Memory {
         Some(evicted.start)
     }
 
-    fn quarantine_holds(&mut self, address: usize) -> bool {
+    pub fn quarantine_holds(&mut self, address: usize) -> bool {
         self.is_on && self.shadow.is_freed(address)
     }
 

@@ -10,6 +10,7 @@
 mod cxx;
 mod formats;
 mod futures;
+mod locks;
 mod strings;
 
 use super::imports::{self, Import};
@@ -99,8 +100,8 @@ unsafe extern "C" fn before(frame: *mut Frame, record: *const Record) {
 /// None if the function has no description, is not the system's, or has its thunk already.
 fn function_of(import: &Import, module: &Module) -> Option<Function> {
     let name = import.name.to_bytes();
-    let description =
-        [strings::describe, formats::describe, cxx::describe, futures::describe].iter().find_map(|it| it(name))?;
+    let families = [strings::describe, formats::describe, cxx::describe, futures::describe, locks::describe];
+    let description = families.iter().find_map(|describe| describe(name))?;
     let (code, _) = module.segments(libc::PT_LOAD).find(|(_, flags)| flags & libc::PF_X != 0)?;
     // SAFETY: the slot is one of the module's own, and the name ends in a NUL.
     let real = unsafe {

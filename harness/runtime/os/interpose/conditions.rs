@@ -26,7 +26,9 @@ unsafe fn wait_on(condition: *mut Cond, mutex: *mut Mutex, deadline: Deadline) -
 /// As for [`wait_on`].
 unsafe fn unlock_wait_and_lock(condition: *mut Cond, mutex: *mut Mutex, deadline: Deadline) -> Option<c_int> {
     let mut turn = Turn::take()?.before_call(Operation::Wait, condition as usize, true)?.cancellation_point()?;
-    let error = pthread_mutex_unlock::real(mutex);
+    // Only now is the condition used. It may be freed as soon as this thread has been woken.
+    turn.uses_lock(condition as usize);
+    let error = if turn.uses_lock(mutex as usize) { pthread_mutex_unlock::real(mutex) } else { 0 };
     if error != 0 {
         return Some(error);
     }
@@ -75,7 +77,7 @@ pub struct Barrier {
 }
 
 /// Lies on the stack of a thread at a barrier. It tells that thread, should the round leave control before its next
-/// turn, that the others have gone on.
+/// turn, that the others have gone on. It also orders the thread after them, since the barrier may be freed by then.
 struct Waiter {
     is_released: AtomicBool,
     older: *const Waiter,
@@ -92,23 +94,27 @@ unsafe fn wait_at_barrier(barrier: *mut Barrier) -> Option<c_int> {
     }
     let (address, object) = (barrier as usize, Object::Memory(barrier as usize));
     let mut turn = Turn::take()?.before_call(Operation::Wait, address, true)?;
+    if !turn.uses_lock(address) {
+        return Some(0);
+    }
     turn.emit(Event::Release(object));
     let others = (*barrier).parties as usize - 1;
     if turn.threads.blocked().filter(|thread| thread.wait.address == address).count() == others {
+        turn.emit(Event::Acquire(object));
         let mut waiter = (*barrier).newest_waiter;
         for _ in 0..others {
             let older = (*waiter).older;
+            turn.emit(Event::Release(Object::Memory(waiter as usize)));
             (*waiter).is_released.store(true, SeqCst);
             waiter = older;
         }
         turn.wake(address, u32::MAX, others);
-        turn.emit(Event::Acquire(object));
         return Some(libc::PTHREAD_BARRIER_SERIAL_THREAD);
     }
     let me = Waiter { is_released: AtomicBool::new(false), older: (*barrier).newest_waiter };
     (*barrier).newest_waiter = &me;
     if let Some(mut turn) = turn.block(Wait::on(Operation::Wait, address, None)) {
-        turn.emit(Event::Acquire(object));
+        turn.emit(Event::Acquire(Object::Memory(&raw const me as usize)));
     }
     me.is_released.load(SeqCst).then_some(0)
 }

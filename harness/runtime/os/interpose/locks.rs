@@ -51,8 +51,7 @@ pub trait Attempt: Fn(&mut Turn) -> c_int {}
 impl<F: Fn(&mut Turn) -> c_int> Attempt for F {}
 
 fn attempt_and_order(turn: &mut Turn, lock: usize, attempt: &impl Attempt) -> c_int {
-    turn.emit(Event::UsesLock(lock));
-    let result = attempt(turn);
+    let result = if turn.uses_lock(lock) { attempt(turn) } else { 0 };
     if result == 0 || result == EOWNERDEAD {
         turn.emit(Event::Acquire(Object::Memory(lock)));
     }
@@ -143,11 +142,9 @@ pub fn release_through<T>(
     let mut point = turn.point(operation, object as usize);
     point.always = operation == Operation::Wake;
     let Some(mut turn) = turn.before(&point) else { return real() };
-    if operation == Operation::Unlock {
-        turn.emit(Event::UsesLock(object as usize));
-    }
+    let exists = turn.uses_lock(object as usize);
     turn.emit(Event::Release(order));
-    let result = real();
+    let result = if exists { real() } else { 0 };
     let woken = turn.wake(object as usize, u32::MAX, most);
     turn.after(&point, (woken > 0).then_some(Interest::Handover));
     result
