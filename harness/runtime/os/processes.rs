@@ -20,6 +20,14 @@ pub fn note_refusal(error: c_int) -> c_int {
     error
 }
 
+/// Comes before a thread is started. No engine follows one in a process that test code forked.
+pub fn note_thread() {
+    // A constructor may start one before the round has said which process it is.
+    if board::get().is_some_and(|board| board.progress.pid.load(Relaxed) != 0) && !board::is_the_round() {
+        board::progress().has_threads_in_a_child.store(1, Relaxed);
+    }
+}
+
 /// `target` is a process, or a negated group, as for `kill`. A round leads its own group.
 fn note_signal(target: pid_t, signal: c_int) {
     let Some(board) = board::get() else { return };

@@ -77,10 +77,12 @@ mod interposed {
             if !super::STARTS_HARNESS_THREAD.get() {
                 super::count_thread();
             }
+            crate::os::processes::note_thread();
             crate::os::processes::note_refusal(pthread_create::real(thread, attributes, start, argument))
         }
         fn thrd_create(thread: usize, start: usize, argument: usize) -> i32 {
             super::count_thread();
+            crate::os::processes::note_thread();
             thrd_create::real(thread, start, argument)
         }
     }

@@ -121,6 +121,8 @@ progress! {
     finished,
     /// Threads that test code started.
     threads_started,
+    /// Nonzero once a process that test code forked has started one.
+    has_threads_in_a_child,
     steps,
     /// Those of its steps that count towards the step limit.
     shared_steps,

@@ -91,6 +91,8 @@ pub struct Round {
     pub used_entropy: bool,
     pub refused_a_task: bool,
     pub signalled_itself: bool,
+    /// A process that it forked has started a thread.
+    pub has_threads_in_a_child: bool,
     pub ended_in_check: bool,
     /// The packed segments that it took under the scheduler, unless they were too many.
     pub schedule: Option<Vec<u64>>,

@@ -234,6 +234,7 @@ impl Launcher {
             used_entropy: progress.used_entropy.load(Relaxed) != 0,
             refused_a_task: progress.refused_a_task.load(Relaxed) != 0,
             signalled_itself: progress.signalled_itself.load(Relaxed) != 0,
+            has_threads_in_a_child: progress.has_threads_in_a_child.load(Relaxed) != 0,
             used_clock: progress.used_clock.load(Relaxed) != 0,
             ended_in_check: progress.checking.load(Relaxed) != 0,
             schedule: segments.map(|segments| segments.iter().map(|word| word.load(Relaxed)).collect()),

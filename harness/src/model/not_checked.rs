@@ -47,6 +47,7 @@ words! {
         // Of one test's check.
         SkippedItself = "skipped-itself",
         LeftControl = "left-control",
+        ForkedThreads = "forked-threads",
         StepLimit = "step-limit",
         FewerCopies = "fewer-copies",
         FailsAlone = "fails-alone",
