@@ -1,11 +1,11 @@
 //! Parks and wakes a scheduled thread: a thread of the kernel's on a futex word, or a fiber by switching to another.
 
-use super::{board, raw};
 use super::reuse::{self, fibers::Fiber};
 use super::thread_exit::{self, ExitLock};
+use super::{board, raw};
 use crate::model::platform::Signal;
-use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 const NO_SIGNAL: u32 = 0;
 

@@ -1,7 +1,8 @@
 //! Tells the failures that lie wholly inside the allocator or the C++ standard library.
 //!
 //! Lying in the library's code is not enough: two threads that push to one vector race only there, and the fault is
-//! their caller's. What counts is state that the library promises to keep safe by itself.
+//! their caller's. What counts is state that the library promises to keep safe by itself. Even a call that is
+//! safe uses its caller's memory too, such as a buffer, so one of the two accesses has to be known to be to that state.
 
 use super::{Calls, Code, Owner};
 
@@ -10,6 +11,9 @@ struct Facility {
     /// A stack is inside it if one of the library's own frames lies in this header, in a function with such a name.
     header: &'static str,
     functions: &'static [&'static str],
+    /// How the header's lines begin that write its own state, and use no memory of the caller's. Each race on that
+    /// state has a write, and so an access at one of these.
+    own_writes: &'static [&'static str],
     reason: &'static str,
 }
 
@@ -17,12 +21,14 @@ const FACILITIES: [Facility; 2] = [
     Facility {
         header: "bits/locale_facets.h",
         functions: &["narrow", "widen"],
+        own_writes: &["_M_narrow[", "_M_narrow_init()", "_M_widen_init()", "this->_M_widen_init()"],
         reason: "it lies wholly inside libstdc++, whose locales fill their caches of characters without a lock",
     },
     Facility {
         // Making or destroying one while another thread uses it is the caller's fault.
         header: "bits/shared_ptr_atomic.h",
         functions: &["load", "store", "swap", "exchange", "compare_exchange"],
+        own_writes: &["std::swap(_M_ptr,", "_M_ptr = __desired."],
         reason: "it lies wholly inside libstdc++, between two operations of an atomic smart pointer",
     },
 ];
@@ -48,6 +54,12 @@ const STORES: [(&str, usize); 7] = [
 impl Code {
     fn file(&self) -> &str {
         self.frame.location.as_ref().map_or("", |location| &location.file)
+    }
+
+    fn source_line(&self) -> Option<String> {
+        let location = self.frame.location.as_ref()?;
+        let text = std::fs::read_to_string(&location.file).ok()?;
+        Some(text.lines().nth((location.line as usize).checked_sub(1)?)?.trim().to_owned())
     }
 
     /// Without its class, its parameters and the arguments of its templates.
@@ -92,7 +104,15 @@ impl Calls {
 
     fn is_inside(&self, facility: &Facility) -> bool {
         let is_its = |code: &Code| facility.functions.iter().any(|name| code.bare_name().contains(name));
-        self.in_system().any(|code| code.file().ends_with(facility.header) && is_its(code))
+        // What a call destroys, as when it drops the last reference, is the caller's.
+        let mut inner = self.in_system().take_while(|code| !code.bare_name().starts_with('~'));
+        inner.any(|code| code.file().ends_with(facility.header) && is_its(code))
+    }
+
+    fn writes_the_state_of(&self, facility: &Facility) -> bool {
+        let mut lines =
+            self.in_system().filter(|code| code.file().ends_with(facility.header)).filter_map(Code::source_line);
+        lines.any(|line| facility.own_writes.iter().any(|start| line.starts_with(start)))
     }
 
     /// The package that makes the access, and whether it does so as the allocator. A deep stack is cut short, and an
@@ -107,7 +127,10 @@ impl Calls {
 
 /// Why a data race between these two accesses is none of the project's, if it is not.
 pub fn owner_of_race(sides: [&Calls; 2], own_packages: &[&str]) -> Option<&'static str> {
-    if let Some(facility) = FACILITIES.iter().find(|facility| sides.iter().all(|side| side.is_inside(facility))) {
+    let is_on_its_state = |facility: &&Facility| {
+        sides.iter().all(|side| side.is_inside(facility)) && sides.iter().any(|side| side.writes_the_state_of(facility))
+    };
+    if let Some(facility) = FACILITIES.iter().find(is_on_its_state) {
         return Some(facility.reason);
     }
     let [(one, allocates), (other, allocates_too)] = [sides[0].package(own_packages)?, sides[1].package(own_packages)?];

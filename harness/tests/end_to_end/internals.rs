@@ -34,6 +34,23 @@ void test_waits_for_an_exit() {
 void test_wrongly_pushes() { std::vector<int> numbers; numbers.reserve(2); twice([&] { numbers.push_back(1); }); }
 void test_wrongly_writes() { std::atomic<std::shared_ptr<int>> shared(std::make_shared<int>()); twice([&] { ++*shared.load(); }); }
 void test_wrongly_waits() { std::counting_semaphore<4> slots(1); twice([&] { slots.acquire(); }); }
+void test_exchanges() {
+  std::atomic<std::shared_ptr<int>> shared(std::make_shared<int>());
+  twice([&] { auto expected = shared.load(); shared.compare_exchange_strong(expected, std::make_shared<int>()); });
+}
+void test_wrongly_expects() {
+  std::shared_ptr<int> expected;
+  twice([&] { std::atomic<std::shared_ptr<int>> own(std::make_shared<int>()); own.compare_exchange_strong(expected, {}); });
+}
+void test_wrongly_expects_of_a_function() {
+  std::shared_ptr<int> expected;
+  twice([&] { auto own = std::make_shared<int>(); std::atomic_compare_exchange_strong(&own, &expected, {}); });
+}
+static auto &characters() { return std::use_facet<std::ctype<char>>(std::locale::classic()); }
+static char text[40], buffer[40];
+static volatile int length = 40;
+void test_wrongly_widens() { characters().widen('a'); twice([] { characters().widen(text, text + length, buffer); }); }
+void test_wrongly_narrows() { twice([] { characters().narrow(text, text + length, '?', buffer); }); }
 "#;
 
 #[track_caller]
@@ -48,7 +65,7 @@ fn only_what_libstdcxx_promises_to_keep_safe_is_its_own() {
     let run = library("t.cc", USES_OF_LIBSTDCXX, "flags: [-std=c++20]")
         .run("--engine explore --threads 1 --runs 1 --rounds 150");
     // A later libstdc++ may have mended any of these.
-    for name in ["test_narrows", "test_swaps", "test_takes_turns"] {
+    for name in ["test_narrows", "test_swaps", "test_exchanges", "test_takes_turns"] {
         if run.judges(name, "pass").test(name)["set_aside"][0].is_object() {
             assert_set_aside(&run, name, "libstdc++");
         }
@@ -57,6 +74,10 @@ fn only_what_libstdcxx_promises_to_keep_safe_is_its_own() {
     assert_at(run.finding("test_wrongly_pushes", "data-race"), "t.cc", 29);
     assert_at(run.finding("test_wrongly_writes", "data-race"), "t.cc", 30);
     run.finding("test_wrongly_waits", "deadlock");
+    // Only the library's code touches this memory, but it is the caller's.
+    for name in ["expects", "expects_of_a_function", "widens", "narrows"].map(|name| format!("test_wrongly_{name}")) {
+        run.finding(&name, "data-race");
+    }
 }
 
 const ALLOCATOR: &str = "use std::alloc::{GlobalAlloc, Layout, System};

@@ -2,6 +2,7 @@
 
 mod bad_suites;
 mod builds;
+mod cancellation;
 mod cargo_sources;
 mod causes;
 mod changes;
@@ -16,6 +17,7 @@ mod doctests;
 mod entry_point;
 mod enumeration;
 mod explore;
+mod freed_locks;
 mod imports;
 mod init;
 mod instrumentation;
@@ -42,6 +44,7 @@ mod search;
 mod shards;
 mod suites;
 mod support;
+mod threads_ends;
 mod toolchain;
 mod unseen;
 mod unshared;

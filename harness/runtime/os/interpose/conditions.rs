@@ -1,7 +1,7 @@
 //! Waiting for other threads: condition variables, barriers and `pthread_once`.
 
-use super::{cancellation, interpose};
 use super::locks::{self, Deadline, pthread_mutex_lock, pthread_mutex_unlock, release};
+use super::{cancellation, interpose};
 use crate::model::event::{Event, Object};
 use crate::model::threads::Wait;
 use crate::model::turn::{self, Turn};
@@ -151,6 +151,12 @@ interpose! {
     }
 
     fn pthread_once(once: *mut c_int, routine: usize) -> c_int {
+        // Poison reads as done, and that path uses nothing.
+        if let Some(mut turn) = Turn::take() {
+            if turn.has_been_freed(once as usize) {
+                turn.uses_lock(once as usize);
+            }
+        }
         // glibc sets the lowest bit while a routine runs, and the next when one has finished.
         let state = || once.read_volatile();
         if state() & 2 == 0 && locks::acquire(once, None, |_: &mut Turn| if state() & 1 == 0 { 0 } else { EBUSY }).is_some() {

@@ -12,11 +12,11 @@ use super::kernel_order::{self, Channel};
 use super::{Word, errno, fail, interpose, sockets};
 use crate::model::atomics::Access;
 use crate::model::event::Event;
-use crate::model::turn::Turn;
 use crate::model::hooks;
+use crate::model::turn::Turn;
 use crate::os::outside::{self, Descriptor, loopback};
 use crate::os::raw;
-use crate::protocol::Transfer;
+use crate::protocol::{Operation, Transfer};
 use libc::{MSG_DONTWAIT, MSG_PEEK, MSG_WAITALL, POLLIN, POLLOUT, iovec, msghdr, pollfd};
 use std::ffi::c_int;
 

@@ -71,7 +71,8 @@ pub fn wait_for<T>(lock: *mut T) -> Wait {
 /// what it wants.
 pub fn acquire_as(wait: Wait, deadline: Deadline, attempt: impl Attempt) -> Option<c_int> {
     let (mut turn, lock) = (Turn::take()?, wait.address);
-    let may_be_cancelled = |turn: Turn| if wait.is_a_cancellation_point { turn.cancellation_point() } else { Some(turn) };
+    let may_be_cancelled =
+        |turn: Turn| if wait.is_a_cancellation_point { turn.cancellation_point() } else { Some(turn) };
     let point = turn.point(Operation::Lock, lock);
     turn = may_be_cancelled(turn.before(&point)?)?;
     let deadline = deadline.map(|(clock, time)| clock::deadline_at(&turn, clock, &time));

@@ -71,11 +71,10 @@ unsafe fn acquire(
     let Ok(deadline) = locks::deadline(clock, time) else { return libc::EINVAL };
     let try_lock = attempt(lock, role);
     let is_mine = || (*lock).writer != 0 && (*lock).writer == raw::thread_id();
-    let modelled = locks::acquire_as(
-        Wait { bits: role as u32, ..locks::wait_for(lock) },
-        deadline,
-        |turn: &mut Turn| if is_mine() { EDEADLK } else { try_lock(turn) },
-    );
+    let modelled =
+        locks::acquire_as(Wait { bits: role as u32, ..locks::wait_for(lock) }, deadline, |turn: &mut Turn| {
+            if is_mine() { EDEADLK } else { try_lock(turn) }
+        });
     if let Some(mut turn) = Turn::take().filter(|_| role == Role::Writer && modelled == Some(libc::ETIMEDOUT)) {
         turn.wake(lock as usize, Role::Reader as u32, usize::MAX);
     }

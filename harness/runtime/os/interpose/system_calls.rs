@@ -119,8 +119,8 @@ pub unsafe fn system_call(number: c_long, arguments: [usize; 6]) -> isize {
     match number {
         SYS_mmap | SYS_mremap => return mappings::map(number, arguments),
         SYS_clock_nanosleep => {
- return cancellation::without_points(|| -time::clock_nanosleep(a as _, b as _, c as _, d as _) as isize);
-}
+            return cancellation::without_points(|| -time::clock_nanosleep(a as _, b as _, c as _, d as _) as isize);
+        }
         SYS_membarrier if FENCING_COMMANDS.contains(&(a as u32 as usize)) => turn::emit(Event::FenceEverywhere),
         SYS_membarrier => {}
         SYS_clone | SYS_clone3 | calls::FORK | calls::VFORK => {

@@ -91,7 +91,8 @@ impl Descriptor {
 
     /// A file's path, or a text such as `pipe:[7]`.
     pub fn name(self, buffer: &mut [u8]) -> &[u8] {
-        let mut link = [0u8; 32];
+        // `/proc/self` has no descriptors once the main thread has exited.
+        let mut link = [0u8; 40];
         let _ = write!(&mut link[..], "/proc/thread-self/fd/{}", self.0);
         let query = [raw::address(&mut link), raw::address(buffer), buffer.len()];
         // SAFETY: the path is NUL-terminated, and the buffer is as large as the kernel is told.

@@ -1,0 +1,124 @@
+//! Programs whose main thread exits first, whose children have threads, or whose threads resist being ended.
+
+use crate::support::native::{assert_at, assert_not_checked, has_program, has_rust_src};
+use crate::support::{Project, Run};
+
+const PROGRAM: &str = r#"#include <assert.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <threads.h>
+#include <unistd.h>
+static int hits, others, ends[2];
+static void *hit(void *unused) { hits++; return 0; }
+static pthread_t first;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static sigset_t all;
+static _Atomic int is_set, is_seen;
+static pthread_t start(void *(*work)(void *)) { pthread_t thread; pthread_create(&thread, 0, work, 0); return thread; }
+static void *hit_another(void *unused) { others++; return 0; }
+static void check(void) { assert(hits == 1 && others == 1); }
+static void *join_first(void *expected) {
+    void *result;
+    assert(!pthread_join(first, &result) && result == (is_set ? PTHREAD_CANCELED : &hits));
+    pthread_join(start(hit), 0);
+    return 0;
+}
+static void *cancel_first(void *unused) { is_set = 1; pthread_cancel(first); return join_first(0); }
+static void *exit_later(void *unused) { join_first(0); exit(3); }
+static void *take_lock(void *unused) { pthread_mutex_lock(&lock); return 0; }
+static void *read_pipe(void *unused) { read(ends[0], &hits, 1); return 0; }
+static void *wait_for_a_signal(void *unused) { int signal; sigwait(&all, &signal); return 0; }
+static void *set(void *unused) { is_set = 1; return 0; }
+static void spin(void) { for (;;) {} }
+static void *spin_later(void *unused) { join_first(0); spin(); return 0; }
+
+int main(int count, char **arguments) {
+#define WAY(name) if (!strcmp(arguments[1], #name))
+    first = pthread_self();
+    WAY(leaves_alone) pthread_exit(0);
+    WAY(leaves) atexit(check), start(hit), start(hit_another), pthread_exit(0);
+    WAY(leaves_in_c11) start(hit), thrd_exit(1);
+    WAY(is_joined) hits = 1, start(join_first), pthread_exit(&hits);
+    WAY(is_cancelled) start(cancel_first), pause();
+    WAY(leaves_a_race) start(hit), start(hit), pthread_exit(0);
+    WAY(leaves_an_exit) start(exit_later), pthread_exit(&hits);
+    WAY(leaves_a_lock) { start(set); if (is_set) take_lock(0), start(take_lock); pthread_exit(0); }
+    WAY(leaves_a_reader) { start(set); if (is_set) pipe(ends), start(read_pipe); pthread_exit(0); }
+    WAY(forks_threads) { if (fork()) wait(0); else pthread_join(start(hit), 0); }
+    WAY(forks_no_threads) { pthread_join(start(hit), 0); if (fork()) wait(0); }
+    WAY(blocks_signals) {
+        sigfillset(&all), pthread_sigmask(SIG_BLOCK, &all, 0);
+        pthread_t thread = start(wait_for_a_signal);
+        usleep(1000), pthread_kill(thread, SIGUSR1), pthread_join(thread, 0);
+    }
+    WAY(hangs_stopped) raise(SIGSTOP);
+    WAY(hangs_without_main) start(spin_later), pthread_exit(&hits);
+    WAY(hangs_at_exit) { for (int number = 1; number < NSIG; number++) signal(number, SIG_IGN); atexit(spin); }
+    WAY(polls_a_child) {
+        // Only under the scheduler are there just four cores and a clock this far on.
+        struct timespec now;
+        clock_gettime(CLOCK_MONOTONIC, &now);
+        if (now.tv_sec >= 200000000) for (pid_t child = fork();; usleep(10000)) if (!child) pause();
+    }
+    return 0;
+}
+"#;
+
+/// Runs the program once in each of these ways. None if it cannot be built here.
+fn run(ways: &str, arguments: &str) -> Option<Run> {
+    let project = Project::empty();
+    let commands = format!(
+        "cmake_minimum_required(VERSION 3.10)\nproject(subject C)\nenable_testing()\nadd_executable(t t.c)\n\
+         target_link_libraries(t pthread)\nforeach(way {ways})\nadd_test(NAME ${{way}} COMMAND t ${{way}})\nendforeach()\n"
+    );
+    project.write("CMakeLists.txt", commands).write("t.c", PROGRAM);
+    has_program("cmake").then(|| project.run(arguments))
+}
+
+const SOUND: &str = "leaves_alone leaves leaves_in_c11 is_joined is_cancelled";
+
+#[test]
+fn the_threads_that_main_leaves_stay_under_control() {
+    let ways = format!("{SOUND} leaves_a_race leaves_an_exit leaves_a_lock leaves_a_reader");
+    let Some(run) = run(&ways, "--engine explore --rounds 20 --verbose") else { return };
+    run.never_says("left the scheduler's control");
+    for name in SOUND.split(' ') {
+        assert!(run.judges(name, "pass").test(name)["set_aside"][0].is_null(), "{}", run.printed());
+    }
+    assert_at(run.finding("leaves_a_race", "data-race"), "t.c", 10);
+    run.judges("leaves_an_exit", "broken").says("exited with status 3");
+    run.finding("leaves_a_lock", "deadlock");
+    run.finding("leaves_a_reader", "deadlock");
+}
+
+#[test]
+fn the_sanitizers_thread_keeps_no_program_alive() {
+    let Some(run) = has_rust_src().then(|| run("leaves_alone leaves_in_c11", "--engine tsan --rounds 2")).flatten()
+    else {
+        return;
+    };
+    run.exits(0).judges("leaves_alone", "pass").judges("leaves_in_c11", "pass");
+}
+
+#[test]
+fn the_threads_of_a_forked_child_are_listed() {
+    let Some(run) = run("forks_threads forks_no_threads", "--rounds 2 --deny forked-threads") else { return };
+    assert_not_checked(run.exits(1).judges("forks_threads", "pass"), "forked-threads");
+    assert_eq!(run.test("forks_no_threads")["fails_gate"], false, "{}", run.printed());
+}
+
+#[test]
+fn a_thread_that_blocks_unseen_is_let_go_though_every_signal_is_blocked() {
+    let Some(run) = run("blocks_signals", "--engine explore --rounds 2") else { return };
+    assert_not_checked(run.exits(0).judges("blocks_signals", "pass"), "left-control");
+}
+
+#[test]
+fn the_timeout_ends_every_round() {
+    let ways = "hangs_stopped hangs_without_main hangs_at_exit polls_a_child";
+    let Some(run) = run(ways, "--engine explore --rounds 1 --timeout 300ms") else { return };
+    ways.split(' ').for_each(|name| _ = run.says(name));
+}
