@@ -141,6 +141,11 @@ impl Execution {
         self.memory.quarantine_holds(address)
     }
 
+    /// True if other rounds of this search would report a use of a freed block, though this one hands it back at once.
+    pub fn reuses_blocks(&self) -> bool {
+        self.memory.is_on() && !self.memory.quarantines(0)
+    }
+
     /// True if `free` would hold back a block of this size.
     pub fn quarantines(&self, length: usize) -> bool {
         self.memory.quarantines(length)

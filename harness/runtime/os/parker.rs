@@ -9,6 +9,8 @@ use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 const NO_SIGNAL: u32 = 0;
 
+static MADE: AtomicUsize = AtomicUsize::new(0);
+
 pub struct Parker {
     word: AtomicU32,
     /// Picks its futex on the board. Threads that share one only wake each other in vain.
@@ -21,7 +23,6 @@ pub struct Parker {
 
 impl Default for Parker {
     fn default() -> Self {
-        static MADE: AtomicUsize = AtomicUsize::new(0);
         let (word, kernel_id, exit_lock, fiber) = Default::default();
         Self { word, number: MADE.fetch_add(1, Relaxed), kernel_id, exit_lock, fiber }
     }

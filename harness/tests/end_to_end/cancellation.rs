@@ -50,7 +50,7 @@ CANCELS(joins, other = start(pauses), join(other))
 CANCELS(reads, pipe(ends), read(ends[0], &number, 1))
 CANCELS(receives, socketpair(AF_UNIX, SOCK_STREAM, 0, ends), recv(ends[0], &number, 1, 0))
 CANCELS(polls, pipe(ends), poll(&(struct pollfd){ends[0], POLLIN}, 1, -1))
-CANCELS(selects, , select(0, 0, 0, 0, 0))
+CANCELS(selects_in_its_own_process, , select(0, 0, 0, 0, 0))
 CANCELS(awaits_events, ends[0] = epoll_create1(0), epoll_wait(ends[0], &(struct epoll_event){0}, 1, -1))
 CANCELS(sleeps_at_any_time, , AT_ANY_TIME; sleep(1))
 CANCELS(waits_at_any_time, , LOCKED(AT_ANY_TIME; pthread_cond_wait(&changed, &lock)))
@@ -65,7 +65,7 @@ void test_accepts_in_its_own_process(void) {
 }
 
 static void *spins(void *unused) { for (;;) pthread_testcancel(); }
-static void *counts(void *unused) { AT_ANY_TIME; for (;;) ++*(volatile int *)&number; }
+static void *counts(void *unused) { AT_ANY_TIME; for (;;) __atomic_add_fetch(&number, 1, __ATOMIC_RELAXED); }
 static void *prints(void *unused) { for (;;) write(1, "", 0), sched_yield(); }
 void test_never_blocks(void) { stop(start(spins)); stop(start(counts)); stop(start(prints)); }
 

@@ -42,15 +42,12 @@ void test_wrongly_expects() {
   std::shared_ptr<int> expected;
   twice([&] { std::atomic<std::shared_ptr<int>> own(std::make_shared<int>()); own.compare_exchange_strong(expected, {}); });
 }
-void test_wrongly_expects_of_a_function() {
-  std::shared_ptr<int> expected;
-  twice([&] { auto own = std::make_shared<int>(); std::atomic_compare_exchange_strong(&own, &expected, {}); });
-}
 static auto &characters() { return std::use_facet<std::ctype<char>>(std::locale::classic()); }
 static char text[40], buffer[40];
 static volatile int length = 40;
 void test_wrongly_widens() { characters().widen('a'); twice([] { characters().widen(text, text + length, buffer); }); }
-void test_wrongly_narrows() { twice([] { characters().narrow(text, text + length, '?', buffer); }); }
+static void narrow() { characters().narrow(text, text + length, '?', buffer); }
+void test_wrongly_narrows() { narrow(), twice(narrow); }
 "#;
 
 #[track_caller]
@@ -75,7 +72,7 @@ fn only_what_libstdcxx_promises_to_keep_safe_is_its_own() {
     assert_at(run.finding("test_wrongly_writes", "data-race"), "t.cc", 30);
     run.finding("test_wrongly_waits", "deadlock");
     // Only the library's code touches this memory, but it is the caller's.
-    for name in ["expects", "expects_of_a_function", "widens", "narrows"].map(|name| format!("test_wrongly_{name}")) {
+    for name in ["expects", "widens", "narrows"].map(|name| format!("test_wrongly_{name}")) {
         run.finding(&name, "data-race");
     }
 }

@@ -3,11 +3,13 @@
 use crate::support::native::{assert_at, assert_not_checked, has_program, has_rust_src};
 use crate::support::{Project, Run};
 
-const PROGRAM: &str = r#"#include <assert.h>
+const PROGRAM: &str = r#"#define _GNU_SOURCE
+#include <assert.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <threads.h>
 #include <unistd.h>
@@ -33,7 +35,7 @@ static void *read_pipe(void *unused) { read(ends[0], &hits, 1); return 0; }
 static void *wait_for_a_signal(void *unused) { int signal; sigwait(&all, &signal); return 0; }
 static void *set(void *unused) { is_set = 1; return 0; }
 static void spin(void) { for (;;) {} }
-static void *spin_later(void *unused) { join_first(0); spin(); return 0; }
+static int real_cores(void) { long set[16] = {0}; syscall(SYS_sched_getaffinity, 0, sizeof set, set); return CPU_COUNT((cpu_set_t *)set); }
 
 int main(int count, char **arguments) {
 #define WAY(name) if (!strcmp(arguments[1], #name))
@@ -55,13 +57,14 @@ int main(int count, char **arguments) {
         usleep(1000), pthread_kill(thread, SIGUSR1), pthread_join(thread, 0);
     }
     WAY(hangs_stopped) raise(SIGSTOP);
-    WAY(hangs_without_main) start(spin_later), pthread_exit(&hits);
+    WAY(hangs_without_main) take_lock(0), start(take_lock), pthread_exit(0);
     WAY(hangs_at_exit) { for (int number = 1; number < NSIG; number++) signal(number, SIG_IGN); atexit(spin); }
     WAY(polls_a_child) {
-        // Only under the scheduler are there just four cores and a clock this far on.
+        // Only the scheduler's clock is this far on, and a round is kept to one core until it leaves control.
         struct timespec now;
         clock_gettime(CLOCK_MONOTONIC, &now);
-        if (now.tv_sec >= 200000000) for (pid_t child = fork();; usleep(10000)) if (!child) pause();
+        if (now.tv_sec >= 200000000 && !fork()) pause();
+        while (now.tv_sec >= 200000000 && real_cores() == 1) usleep(10000);
     }
     return 0;
 }
@@ -88,7 +91,7 @@ fn the_threads_that_main_leaves_stay_under_control() {
     for name in SOUND.split(' ') {
         assert!(run.judges(name, "pass").test(name)["set_aside"][0].is_null(), "{}", run.printed());
     }
-    assert_at(run.finding("leaves_a_race", "data-race"), "t.c", 10);
+    assert_at(run.finding("leaves_a_race", "data-race"), "t.c", 12);
     run.judges("leaves_an_exit", "broken").says("exited with status 3");
     run.finding("leaves_a_lock", "deadlock");
     run.finding("leaves_a_reader", "deadlock");
@@ -117,8 +120,16 @@ fn a_thread_that_blocks_unseen_is_let_go_though_every_signal_is_blocked() {
 }
 
 #[test]
-fn the_timeout_ends_every_round() {
-    let ways = "hangs_stopped hangs_without_main hangs_at_exit polls_a_child";
-    let Some(run) = run(ways, "--engine explore --rounds 1 --timeout 300ms") else { return };
-    ways.split(' ').for_each(|name| _ = run.says(name));
+fn a_hang_is_judged_whatever_its_threads_do() {
+    let ways = "hangs_stopped hangs_at_exit hangs_without_main";
+    let Some(run) = run(ways, "--engine threads --rounds 1 --timeout 300ms") else { return };
+    run.finding("hangs_stopped", "timeout");
+    run.finding("hangs_at_exit", "timeout");
+    run.finding("hangs_without_main", "deadlock");
+}
+
+#[test]
+fn slow_steps_do_not_hold_off_the_timeout() {
+    let Some(run) = run("polls_a_child", "--engine explore --rounds 1 --timeout 300ms") else { return };
+    assert_not_checked(&run, "its steps came slowly");
 }

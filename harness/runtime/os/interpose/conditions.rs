@@ -1,6 +1,7 @@
 //! Waiting for other threads: condition variables, barriers and `pthread_once`.
 
 use super::locks::{self, Deadline, pthread_mutex_lock, pthread_mutex_unlock, release};
+use super::memory::POISON;
 use super::{cancellation, interpose};
 use crate::model::event::{Event, Object};
 use crate::model::threads::Wait;
@@ -13,6 +14,9 @@ use libc::{pthread_cond_t as Cond, pthread_mutex_t as Mutex};
 use std::ffi::c_int;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+
+/// Where in a condition variable glibc counts its waiters.
+const OFFSET_OF_WAITERS: usize = 32;
 
 /// None if the real call has to be made instead. Leaving control during the wait is a spurious wake-up.
 ///
@@ -65,6 +69,15 @@ unsafe fn wait_until(
 ) -> c_int {
     let modelled = locks::deadline(clock, time).ok().and_then(|deadline| wait_on(condition, mutex, deadline));
     modelled.unwrap_or_else(|| locks::with_real_time(clock, time, real))
+}
+
+/// # Safety
+/// The condition must be readable.
+unsafe fn notify(condition: *mut Cond, most: usize, real: unsafe fn(*mut Cond) -> c_int) -> c_int {
+    // libc would take poison for waiters and wait for them, which is a hang with no replay in place of the finding.
+    let may_be_poison = Turn::take().is_some_and(|turn| turn.reuses_blocks());
+    let is_poison = || condition.cast::<[u8; 8]>().byte_add(OFFSET_OF_WAITERS).read_volatile() == [POISON; 8];
+    release(Operation::Wake, condition, most, || if may_be_poison && is_poison() { 0 } else { real(condition) })
 }
 
 /// `pthread_barrier_t` as glibc uses it, and the word at its end that glibc leaves alone.
@@ -140,10 +153,10 @@ interpose! {
         wait_until(condition, mutex, (clock, time), |time| pthread_cond_clockwait::real(condition, mutex, clock, time))
     }
     fn pthread_cond_signal(condition: *mut Cond) -> c_int {
-        release(Operation::Wake, condition, 1, || pthread_cond_signal::real(condition))
+        notify(condition, 1, pthread_cond_signal::real)
     }
     fn pthread_cond_broadcast(condition: *mut Cond) -> c_int {
-        release(Operation::Wake, condition, usize::MAX, || pthread_cond_broadcast::real(condition))
+        notify(condition, usize::MAX, pthread_cond_broadcast::real)
     }
 
     fn pthread_barrier_wait(barrier: *mut Barrier) -> c_int {

@@ -10,7 +10,7 @@ use crate::model::turn::Turn;
 use crate::os::allocator::is_replaced;
 use std::ffi::{c_int, c_void};
 
-const POISON: u8 = 0xde;
+pub const POISON: u8 = 0xde;
 const POISONED_BYTES: usize = 512;
 
 // `dlsym` may allocate, so these are reached by their other names.
