@@ -8,7 +8,10 @@ thread_local! {
     static WHO: Cell<Who> = const { Cell::new(Who { copy: None, run: 0, thread: 0 }) };
 }
 
-pub fn prepare() {}
+pub fn prepare() {
+    #[cfg(flavor = "tsan")]
+    super::sanitizer::start_its_thread();
+}
 
 pub fn begin(_: &Request, has_other_threads: bool) {
     // Where threads cannot be counted, assume one: that can only turn `broken` into `race`.

@@ -1,6 +1,22 @@
-//! Tells ThreadSanitizer of an order that it would miss.
+//! What ThreadSanitizer needs of us.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
+use std::ptr::{null, null_mut};
+
+/// The sanitizer starts a thread of its own with the first of the program's, and another in each fork. If the first
+/// comes before the fork, each round has exactly one, which can then be told from the test's.
+pub fn start_its_thread() {
+    extern "C" fn nothing(_: *mut c_void) -> *mut c_void {
+        null_mut()
+    }
+    let mut thread = 0;
+    // SAFETY: the thread uses nothing, and is joined only if it was made.
+    unsafe {
+        if libc::pthread_create(&mut thread, null(), nothing, null_mut()) == 0 {
+            libc::pthread_join(thread, null_mut());
+        }
+    }
+}
 
 /// The sanitizer orders `epoll_ctl` before `epoll_wait` on one descriptor and its `dup`s, but does not see
 /// `fcntl` make one. mio makes its second that way, so every tokio socket would draw reports.

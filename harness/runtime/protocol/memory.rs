@@ -27,9 +27,10 @@ impl Deviation {
 }
 
 wire! {
-    /// `Load` and `Store` are atomic, and a read-modify-write is a `Store`.
+    /// `Load` and `Store` are atomic, and a read-modify-write is a `Store`. A `Call` is one on a lock or the like,
+    /// which races only with what an atomic load would.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub enum Action { Read, Write, Load, Store, VolatileRead, VolatileWrite, Free }
+    pub enum Action { Read, Write, Load, Store, VolatileRead, VolatileWrite, Free, Call }
 }
 
 impl Action {
@@ -40,7 +41,7 @@ impl Action {
 
     #[inline(always)]
     pub fn is_atomic(self) -> bool {
-        matches!(self, Self::Load | Self::Store)
+        matches!(self, Self::Load | Self::Store | Self::Call)
     }
 
     #[inline(always)]

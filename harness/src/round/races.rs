@@ -14,6 +14,7 @@ pub fn verb(action: Action) -> &'static str {
         Action::Load => "atomic load",
         Action::Store => "atomic store",
         Action::Free => "free",
+        Action::Call => "call",
     }
 }
 
@@ -74,11 +75,16 @@ impl Reader<'_> {
         };
         let (kind, title) = match (earlier.action, later.action) {
             (Action::Free, Action::Free) => (Kind::UseAfterFree, "double free".to_owned()),
-            (Action::Free, _) => (Kind::UseAfterFree, "use after free".to_owned()),
+            // Nothing keeps that call from coming after the free, so it is one fault in either order.
+            (Action::Free, _) | (Action::Call, Action::Free) => (Kind::UseAfterFree, "use after free".to_owned()),
             _ => (Kind::DataRace, format!("data race on {shared}")),
         };
+        let use_of_freed = sides.iter().filter(|(side, _)| kind == Kind::UseAfterFree && side.action != Action::Free);
         let mut failure = Failure {
-            location: sides.iter().find_map(|(_, calls)| calls.location()).or_else(|| self.job.location.clone()),
+            location: use_of_freed
+                .chain(&sides)
+                .find_map(|(_, calls)| calls.location())
+                .or_else(|| self.job.location.clone()),
             shared: if kind == Kind::DataRace { vec![shared] } else { Vec::new() },
             of_partner: self.setup.members == super::Members::PartnerOnly,
             gist: title.clone(),

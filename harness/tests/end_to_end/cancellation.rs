@@ -133,6 +133,9 @@ static void *waits(void *) {
     pthread_mutex_lock(&lock);
     for (;;) pthread_cond_wait(&changed, &lock);
 }
+static volatile int count;
+static void *counts(void *) { pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, 0); for (;;) count = count + 1, sched_yield(); }
+void test_unwinds_from_any_step() { stop(start(counts)); }
 void test_unwinds() { cancel(sleeps), cancel(waits); assert(unwound == 4 && held.try_lock()); }
 "#;
 

@@ -104,5 +104,6 @@ fn a_notification_after_the_unlock_may_come_too_late() {
     let run = project.run(ONE_COPY);
     let finding = run.judges(name, "race").never_says("deadlock").finding(name, "use-after-free");
     assert_at(finding, "t.cc", 9);
+    run.never_says("data-race");
     project.run(&format!("replay {}", finding["replay"].as_str().unwrap())).exits(1).says("use after free");
 }

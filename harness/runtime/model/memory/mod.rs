@@ -90,7 +90,7 @@ impl Observer for Memory {
             Event::Atomic(atomic, performed) => self.atomic(atomic, performed, context),
             Event::UsesLock(start) => {
                 let epoch = self.order.epoch(me);
-                self.check(Span { start, length: 1 }, Action::Load, epoch, context);
+                self.check(Span { start, length: 1 }, Action::Call, epoch, context);
             }
             Event::Allocated(block) => self.clear(block),
             Event::Freed(block) => self.check_free(block, context),

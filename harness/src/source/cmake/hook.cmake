@@ -21,10 +21,13 @@ function(racehorse_instrument target)
   foreach(option IN LISTS options)
     set_property(TARGET ${target} APPEND PROPERTY COMPILE_OPTIONS "$<$<COMPILE_LANGUAGE:C,CXX>:${option}>")
   endforeach()
+  # These are the flags of `native::flags`, which says why.
   foreach(language C CXX)
     if(RACEHORSE_TELLS_VOLATILE_APART AND CMAKE_${language}_COMPILER_VERSION VERSION_GREATER_EQUAL 11)
       set_property(TARGET ${target} APPEND PROPERTY COMPILE_OPTIONS
         "$<$<COMPILE_LANG_AND_ID:${language},GNU>:--param=tsan-distinguish-volatile=1>"
+        "$<$<COMPILE_LANG_AND_ID:${language},GNU>:--param=tsan-instrument-func-entry-exit=0>"
+        "$<$<COMPILE_LANG_AND_ID:${language},GNU>:-fno-optimize-sibling-calls>"
         "$<$<COMPILE_LANG_AND_ID:${language},Clang>:SHELL:-mllvm -tsan-distinguish-volatile>")
     endif()
   endforeach()

@@ -21,6 +21,11 @@ pub const KEPT_AS_CALLS: [&str; 12] = [
 /// Fortified headers name the built-in forms outright. Through `-Wp`, this comes after any `-D` of the project's.
 const UNFORTIFIED: &str = "-Wp,-U_FORTIFY_SOURCE";
 
+/// For its hook at a function's exit, which we do not need, gcc gives each C++ function a table of exceptions. An
+/// asynchronous cancellation would then end in `std::terminate`. Without that hook, a last call would lose its frame.
+const FLAGS_OF_GCC: [&str; 3] =
+    ["--param=tsan-distinguish-volatile=1", "--param=tsan-instrument-func-entry-exit=0", "-fno-optimize-sibling-calls"];
+
 /// The runtime knows how these synchronise.
 const MODELLED_LIBRARIES: &str =
     "libc libm libmvec libdl librt libutil libpthread libgcc_s libstdc++ ld-linux-x86-64 linux-vdso";
@@ -29,12 +34,12 @@ const MODELLED_LIBRARIES: &str =
 pub fn flags(compiler: &mut Command) -> Vec<String> {
     let macros = run(compiler.args(["-dM", "-E", "-w", "-xc", "/dev/null"])).unwrap_or_default();
     let version = |name: &str| macros.lines().find_map(|line| line.strip_prefix(name)?.trim().parse::<u32>().ok());
-    let tell_volatile_apart: &[&str] = match (version("#define __clang_major__ "), version("#define __GNUC__ ")) {
+    let own: &[&str] = match (version("#define __clang_major__ "), version("#define __GNUC__ ")) {
         (Some(11..), _) => &["-mllvm", "-tsan-distinguish-volatile"],
-        (None, Some(11..)) => &["--param=tsan-distinguish-volatile=1"],
+        (None, Some(11..)) => &FLAGS_OF_GCC,
         _ => &[],
     };
-    tell_volatile_apart.iter().map(|flag| (*flag).to_owned()).chain(flags_for_any_compiler()).collect()
+    own.iter().map(|flag| (*flag).to_owned()).chain(flags_for_any_compiler()).collect()
 }
 
 pub fn flags_for_any_compiler() -> Vec<String> {
