@@ -50,6 +50,7 @@ words! {
         ForkedThreads = "forked-threads",
         StepLimit = "step-limit",
         FewerCopies = "fewer-copies",
+        Conflict = "conflict",
         FailsAlone = "fails-alone",
         TimedOut = "timed-out",
         MadeUpMachine = "made-up-machine",

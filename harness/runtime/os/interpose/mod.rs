@@ -15,7 +15,7 @@ mod mappings;
 mod memory;
 mod polling;
 mod positions;
-mod resources;
+pub mod resources;
 mod robust;
 mod rwlocks;
 pub mod signals;
