@@ -23,7 +23,7 @@ const UNFORTIFIED: &str = "-Wp,-U_FORTIFY_SOURCE";
 
 /// For its hook at a function's exit, which we do not need, gcc gives each C++ function a table of exceptions. An
 /// asynchronous cancellation would then end in `std::terminate`. Without that hook, a last call would lose its frame.
-const FLAGS_OF_GCC: [&str; 3] =
+pub const FLAGS_OF_GCC: [&str; 3] =
     ["--param=tsan-distinguish-volatile=1", "--param=tsan-instrument-func-entry-exit=0", "-fno-optimize-sibling-calls"];
 
 /// The runtime knows how these synchronise.

@@ -84,7 +84,7 @@ impl Compiler<'_> {
                 &self.library.flags,
                 &libraries,
                 self.flavor,
-                native::KEPT_AS_CALLS
+                (native::KEPT_AS_CALLS, native::FLAGS_OF_GCC)
             ))
         ))?;
         let _lock = Lock::exclusive(&out.join("lock"))?;
