@@ -20,7 +20,7 @@ use super::image::Span;
 use super::pacing::QUANTUM;
 use super::platform::{Descriptor, Os, Platform};
 use super::step::Point;
-use super::threads::{Cause, Status, ThreadId, Wait};
+use super::threads::{Cause, Status, Thread, ThreadId, Wait};
 use super::turn::{self, Seat, Turn};
 use crate::protocol::{self, Operation, Place, Who};
 use std::sync::atomic::Ordering::Relaxed;
@@ -133,6 +133,8 @@ impl Turn {
         self.pacing.spend(steps, are_shared);
         if self.pacing.is_at_the_limit(self.me().steps, self.has_a_panic_to_report()) {
             return self.meet_limit();
+        } else if board::progress().is_overdue.load(Relaxed) != 0 {
+            return self.leave_control("no run ended within the timeout, and its steps came slowly");
         }
         self.publish_steps();
         Some(self)
@@ -260,7 +262,7 @@ impl Turn {
     /// Waits until one of the descriptors is ready, or the deadline comes.
     pub fn block_on_descriptors(mut self, descriptors: &[Descriptor], deadline: Option<u64>) -> Option<Self> {
         self.me_mut().descriptors.extend(descriptors.iter().copied());
-        self.block(Wait::on(Operation::Io, 0, deadline))
+        self.block(Wait::on(Operation::Io, 0, deadline).cancellable())
     }
 
     pub fn timed_out(&self) -> bool {
@@ -269,9 +271,10 @@ impl Turn {
 
     /// Waits until the thread has exited, or the deadline comes.
     pub fn join(mut self, target: ThreadId, deadline: Option<u64>) -> Option<Self> {
+        self = self.cancellation_point()?;
         while self.threads[target].status != Status::Exited {
             let address = join_address(self.threads[target].seat);
-            self = self.block(Wait::on(Operation::Join, address, deadline))?;
+            self = self.block(Wait::on(Operation::Join, address, deadline).cancellable())?.cancellation_point()?;
             if self.timed_out() && self.threads[target].status != Status::Exited {
                 return Some(self);
             }
@@ -281,6 +284,19 @@ impl Turn {
         }
         self.emit(Event::Joined(target));
         Some(self)
+    }
+
+    /// True if the program ends with this thread, since its first has exited. It then follows all that the others did.
+    pub fn ends_the_program(&mut self) -> bool {
+        let keeps_it_going = |thread: &Thread| thread.id == ThreadId::MAIN || !thread.in_harness;
+        if self.threads.live().any(|thread| thread.id != self.mover && keeps_it_going(thread)) {
+            return false;
+        }
+        for index in 0..=self.threads.newest().index() {
+            let exited = self.threads.ever_started().nth(index).filter(|thread| thread.status == Status::Exited);
+            exited.map(|thread| thread.id).inspect(|id| self.emit(Event::Joined(*id)));
+        }
+        true
     }
 
     /// Ends this thread's last turn.
@@ -293,7 +309,10 @@ impl Turn {
         if unsafe { Os::announce_exit(&seat.parker) } {
             self.exits.exiting = Some(seat);
         }
-        self.exits.exited.push(me);
+        // The first thread's stack is never given to another, and the kernel keeps that thread until the process ends.
+        if me != ThreadId::MAIN {
+            self.exits.exited.push(me);
+        }
         if let Some(turn) = self.choose_mover() {
             turn.hand_over();
         }

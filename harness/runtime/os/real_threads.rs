@@ -8,7 +8,10 @@ thread_local! {
     static WHO: Cell<Who> = const { Cell::new(Who { copy: None, run: 0, thread: 0 }) };
 }
 
-pub fn prepare() {}
+pub fn prepare() {
+    #[cfg(flavor = "tsan")]
+    super::sanitizer::start_its_thread();
+}
 
 pub fn begin(_: &Request, has_other_threads: bool) {
     // Where threads cannot be counted, assume one: that can only turn `broken` into `race`.
@@ -95,6 +98,7 @@ mod interposed {
             if !super::STARTS_HARNESS_THREAD.get() {
                 super::count_thread();
             }
+            crate::os::processes::note_thread();
             let (start, argument): (Start, _) = match tmpdir::own_value_of(b"TMPDIR") {
                 Some(_) => (start_for_a_copy, Box::into_raw(Box::new(Launch { copy: tmpdir::copy(), start, argument })) as usize),
                 None => (start, argument),
@@ -103,6 +107,7 @@ mod interposed {
         }
         fn thrd_create(thread: usize, start: usize, argument: usize) -> i32 {
             super::count_thread();
+            crate::os::processes::note_thread();
             thrd_create::real(thread, start, argument)
         }
     }

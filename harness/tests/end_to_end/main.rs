@@ -2,6 +2,7 @@
 
 mod bad_suites;
 mod builds;
+mod cancellation;
 mod cargo_sources;
 mod causes;
 mod changes;
@@ -17,6 +18,7 @@ mod doctests;
 mod entry_point;
 mod enumeration;
 mod explore;
+mod freed_locks;
 mod imports;
 mod init;
 mod instrumentation;
@@ -43,6 +45,7 @@ mod search;
 mod shards;
 mod suites;
 mod support;
+mod threads_ends;
 mod toolchain;
 mod unseen;
 mod unshared;

@@ -3,6 +3,8 @@
 //!
 //! Pointers are taken as pointers, since C may pass a null where libc would answer with an error.
 
+pub mod cancellation;
+mod closing;
 mod conditions;
 mod descriptors;
 mod futex;
@@ -27,6 +29,7 @@ use crate::os::symbols::interpose;
 pub use machine::unpin;
 use std::ffi::{CStr, c_char, c_int};
 pub use system_calls::system_call;
+pub use threads::adopt_the_first;
 
 /// A pointer or a length that is only passed on.
 type Word = usize;

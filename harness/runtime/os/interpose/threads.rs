@@ -1,12 +1,12 @@
 //! Starting, joining and ending threads.
 
-use super::{interpose, locks, robust, stacks};
+use super::{cancellation, interpose, locks, robust, stacks};
 use crate::model::arena;
 use crate::model::chooser::Interest;
 use crate::model::image::Span;
-use crate::model::threads::Status;
-use crate::model::turn::{self, Seat, Turn};
-use crate::os::processes::note_refusal;
+use crate::model::threads::{Status, ThreadId};
+use crate::model::turn::{Seat, Turn};
+use crate::os::processes::{note_refusal, note_thread};
 use crate::os::reuse::{self, fibers};
 use crate::os::{clock, raw};
 use crate::protocol::Operation;
@@ -37,6 +37,20 @@ pub fn prepare() {
     EXIT_KEY.store(key, Relaxed);
 }
 
+/// Makes the round's first thread one that can exit, and be joined or cancelled, like those that it starts.
+pub fn adopt_the_first() {
+    watch_for_exit();
+    if let Some(mut turn) = Turn::take() {
+        // SAFETY: the call takes no arguments.
+        turn.me_mut().handle = unsafe { libc::pthread_self() };
+    }
+}
+
+fn watch_for_exit() {
+    // SAFETY: `prepare` has made the key, whose value is only a count.
+    unsafe { libc::pthread_setspecific(EXIT_KEY.load(Relaxed), std::ptr::null::<c_void>().wrapping_byte_add(1)) };
+}
+
 /// Asks to be called again until the last pass, so that the test's thread-local destructors are scheduled too.
 ///
 /// # Safety
@@ -45,6 +59,11 @@ unsafe extern "C" fn on_exit(pass: *mut c_void) {
     if (pass as usize) < DESTRUCTOR_PASSES {
         libc::pthread_setspecific(EXIT_KEY.load(Relaxed), pass.wrapping_byte_add(1));
     } else if let Some(mut turn) = Turn::take() {
+        if turn.ends_the_program() {
+            // libc would do this too, but only after the thread's last turn.
+            drop(turn);
+            libc::exit(0);
+        }
         robust::abandon_held_mutexes(&mut turn);
         turn.exit();
     }
@@ -54,7 +73,7 @@ unsafe extern "C" fn on_exit(pass: *mut c_void) {
 /// It must be the start of a new thread, with the `Launch` that was made for that thread.
 unsafe extern "C-unwind" fn start_scheduled(launch: *mut c_void) -> *mut c_void {
     let launch = &*launch.cast::<Launch>();
-    libc::pthread_setspecific(EXIT_KEY.load(Relaxed), std::ptr::null::<c_void>().wrapping_byte_add(1));
+    watch_for_exit();
     // All fibers share the signal stack of their one kernel thread.
     if launch.signal_stack.length > 0 && !reuse::is_reused() {
         let Span { start, length } = launch.signal_stack;
@@ -99,14 +118,18 @@ unsafe fn create(
     Some(0)
 }
 
+/// libc reuses handles, so the newest thread with this one is meant.
+pub fn with_handle(turn: &Turn, handle: pthread_t) -> Option<ThreadId> {
+    turn.threads.ever_started().rfind(|thread| thread.handle == handle).map(|thread| thread.id)
+}
+
 /// Waits for the thread's last turn, or for the deadline. None if the real call has to be made instead.
 ///
 /// # Safety
 /// The handle and the result must be valid for `pthread_join`.
 unsafe fn join(handle: pthread_t, result: *mut *mut c_void, deadline: Option<(clockid_t, &timespec)>) -> Option<c_int> {
     let mut turn = Turn::take()?;
-    // libc reuses handles, so the newest thread with this one is meant.
-    let target = turn.threads.ever_started().rfind(|thread| thread.handle == handle)?.id;
+    let target = with_handle(&turn, handle)?;
     if target == turn.me().id {
         return None;
     }
@@ -126,6 +149,7 @@ unsafe fn join(handle: pthread_t, result: *mut *mut c_void, deadline: Option<(cl
 
 interpose! {
     fn pthread_create(handle: *mut pthread_t, attributes: *const pthread_attr_t, start: Start, argument: *mut c_void) -> c_int {
+        note_thread();
         let scheduled = create(handle, attributes, start, argument);
         note_refusal(scheduled.unwrap_or_else(|| pthread_create::real(handle, attributes, start, argument)))
     }
@@ -134,7 +158,7 @@ interpose! {
         join(handle, result, None).unwrap_or_else(|| pthread_join::real(handle, result))
     }
     fn pthread_tryjoin_np(handle: pthread_t, result: *mut *mut c_void) -> c_int {
-        match join(handle, result, Some((libc::CLOCK_MONOTONIC, &raw::timespec(0)))) {
+        match cancellation::without_points(|| join(handle, result, Some((libc::CLOCK_MONOTONIC, &raw::timespec(0))))) {
             Some(libc::ETIMEDOUT) => libc::EBUSY,
             joined => joined.unwrap_or_else(|| pthread_tryjoin_np::real(handle, result)),
         }
@@ -174,11 +198,6 @@ interpose! {
         }
         reuse::set_name(text);
         0
-    }
-
-    fn pthread_cancel(handle: pthread_t) -> c_int {
-        turn::leave_control("the test cancels a thread");
-        pthread_cancel::real(handle)
     }
 
     fn sched_yield() -> c_int {
