@@ -95,11 +95,11 @@ fn with_whole_path<T>(directory: c_int, path: &[u8], take: impl FnOnce(&[u8]) ->
     if path.starts_with(b"/") {
         return take(path);
     }
-    let (mut whole, mut link) = ([0u8; 2048], [0u8; 32]);
+    let (mut whole, mut link) = ([0u8; 2048], [0u8; 40]);
     let _ = if directory == AT_FDCWD {
-        write!(&mut link[..], "/proc/self/cwd")
+        write!(&mut link[..], "/proc/thread-self/cwd")
     } else {
-        write!(&mut link[..], "/proc/self/fd/{directory}")
+        write!(&mut link[..], "/proc/thread-self/fd/{directory}")
     };
     let query = [raw::address(&mut link), raw::address(&mut whole), whole.len()];
     // SAFETY: the link's path is NUL-terminated, and the buffer is as large as the kernel is told.
