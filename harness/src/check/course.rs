@@ -3,7 +3,7 @@
 use super::pace::Pace;
 use super::pursuit::Pursuit;
 use crate::ledger::Entry;
-use crate::model::{Apart, Engine, Footprint, Gap, Kind, OUT_OF_TIME, Stop, Stopped, Verdict};
+use crate::model::{Apart, Engine, Gap, Kind, OUT_OF_TIME, Stop, Stopped, Verdict};
 use crate::round::Runner;
 use crate::search::explore;
 use crate::suite::values::Day;
@@ -169,12 +169,11 @@ impl<'a> Course<'a> {
     }
 }
 
-/// Its copies conflict, and `explore`, which can get past that, has seen all that they do.
+/// Its copies conflict. On real threads they would then fail in ways that vary, and that no schedule shows the cause of.
+/// That is worth it only for code that `explore` cannot reach.
 fn leaves_its_copies_to_explore(case: &Case) -> bool {
-    let has_explored =
-        case.ledger.searches.iter().any(|search| search.engine == Engine::Explore && !search.is_partial());
-    has_explored
-        && case.profile.footprint_is(Footprint::sees_everything)
+    case.ledger.rounds_of(Engine::Explore) > 0
+        && case.profile.footprint_is(|footprint| !footprint.has_unseen_code && footprint.changed_unseen.is_empty())
         && verdict::standing(&case.ledger, case.lists).any(Entry::is_a_conflict)
 }
 

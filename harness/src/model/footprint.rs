@@ -39,6 +39,8 @@ pub struct Footprint {
     pub touches: Vec<(Object, Touch)>,
     /// Functions without instrumentation that it calls.
     pub unseen: BTreeSet<String>,
+    /// Its binary holds a library without instrumentation, whose calls cannot even be seen.
+    pub has_unseen_code: bool,
     /// Statics that changed with no step on them.
     pub changed_unseen: BTreeSet<String>,
 }
@@ -81,6 +83,7 @@ impl Footprint {
     pub fn absorb(&mut self, other: &Self) {
         self.is_complete &= other.is_complete;
         self.starts_threads |= other.starts_threads;
+        self.has_unseen_code |= other.has_unseen_code;
         self.uses_clock |= other.uses_clock;
         self.uses_entropy |= other.uses_entropy;
         self.tmpdir_asker = self.tmpdir_asker.max(other.tmpdir_asker);

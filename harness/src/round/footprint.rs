@@ -52,6 +52,7 @@ impl Reader<'_> {
             touches.entry(object).or_default().writes = true;
         }
         if self.job.group.instrumented.get().is_some_and(|target| target.has_unseen_code) {
+            footprint.has_unseen_code = true;
             footprint.unseen.insert("a native library".to_owned());
         }
         // Its own threads write each other's stacks, which are no part of what copies share.

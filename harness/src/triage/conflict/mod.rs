@@ -20,14 +20,16 @@ use switches::{Switches, Trial};
 
 /// Some failures need a second run, or a third copy.
 const COPIES: Trial =
-    Trial { shapes: &[Shape::new(2, 1), Shape::new(2, 2), Shape::new(3, 1)], rounds: 120, most_tries: 24 };
-const ONE_COPY: Trial = Trial { shapes: &[Shape::ONCE, Shape::new(1, 2), Shape::ONCE], rounds: 200, most_tries: 1 };
+    Trial { shapes: &[Shape::new(2, 1), Shape::new(2, 2), Shape::new(3, 1)], rounds: 120, work: 3.0, most_tries: 24 };
+/// The search itself goes on with one copy too, and reopens a conflict that it meets there.
+const ONE_COPY: Trial =
+    Trial { shapes: &[Shape::ONCE, Shape::new(1, 2), Shape::ONCE], rounds: 200, work: 0.5, most_tries: 1 };
 const ONE_RUN: Trial = Trial { shapes: &[Shape::ONCE], ..ONE_COPY };
 /// Dropping switches takes those inside calls away, but also lets another copy move wherever a call waits. So only
 /// so many failing rounds are tried that way too.
 const MOST_SHRUNK: usize = 4;
 /// Where a test has one conflict, most rounds end with that one.
-const BESIDE_A_CONFLICT: Trial = Trial { rounds: 1_000, ..COPIES };
+const BESIDE_A_CONFLICT: Trial = Trial { rounds: 1_000, work: 5.0, ..COPIES };
 
 /// A trace holds the steps at which threads are known to meet, and the search that failed knows most of those.
 fn traced(lab: &Lab, ids: &[EntryId], setup: &Setup) -> Setup {

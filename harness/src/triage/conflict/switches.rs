@@ -21,6 +21,8 @@ pub struct Trial<'a> {
     /// Its rounds take these in turn.
     pub shapes: &'a [Shape],
     pub rounds: usize,
+    /// The most work, in the test's allowances.
+    pub work: f64,
     /// For each failure, how many rounds that show it are looked into.
     pub most_tries: usize,
 }
@@ -39,13 +41,13 @@ impl Switches {
         &self,
         lab: &mut Lab,
         ids: &[EntryId],
-        Trial { shapes, rounds, most_tries }: Trial,
+        Trial { shapes, rounds, work, most_tries }: Trial,
         mut settles: impl FnMut(&mut Lab, EntryId, Setup) -> Result<bool, Stop>,
     ) -> Result<Vec<EntryId>, Stop> {
         let mut searches: Vec<_> =
             shapes.iter().map(|shape| Guided::of_shape(lab.subject().fit(*shape)).only_at(self.0.clone())).collect();
         let (mut tries, mut settled) = (BTreeMap::from_iter(ids.iter().map(|id| (*id, most_tries))), Vec::new());
-        let allowance = lab.allow(5.0);
+        let allowance = lab.allow(work);
         for round in 0..rounds {
             if tries.values().all(|left| *left == 0) || !lab.has_left(allowance) {
                 break;
