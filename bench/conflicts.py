@@ -94,8 +94,9 @@ def restored(*files: Path) -> Iterator[None]:
 def planted() -> None:
     for crate in flagged_crates():
         for plant in (plant for plant in PLANTS if plant.crate == crate.name):
-            folder, arguments = prepare(crate), f"--exact {plant.test} {crate.targets}"
+            folder = prepare(crate)
             library, test = folder / "src" / "lib.rs", folder / plant.file
+            arguments = f"--exact {plant.test} " + ("--lib" if test == library else f"--test {test.stem}")
             next_id = f"{'crate' if test == library else crate.name.replace('-', '_')}::planted::next_id()"
             with restored(library, test):
                 test.write_text(test.read_text().replace(plant.after, f"{plant.after}\nassert!({next_id} < {next_id});", 1))

@@ -75,6 +75,10 @@ impl Execution {
         self.pacing.turn_waiting_quanta > most || self.pacing.turn_quanta > most.max(MOST_PRIVATE_QUANTA)
     }
 
+    fn count_wait(&self) {
+        board::progress().waits.fetch_add(u64::from(!self.me().in_harness), Relaxed);
+    }
+
     fn has_rival(&self) -> bool {
         self.threads.runnable().any(|other| other.id != self.mover)
     }
@@ -155,6 +159,7 @@ impl Turn {
             if self.me().in_harness && self.pacing.turn_quanta > MOST_HARNESS_QUANTA {
                 return self.leave_control(HARNESS_IS_STUCK);
             } else if self.turn_is_overlong() && self.has_rival() && self.set_up.is_none() {
+                self.count_wait();
                 self.chooser.note_overlong_turn();
                 self.ask(|chooser, view| chooser.demote(view.me));
                 must_leave = true;
@@ -212,6 +217,7 @@ impl Turn {
             let is_stuck = self.pacing.harness_yields > MOST_HARNESS_YIELDS;
             return if is_stuck { self.leave_control(HARNESS_IS_STUCK) } else { Some(self) };
         }
+        self.count_wait();
         self.emit(Event::Yields);
         if self.has_rival() {
             self.pacing.turn_yields += 1;
@@ -237,6 +243,7 @@ impl Turn {
 
     /// Waits until another thread wakes this one, or the deadline comes. `timed_out` then says which.
     pub fn block(mut self, wait: Wait) -> Option<Self> {
+        self.count_wait();
         self.emit(Event::Waits(wait));
         if wait.deadline.is_some_and(|deadline| self.clock.has_passed(deadline)) {
             self.me_mut().wake(true);

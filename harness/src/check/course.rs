@@ -187,12 +187,10 @@ fn say_what_lies_behind_conflicts(case: &mut Case) {
         let what = format!("some races between copies of {}", case.ledger.name);
         case.ledger.leave_unchecked(Gap::Conflict, what, format!("their conflict over {culprit} may come first"));
     }
-    if kept_apart > 0 {
-        let apart = Apart { tmpdir: false, resources: case.restrictions.apart.resources[..kept_apart].to_vec() };
-        case.ledger.note(format!(
-            "to get past a conflict, `explore` went on with copies that do not share {}",
-            apart.describe()
-        ));
+    if kept_apart > 0 && !case.restrictions.apart.resources.is_empty() {
+        let apart = Apart { tmpdir: false, resources: case.restrictions.apart.resources.clone() };
+        let what = format!("copies of {} that share {}", case.ledger.name, apart.describe());
+        case.ledger.leave_unchecked(Gap::Conflict, what, "after their conflict, `explore` gave each copy its own");
     }
 }
 

@@ -88,6 +88,7 @@ pub struct Round {
     pub failures: u64,
     pub used_clock: bool,
     pub clock_readings: u64,
+    pub waits: u64,
     pub used_entropy: bool,
     pub refused_a_task: bool,
     pub signalled_itself: bool,

@@ -140,6 +140,7 @@ pub struct Scheduled {
     pub outline: Vec<Mark>,
     pub used_clock: bool,
     pub clock_readings: u64,
+    pub waits: u64,
 }
 
 /// A thread's steps from a stale load to its next load of the same atomic: in a spin loop, one pass.

@@ -4,10 +4,11 @@
 
 use super::Setup;
 use super::trace::Step;
-use crate::debuginfo::{Code, TestCode};
+use crate::debuginfo::{Code, Static, TestCode};
 use crate::model::{Apart, Object, Resource};
 use crate::protocol::Who;
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 pub struct Parties {
     pub test_code: TestCode,
@@ -50,6 +51,14 @@ impl Parties {
     /// Test code makes the step itself, or through std alone.
     pub fn is_direct(&self, step: &Step) -> bool {
         step.calls.outside_system().next().is_some_and(|code| self.is_test_code(code, step))
+    }
+
+    /// It is direct, but on a static that the test does not declare. A library's macro looks like that.
+    pub fn may_be_a_macros(&self, step: &Step) -> bool {
+        let is_the_librarys = |item: &Rc<Static>| {
+            !self.test_code.declares(&item.name, item.declaration().map(|declared| &declared.location))
+        };
+        step.item.as_ref().is_some_and(is_the_librarys) && self.is_direct(step)
     }
 
     fn is_for_a_test(&self, step: &Step) -> bool {

@@ -346,6 +346,7 @@ fn scheduled(round: &Round, setup: &Setup) -> Scheduled {
         outline: round.outline.clone(),
         used_clock: round.used_clock,
         clock_readings: round.clock_readings,
+        waits: round.waits,
     }
 }
 

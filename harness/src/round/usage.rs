@@ -34,12 +34,18 @@ pub struct Usage {
     pub is_the_tests: bool,
     /// It is a static that the code under test declares or writes.
     pub is_library_state: bool,
+    /// Some, and all, of the steps on it take or give back a lock.
+    pub has_a_lock: bool,
+    pub is_only_a_lock: bool,
     pub was_clobbered: bool,
     /// Another party wrote it before the failure, and not just before the victim first did.
     pub was_overwritten: bool,
     pub was_disturbed: bool,
     /// It was disturbed, and not only by a value that it had left there itself.
     pub was_changed: bool,
+    /// Another party wrote some part of it before the victim's last step here.
+    pub was_met: bool,
+    pub was_written_by_the_victim: bool,
     pub victims_last_step: Option<usize>,
     pub is_at_switch: bool,
     /// It is nameless memory that a runtime or a lock writes, or a static of theirs, and so no use to a reader.
@@ -105,6 +111,7 @@ fn usage(object: &Object, steps: &[&Step], parties: &Parties) -> Option<Usage> {
     let disturbed: Vec<_> = (0..made.len()).filter_map(|index| disturbance(object, &made[..=index], parties)).collect();
     let victims_first_write = writes().find(|step| parties.leads_to_the_failure(step)).map_or(0, |step| step.number);
     let mut foreign_writes = writes().filter(|step| !parties.is_the_victims(step));
+    let victims_last_step = made.iter().rfind(|step| parties.leads_to_the_failure(step)).map(|step| step.number);
     Some(Usage {
         shared: Shared {
             kind: object.kind,
@@ -118,11 +125,15 @@ fn usage(object: &Object, steps: &[&Step], parties: &Parties) -> Option<Usage> {
         is_own: !object.kind.is_memory() || is_the_tests && writes().any(|step| parties.is_direct(step)),
         is_the_tests,
         is_library_state,
+        has_a_lock: made.iter().any(|step| step.is_on_a_lock()),
+        is_only_a_lock: made.iter().all(|step| step.is_on_a_lock()),
         was_clobbered: disturbed.iter().any(|seen| seen.is_clobbered),
         was_overwritten: foreign_writes.any(|step| (victims_first_write..parties.failed_after).contains(&step.number)),
         was_disturbed: disturbed.iter().any(|seen| seen.reads),
         was_changed: disturbed.iter().any(|seen| seen.reads && !seen.is_as_it_was_left),
-        victims_last_step: made.iter().rfind(|step| parties.leads_to_the_failure(step)).map(|step| step.number),
+        was_met: writes().any(|step| !parties.is_the_victims(step) && Some(step.number) < victims_last_step),
+        was_written_by_the_victim: writes().any(|step| parties.leads_to_the_failure(step)),
+        victims_last_step,
         is_a_runtimes: (object.kind == Resource::Memory || is_of_machinery(&object.name))
             && writes().any(|step| step.calls.is_in_machinery()),
         is_at_switch: steps.iter().any(|step| step.held),

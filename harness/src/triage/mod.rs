@@ -82,7 +82,7 @@ pub fn examine(case: &mut Case, runner: &mut dyn Runner) -> Result<(), Stop> {
             if pass < MOST_PASSES && !case.ledger[id].failure.is_detected() && !stands {
                 try_excuses(case, runner, id, &EXPERIMENTAL)?;
             }
-            try_excuses(case, runner, id, if pass < MOST_PASSES { &[pair::examine] } else { &[] })?;
+            try_excuses(case, runner, id, if pass < MOST_PASSES { &[apart::examine, pair::examine] } else { &[] })?;
             case.ledger.mark_examined(id);
         }
     }

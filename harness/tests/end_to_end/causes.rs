@@ -347,7 +347,7 @@ fn lists_can_name_a_pair_and_shards_lose_none() {
     }
     let run = project.run("merge 1.json 2.json 3.json");
     run.exits(1).judges("file_reader", "pass").judges("file_writer", "pass").judges("static_reader", "xfail");
-    run.judges("variable_reader", "conflict").judges("order_reader", "race");
+    run.judges("variable_reader", "conflict").judges("order_reader", "conflict");
 }
 
 #[test]

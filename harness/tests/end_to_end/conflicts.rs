@@ -57,6 +57,13 @@ fn use_a_folder(folder: PathBuf) {
     use_a_folder(folder)
 }
 #[test] fn the_library_asks() { use_a_folder(scratch_file()) }
+#[test] fn locks_a_file() {
+    static INSIDE: AtomicBool = AtomicBool::new(false);
+    while fs::create_dir(env::temp_dir().join("lock")).is_err() { std::thread::yield_now() }
+    assert!(!INSIDE.swap(true, SeqCst));
+    INSIDE.store(false, SeqCst);
+    fs::remove_dir(env::temp_dir().join("lock")).unwrap();
+}
 #[test] fn keeps_its_first_answer() {
     static FIRST: std::sync::LazyLock<PathBuf> = std::sync::LazyLock::new(|| env::temp_dir());
     fs::write(FIRST.join("seen"), "").unwrap();
@@ -68,8 +75,10 @@ fn use_a_folder(folder: PathBuf) {
 fn each_copy_gets_its_own_temporary_folder_if_only_the_test_asks_for_it() {
     let project = project(IN_THE_TEMPORARY_FOLDER);
     let run = project.run("--budget 300ms");
-    run.judges("the_test_asks", "pass").judges("its_thread_asks", "pass").judges("keeps_its_first_answer", "pass");
-    assert_eq!(run.test("keeps_its_first_answer")["set_aside"][0]["rule"], "apart");
+    run.judges("the_test_asks", "pass").judges("its_thread_asks", "pass");
+    for test in ["keeps_its_first_answer", "locks_a_file"] {
+        assert_eq!(run.judges(test, "pass").test(test)["set_aside"][0]["rule"], "apart");
+    }
     assert_eq!(culprit(&run, "the_library_asks"), "$TMPDIR/scratch");
     project.run("the_test_asks its_thread_asks --engine threads --rounds 5").exits(0);
     assert_eq!(
@@ -175,6 +184,33 @@ pub fn once(work: impl Fn()) {
     static IS_DONE: AtomicBool = AtomicBool::new(false);
     if !IS_DONE.load(SeqCst) { work(); IS_DONE.store(true, SeqCst) }
 }
+macro_rules! torn_id { () => {{ let id = NEXT.load(SeqCst); NEXT.store(id + 1, SeqCst); id }} }
+pub fn id_stored_by_a_worker() -> u64 {
+    let id = NEXT.load(SeqCst);
+    std::thread::spawn(move || NEXT.store(id + 1, SeqCst)).join().unwrap();
+    id
+}
+pub fn id_from_a_worker() -> u64 {
+    std::thread::spawn(|| {
+        let id = NEXT.load(SeqCst);
+        std::thread::sleep(std::time::Duration::from_millis(1));
+        NEXT.store(id + 1, SeqCst);
+        id
+    }).join().unwrap()
+}
+pub fn in_language(language: &str) -> String {
+    env::set_var("LANGUAGE", language);
+    let used = env::var("LANGUAGE").unwrap_or_default();
+    env::remove_var("LANGUAGE");
+    used
+}
+#[cfg(test)]
+fn is_new(id: u64) {
+    static SEEN: Mutex<Vec<u64>> = Mutex::new(Vec::new());
+    let mut seen = SEEN.lock().unwrap();
+    assert!(!seen.contains(&id));
+    seen.push(id);
+}
 
 #[test] fn clock() { set_time(0); advance(5); assert_eq!(now(), 5) }
 #[test] fn clock_in_a_callback() { with_retries(|| { set_time(0); advance(5); assert_eq!(now(), 5) }) }
@@ -184,6 +220,10 @@ pub fn once(work: impl Fn()) {
 #[test] fn lost_update_late_in_a_loop() {
     for round in 0..20 { let before = now(); torn_advance(1); assert!(round < 15 || now() > before) }
 }
+#[test] fn in_a_macro() { is_new(torn_id!()) }
+#[test] fn stored_by_a_worker() { is_new(id_stored_by_a_worker()) }
+#[test] fn on_a_worker() { is_new(id_from_a_worker()) }
+#[test] fn reads_its_variable_back() { assert_eq!(in_language("de"), "de") }
 #[test] fn wakes_too_many() {
     static GATE: Gate = Gate(Mutex::new(false), Condvar::new());
     static INSIDE: AtomicU64 = AtomicU64::new(0);
@@ -209,7 +249,9 @@ pub fn once(work: impl Fn()) {
         for test in ["clock", "clock_in_a_callback", "clock_in_a_loop"] {
             assert_eq!(culprit(&run, test), "subject::NOW");
         }
-        for test in ["lost_update_late_in_a_loop", "wakes_too_many", "calls_back_twice", "own_threads"] {
+        let races = "lost_update_late_in_a_loop in_a_macro stored_by_a_worker on_a_worker reads_its_variable_back \
+                     wakes_too_many calls_back_twice own_threads";
+        for test in races.split(' ') {
             run.judges(test, "race");
         }
         // Inlined calls are told apart only by their lines.
@@ -254,4 +296,44 @@ fn googletests_temporary_folder_is_a_copys_own_and_a_crash_after_a_conflict_is_i
     let fixed = run.judges("Stores.InTheTemporaryFolder", "pass").judges("Stores.InAFixedFolder", "conflict");
     let crash = &fixed.test("Stores.InAFixedFolder")["set_aside"][0];
     assert_eq!([&crash["kind"], &crash["rule"]], ["crash", "aftermath"], "{}", run.printed());
+}
+
+#[test]
+fn keeping_copies_apart_breaks_no_lock_and_loses_no_file() {
+    let project = project(
+        r#"
+static mut TOTAL: u64 = 0;
+/// Callers have to hold a lock.
+pub unsafe fn add() { TOTAL += 1 }
+pub fn add_on_the_heap() {
+    static BLOCK: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
+    unsafe { *(*BLOCK.get_or_init(|| Box::into_raw(Box::new(0u64)) as usize) as *mut u64) += 1 }
+}
+#[test] fn counts_under_its_lock() {
+    static COUNT: std::sync::Mutex<u64> = std::sync::Mutex::new(0);
+    *COUNT.lock().unwrap() = 0;
+    let count = { let mut count = COUNT.lock().unwrap(); unsafe { add() }; *count += 1; *count };
+    assert_eq!(count, 1);
+}
+#[test] fn moves_a_file_and_back() {
+    static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    fs::create_dir("work").unwrap();
+    let _turn = TURN.lock();
+    fs::rename("input", "work/input").unwrap();
+    std::process::Command::new("true").status().unwrap();
+    fs::rename("work/input", "input").unwrap();
+    fs::remove_dir("work").unwrap();
+}
+#[test] fn races_beside_its_own_static() {
+    static mut CALLS: u64 = 0;
+    unsafe { CALLS += 1 }
+    std::thread::spawn(|| ()).join().unwrap();
+    add_on_the_heap();
+}"#,
+    );
+    let run = project.write("input", "precious").run("--engine explore --rounds 40");
+    run.judges("counts_under_its_lock", "conflict").judges("moves_a_file_and_back", "conflict");
+    run.judges("races_beside_its_own_static", "race");
+    assert!(may_hide_races(&run, "counts_under_its_lock") && may_hide_races(&run, "moves_a_file_and_back"));
+    assert_eq!(project.read("input"), "precious");
 }

@@ -1,9 +1,11 @@
-//! Gives each copy its own file or folder for a fixed path. Those lie in the round's `TMPDIR`, and the user's stay as
-//! they are.
+//! Gives each copy its own file or folder for a fixed path. Those lie in the round's `TMPDIR`.
+//!
+//! Invariant: such a round changes no file outside that folder. It is cut off before it would. So nothing of the user's
+//! can be moved into a folder that is about to go, or be left half changed when the round is cut off.
 
-use super::{give_up, names};
-use crate::os::tmpdir;
-use crate::protocol::{IN_TMPDIR, Request};
+use super::names;
+use crate::os::{board, outside, tmpdir};
+use crate::protocol::{Event, IN_TMPDIR, Request};
 use std::ffi::{CStr, CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -23,6 +25,12 @@ static REDIRECTIONS: OnceLock<Redirections> = OnceLock::new();
 
 fn path_of(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
+}
+
+/// Ends the round, before the test does what would go wrong with its files kept apart.
+fn give_up() -> ! {
+    board::log(Event::StepLimit);
+    board::finish()
 }
 
 pub fn begin(request: &Request) {
@@ -73,8 +81,15 @@ pub fn own_path(whole: &[u8]) -> Option<CString> {
     CString::new(paths.iter().find_map(below)?.as_os_str().as_bytes()).ok()
 }
 
-/// For a call that cannot be given another path. It would make a file in the user's folder, which the test's own
-/// cleaning up would then miss.
+/// Takes the absolute path that the call will use.
+pub fn before_changing(path: &[u8]) {
+    let is_a_device = path.starts_with(b"/dev/") && !path.starts_with(b"/dev/shm/");
+    if any_is_apart() && !outside::is_private(path) && !is_a_device {
+        give_up();
+    }
+}
+
+/// For a call that cannot be given another path.
 pub fn cannot_follow(own_path: Option<CString>) {
     if own_path.is_some() {
         give_up();

@@ -46,7 +46,8 @@ pub fn begin(request: &Request) {
     }
     let mut base = None;
     stack::for_each_module(|module| base = base.or((module.path.to_bytes() == apart.library).then_some(module.base)));
-    let place = |pair: &[u64]| ((base.unwrap_or_else(|| give_up()) + pair[0]) as *mut u8, pair[1] as usize);
+    let Some(base) = base else { return give_up("the library with the test's statics is not loaded") };
+    let place = |pair: &[u64]| ((base + pair[0]) as *mut u8, pair[1] as usize);
     let statics: Vec<_> = apart.statics.chunks_exact(2).map(place).collect();
     // The model would take two copies' statics for one.
     statics.iter().for_each(|(start, length)| hooks::benign_race(*start as usize, *length));
@@ -76,10 +77,11 @@ fn names(list: &[u8]) -> impl Iterator<Item = &CStr> {
     list.split_inclusive(|byte| *byte == 0).filter_map(|name| CStr::from_bytes_with_nul(name).ok())
 }
 
-/// Ends the round as one that was cut off, before the test does what would go wrong with its copies kept apart.
-fn give_up() -> ! {
-    board::log(Event::StepLimit);
-    board::finish()
+/// The copies go on to share everything, which the supervisor knows of a round that has left control. It is not cut
+/// off, since the test may have things to put back.
+fn give_up(reason: &str) {
+    EXCHANGE.store(null_mut(), Relaxed);
+    board::log(Event::LeftControl { reason });
 }
 
 /// # Safety
@@ -93,7 +95,7 @@ pub unsafe fn switch_to(copy: u32) {
             exchange.save(previous);
             exchange.restore(copy as usize);
         }
-        None if exchange.has_a_pointer_to_the_heap() => give_up(),
+        None if exchange.has_a_pointer_to_the_heap() => give_up("a static of the test's points into the heap"),
         None => (0..exchange.states.len()).for_each(|copy| exchange.save(copy)),
     }
 }
@@ -142,7 +144,7 @@ impl Exchange {
         }
         if self.has_directories {
             if raw::syscall(libc::SYS_fchdir, [state.directory as usize]) != 0 {
-                give_up();
+                give_up("a copy's working directory is lost");
             }
             raw::syscall(libc::SYS_close, [state.directory as usize]);
         }

@@ -75,20 +75,29 @@ fn step_at_file(directory: c_int, path: &[u8], writes: bool) -> OwnPath {
         machine::note_entropy();
     }
     if Turn::take().is_none() || path.is_empty() {
-        return own_path(directory, path);
+        return own_path(directory, path, writes);
     } else if directory == AT_FDCWD && !path.starts_with(b"/") {
         outside(Place::WorkingDirectory, false);
     }
     with_whole_path(directory, path, |whole| {
-        let own = files::own_path(whole);
+        let own = redirect(whole, writes);
         outside(Place::File { path: own.as_ref().map_or(whole, CString::as_bytes) }, writes);
         own
     })
 }
 
 /// For a call that makes no step at its file.
-fn own_path(directory: c_int, path: &[u8]) -> OwnPath {
-    (files::any_is_apart() && !path.is_empty()).then(|| with_whole_path(directory, path, files::own_path)).flatten()
+fn own_path(directory: c_int, path: &[u8], writes: bool) -> OwnPath {
+    let look_up = || with_whole_path(directory, path, |whole| redirect(whole, writes));
+    (files::any_is_apart() && !path.is_empty()).then(look_up).flatten()
+}
+
+fn redirect(whole: &[u8], writes: bool) -> OwnPath {
+    let own = files::own_path(whole);
+    if writes {
+        files::before_changing(own.as_ref().map_or(whole, CString::as_bytes));
+    }
+    own
 }
 
 fn with_whole_path<T>(directory: c_int, path: &[u8], take: impl FnOnce(&[u8]) -> T) -> T {
@@ -128,7 +137,7 @@ unsafe fn opening_a_stream(path: Text, mode: Text) -> OwnPath {
 /// The path must be null or NUL-terminated.
 unsafe fn entering(path: Text) -> OwnPath {
     outside(Place::WorkingDirectory, true);
-    own_path(AT_FDCWD, bytes(path))
+    own_path(AT_FDCWD, bytes(path), false)
 }
 
 /// Notes what a system call touches, and makes it. None if it is none of those that name a file.
@@ -140,8 +149,8 @@ pub unsafe fn system_call_on_a_file(number: c_long, mut arguments: [usize; 6]) -
     let [a, b, c, d, ..] = arguments;
     let in_cwd = |path, writes| file(AT_FDCWD, path as Text, writes);
     let in_folder = |folder, path, writes| file(folder as c_int, path as Text, writes);
-    let unnoted = |folder, path| own_path(folder, bytes(path as Text));
-    // One for each argument.
+    let unnoted = |folder, path| own_path(folder, bytes(path as Text), true);
+    // One for each argument. A link counts as a change of its origin, which could be changed through it.
     let mut own: [OwnPath; 4] = Default::default();
     #[allow(non_upper_case_globals)]
     match number {
@@ -206,11 +215,11 @@ noted! {
     fstat64(file: c_int, out: Word) -> c_int: file_times(file, c"".as_ptr());
 
     // These write the name that they choose into their argument.
-    mkstemp(name: Text) -> c_int: files::cannot_follow(own_path(AT_FDCWD, bytes(name)));
-    mkstemp64(name: Text) -> c_int: files::cannot_follow(own_path(AT_FDCWD, bytes(name)));
-    mkostemp(name: Text, flags: c_int) -> c_int: files::cannot_follow(own_path(AT_FDCWD, bytes(name)));
-    mkostemp64(name: Text, flags: c_int) -> c_int: files::cannot_follow(own_path(AT_FDCWD, bytes(name)));
-    mkdtemp(name: Text) -> Word: files::cannot_follow(own_path(AT_FDCWD, bytes(name)));
+    mkstemp(name: Text) -> c_int: files::cannot_follow(own_path(AT_FDCWD, bytes(name), true));
+    mkstemp64(name: Text) -> c_int: files::cannot_follow(own_path(AT_FDCWD, bytes(name), true));
+    mkostemp(name: Text, flags: c_int) -> c_int: files::cannot_follow(own_path(AT_FDCWD, bytes(name), true));
+    mkostemp64(name: Text, flags: c_int) -> c_int: files::cannot_follow(own_path(AT_FDCWD, bytes(name), true));
+    mkdtemp(name: Text) -> Word: files::cannot_follow(own_path(AT_FDCWD, bytes(name), true));
 }
 
 /// As `noted`, for calls that take paths. Each path is replaced by the one that its note returns, if any.
@@ -267,8 +276,8 @@ with_paths! {
     utimensat(folder: c_int, path: Text, times: Word, flags: c_int) -> c_int: path = file(folder, path, true);
     symlink(target: Text, path: Text) -> c_int: path = file(AT_FDCWD, path, true);
     symlinkat(target: Text, folder: c_int, path: Text) -> c_int: path = file(folder, path, true);
-    link(from: Text, to: Text) -> c_int: from = own_path(AT_FDCWD, bytes(from)), to = file(AT_FDCWD, to, true);
-    linkat(origin: c_int, from: Text, folder: c_int, to: Text, flags: c_int) -> c_int: from = own_path(origin, bytes(from)), to = file(folder, to, true);
+    link(from: Text, to: Text) -> c_int: from = own_path(AT_FDCWD, bytes(from), true), to = file(AT_FDCWD, to, true);
+    linkat(origin: c_int, from: Text, folder: c_int, to: Text, flags: c_int) -> c_int: from = own_path(origin, bytes(from), true), to = file(folder, to, true);
     rename(from: Text, to: Text) -> c_int: from = file(AT_FDCWD, from, true), to = file(AT_FDCWD, to, true);
     renameat(origin: c_int, from: Text, folder: c_int, to: Text) -> c_int: from = file(origin, from, true), to = file(folder, to, true);
     renameat2(origin: c_int, from: Text, folder: c_int, to: Text, flags: u32) -> c_int: from = file(origin, from, true), to = file(folder, to, true);

@@ -54,7 +54,7 @@ fn may_be_known() -> bool {
 }
 
 /// The round's `TMPDIR` has a random name, and lasts only as long as the round.
-fn is_private(path: &[u8]) -> bool {
+pub fn is_private(path: &[u8]) -> bool {
     let below = path.strip_prefix(super::board::request().tmpdir).filter(|rest| rest.starts_with(b"/"));
     below.is_some_and(|rest| !rest.windows(3).any(|part| part == b"/.."))
 }

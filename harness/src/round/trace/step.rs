@@ -108,6 +108,20 @@ impl Step {
             || is_in("alloc::sync::Arc") && self.object.as_ref().is_some_and(|object| object.kind == Resource::Memory)
     }
 
+    /// It is on a lock's own state, and not on what the lock guards.
+    pub fn is_on_a_lock(&self) -> bool {
+        let mut inner = self.calls.0.iter().take_while(|code| code.owner == Owner::System);
+        matches!(self.operation, Operation::Lock | Operation::Unlock)
+            || inner.any(|code| {
+                ["std::sys::sync::", "std::sync::poison::Flag"]
+                    .iter()
+                    .any(|module| code.frame.function.starts_with(module))
+            }) && self
+                .calls
+                .system_call()
+                .is_some_and(|call| ["Mutex", "RwLock"].iter().any(|lock| call.contains(lock)))
+    }
+
     pub fn is_thread_machinery(&self) -> bool {
         is_thread_machinery(&self.calls)
     }

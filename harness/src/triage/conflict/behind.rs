@@ -29,18 +29,17 @@ pub fn look_behind(lab: &mut Lab, conflicts: &[EntryId]) -> Result<Option<Restri
         }
     }
     let is_wider = (lab.apart.resources.len() + 1..=MOST_KEPT_APART).contains(&wider.resources.len());
-    if is_wider
-        && lab.settings.engines.contains(&Engine::Explore)
-        && let Some(restriction) = apart::try_out(lab, wider)?
-    {
-        return Ok(Some(restriction));
-    }
-    for id in conflicts {
+    let may_separate = is_wider && lab.settings.engines.contains(&Engine::Explore);
+    let restriction = if may_separate { apart::try_out(lab, wider.clone())? } else { None };
+    // A test may check the library by what all copies have put into its static, so that is searched while it is shared too.
+    let has_a_new_static =
+        wider.resources[lab.apart.resources.len()..].iter().any(|(kind, _)| *kind == Resource::Static);
+    for id in conflicts.iter().filter(|_| restriction.is_none() || has_a_new_static) {
         if !lab.ledger[*id].failure.is_detected() {
             look_for_a_hidden_race(lab, *id)?;
         }
     }
-    Ok(None)
+    Ok(restriction)
 }
 
 fn look_for_a_hidden_race(lab: &mut Lab, id: EntryId) -> Result<(), Stop> {
@@ -55,22 +54,27 @@ fn look_for_a_hidden_race(lab: &mut Lab, id: EntryId) -> Result<(), Stop> {
         return Ok(());
     }
     let is_part_of_the_conflict = |usage: &Usage| usage.is_own || usage.shared.name == culprit.name;
+    // If the victim has put nothing there itself, it reads whatever another copy has left.
+    let may_have_changed = |usage: &Usage| usage.was_changed || usage.was_met && !usage.was_written_by_the_victim;
     let is_over_files = matches!(culprit.kind, Resource::File | Resource::Port);
     switches.search(lab, &[id], FOR_A_HIDDEN_RACE, |lab, id, setup| {
         let round = lab.run(&traced(lab, &[id], &setup), Purpose::Examine(&[id]))?;
         let (Some(failure), Some(trace)) = (lab.sighting_of(id, &round), &round.trace) else { return Ok(false) };
         let broken_at = &trace.overlaps.broken_at;
-        let may_be_the_conflict = trace.usages.iter().any(|usage| is_part_of_the_conflict(usage) && usage.was_changed)
-            || is_over_files && trace.usages.files_disturbed
-            || broken_at.contains(&culprit.name);
-        if broken_at.is_empty() || may_be_the_conflict || comes_with_whole_calls(lab, id, setup.clone())? {
+        let may_be_the_conflict =
+            trace.usages.iter().any(|usage| is_part_of_the_conflict(usage) && may_have_changed(usage))
+                || is_over_files && trace.usages.files_disturbed
+                || broken_at.contains(&culprit.name);
+        // A call that waits for a lock is broken there, and yet may have run whole.
+        let is_blamed =
+            |usage: &&Usage| usage.is_library_state && !usage.is_only_a_lock && broken_at.contains(&usage.shared.name);
+        let objects: Vec<_> = trace.usages.iter().filter(is_blamed).map(|usage| usage.shared.clone()).collect();
+        if objects.is_empty() || may_be_the_conflict || comes_with_whole_calls(lab, id, setup.clone())? {
             return Ok(false);
         }
         let race = Entry::new(failure.clone(), FoundBy::Engine(Engine::Explore), FailedRound::new(&setup, &round));
         let Entry { round_number, found_after, .. } = lab.ledger[id];
         let race = lab.ledger.add(Entry { round_number, found_after, is_examined: true, is_explained: true, ..race });
-        let blamed = trace.usages.iter().filter(|usage| broken_at.contains(&usage.shared.name));
-        let objects = blamed.filter(|usage| usage.is_library_state).map(|usage| usage.shared.clone()).collect();
         lab.ledger.set_cause(race, Cause { objects, ..Cause::default() });
         reproduce::try_replay(lab, race, &setup)?;
         Ok(true)

@@ -1,7 +1,7 @@
 //! Names what a conflict is over, and says which of that each copy could have for itself.
 
 use crate::ledger::Cause;
-use crate::model::{Resource, Shared};
+use crate::model::{Footprint, Resource, Shared};
 use crate::protocol::IN_TMPDIR;
 use crate::round::{Usage, Usages};
 use crate::triage::Lab;
@@ -15,14 +15,19 @@ pub const MOST_CULPRITS: usize = 8;
 pub fn among(usages: &Usages, may_be_the_librarys: bool) -> Vec<&Usage> {
     // A child process or libc can read a variable or a file where we do not see it, but not a static.
     let may_be_at_fault = |usage: &&Usage| match usage.shared.kind {
-        Resource::Static | Resource::Memory => usage.was_disturbed || usage.was_clobbered,
+        Resource::Static | Resource::Memory => !usage.is_only_a_lock && (usage.was_disturbed || usage.was_clobbered),
         Resource::Variable | Resource::WorkingDirectory => usage.was_disturbed || usage.was_overwritten,
         Resource::File | Resource::Port => usage.by_copies || usages.files_disturbed,
     };
     let mut culprits = the_likeliest(usages.iter().filter(|usage| usage.is_own).filter(may_be_at_fault).collect());
     if may_be_the_librarys {
-        let state = usages.iter().filter(|usage| usage.is_library_state && !usage.is_own && !usage.is_a_runtimes);
-        culprits.extend(the_likeliest(state.filter(|usage| usage.was_changed).collect()));
+        let is_state = |usage: &&Usage| usage.is_library_state && !usage.is_a_runtimes && !usage.is_only_a_lock;
+        let state = usages.iter().filter(is_state).filter(|usage| !usage.is_own);
+        culprits.extend(the_likeliest(state.clone().filter(|usage| usage.was_changed).collect()));
+        if culprits.is_empty() {
+            // Prebuilt code may have written the very part that the victim read, as in a `std::set` or a `OnceLock`.
+            culprits = the_likeliest(state.filter(|usage| usage.was_met).collect());
+        }
     }
     culprits.sort_by_key(|usage| {
         (!usage.was_clobbered, usage.shared.kind != Resource::WorkingDirectory, Reverse(usage.victims_last_step))
@@ -49,13 +54,23 @@ pub fn conflict_over(lab: &Lab, culprits: &[&Usage], survey: &Usages) -> Cause {
     // A copy's own file has to lie in its own folder, if the test makes that too.
     let holds_a_culprit =
         |folder: &&Shared| guilty.clone().any(|it| Path::new(&it.shared.name).starts_with(&folder.name));
-    let own = culprits.iter().filter(|usage| is_separable(lab, usage)).map(|usage| &usage.shared);
-    let mut separable: Vec<_> = own
+    // A later static may be a flag that the test uses as a lock.
+    let first_static = culprits.iter().position(|usage| usage.shared.kind == Resource::Static);
+    let is_likely =
+        |(rank, usage): &(usize, &&Usage)| usage.shared.kind != Resource::Static || Some(*rank) == first_static;
+    let own = culprits.iter().enumerate().filter(is_likely).map(|(_, usage)| usage);
+    let mut separable: Vec<_> = (own.filter(|usage| is_separable(lab, usage)).map(|usage| &usage.shared))
         .chain(shared.filter(holds_a_culprit))
         .chain(&similar_files)
         .filter(|shared| shared.kind != Resource::File || is_a_plain_path(&shared.name))
         .map(|shared| (shared.kind, shared.name.clone()))
         .collect();
+    if separable.iter().any(|(kind, _)| *kind == Resource::File) {
+        // A round with files kept apart may change no other outside its `TMPDIR`.
+        let outside = lab.profile.footprint.iter().flat_map(Footprint::outside);
+        let written = outside.filter(|(object, touch)| touch.writes && object.kind == Resource::File);
+        separable.extend(written.map(|(object, _)| (object.kind, object.name.clone())));
+    }
     separable.sort();
     separable.dedup();
     let objects = culprits.iter().map(|usage| usage.shared.clone()).collect();
@@ -67,7 +82,8 @@ fn is_separable(lab: &Lab, usage: &Usage) -> bool {
         Resource::Variable | Resource::WorkingDirectory => true,
         Resource::File => usage.by_copies,
         // The library's statics have to agree with each other. A copy's own threads would wait and race on the test's.
-        Resource::Static => !usage.is_library_state && !lab.profile.starts_threads,
+        // A lock would no longer guard anything.
+        Resource::Static => !usage.is_library_state && !usage.has_a_lock && !lab.profile.starts_threads,
         Resource::Port | Resource::Memory => false,
     }
 }

@@ -8,9 +8,9 @@ mod culprits;
 mod switches;
 
 use crate::ledger::{Cause, Entry, EntryId, Purpose};
-use crate::model::{Failure, Kind, Nature, Resource, Shape, Stop};
+use crate::model::{Failure, Kind, Nature, Resource, Shape, Shared, Stop};
 use crate::protocol::Record;
-use crate::round::{Setup, Trace};
+use crate::round::{Setup, Trace, Usage};
 use crate::triage::Lab;
 use crate::triage::shrink::drop_switches;
 pub use behind::look_behind;
@@ -68,15 +68,22 @@ pub fn find_among_races(lab: &mut Lab, ids: &[EntryId]) -> Result<Vec<EntryId>, 
         unordered.iter().any(|race| lab.is_the_same(*id, race) || !lab.profile.starts_threads && on_its_static(race))
     });
     let usages = survey.trace.unwrap_or_default().usages;
-    let own_static = |id: EntryId| {
-        let name = static_of(&lab.ledger[id].failure)?;
-        let usage = usages.iter().find(|usage| usage.shared.kind == Resource::Static && usage.shared.name == *name)?;
-        (usage.is_own && usage.by_copies && !usage.is_library_state).then_some(usage)
+    let is_the_tests_own = |usage: &&Usage| {
+        usage.shared.kind == Resource::Static && usage.is_own && usage.by_copies && !usage.is_library_state
     };
-    // Memory without a name is most likely what such a static leads to.
-    let any_static = races.iter().find_map(|id| own_static(*id));
-    let is_nameless = |id: EntryId| lab.ledger[id].failure.shared.iter().all(|shared| shared.kind == Resource::Memory);
-    let culprit = |id: EntryId| if is_nameless(id) { any_static } else { own_static(id) };
+    let culprit = |id: EntryId| {
+        let raced = lab.ledger[id].failure.shared.first()?;
+        // Memory without a name is what such a static leads to, if the trace has the race's lines under that static.
+        let leads_to_it = |own: &Shared| {
+            let mut lines = raced.written_at.iter().chain(&raced.read_at);
+            !raced.written_at.is_empty()
+                && lines.all(|line| own.written_at.contains(line) || own.read_at.contains(line))
+        };
+        usages.iter().filter(is_the_tests_own).find(|usage| match raced.kind {
+            Resource::Static => usage.shared.name == raced.name,
+            _ => leads_to_it(&usage.shared),
+        })
+    };
     let cause = |id: EntryId| Some((id, culprits::conflict_over(lab, &[culprit(id)?], &usages)));
     let conflicts: Vec<_> = races.iter().filter_map(|id| cause(*id)).collect();
     conflicts.iter().for_each(|(id, cause)| lab.ledger.set_cause(*id, cause.clone()));
