@@ -7,7 +7,8 @@ use std::process::Command;
 const A_SEARCH: &str = "--engine explore --rounds 20";
 
 /// A template of which a prebuilt library has a copy too, and two threads that race in it.
-const TALLY: &str = "template <class T> struct Tally { T sum; Tally() : sum(0) {} void add() { sum++; } };\n";
+const TALLY: &str =
+    "template <class T> struct Tally { T sum; Tally() : sum(0) {} void add() { count(); } void count() { sum++; } };\n";
 const RACY: &str = r#"#include "tally.h"
 #include <pthread.h>
 static void* add(void* tally) { static_cast<Tally<int>*>(tally)->add(); return nullptr; }

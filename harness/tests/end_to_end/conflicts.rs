@@ -215,6 +215,14 @@ fn is_new(id: u64) {
 #[test] fn clock() { set_time(0); advance(5); assert_eq!(now(), 5) }
 #[test] fn clock_in_a_callback() { with_retries(|| { set_time(0); advance(5); assert_eq!(now(), 5) }) }
 #[test] fn clock_in_a_loop() { for time in 0..20 { set_time(time); assert_eq!(now(), time) } }
+#[test] fn clock_read_often() {
+    set_time(0);
+    set_time(1);
+    set_time(2);
+    set_time(3);
+    set_time(4);
+    assert_eq!(now(), 4)
+}
 #[test] fn two_calls_on_one_line() { assert_eq!(next_id() + 1, next_id()) }
 
 #[test] fn lost_update_late_in_a_loop() {
@@ -246,7 +254,7 @@ fn is_new(id: u64) {
     );
     for flags in ["", "--release"] {
         let run = project.run(&format!("--engine explore --budget 500ms {flags}"));
-        for test in ["clock", "clock_in_a_callback", "clock_in_a_loop"] {
+        for test in ["clock", "clock_in_a_callback", "clock_in_a_loop", "clock_read_often"] {
             assert_eq!(culprit(&run, test), "subject::NOW");
         }
         let races = "lost_update_late_in_a_loop in_a_macro stored_by_a_worker on_a_worker reads_its_variable_back \

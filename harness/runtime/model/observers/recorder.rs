@@ -17,6 +17,8 @@ use std::sync::atomic::Ordering::Relaxed;
 const MOST_KEYS: usize = 1 << 16;
 /// In a trace, the times that one turn logs one site on one place. More would only be a loop.
 const REPEATS_PER_TURN: u64 = 3;
+/// Up to so many times, it is also logged once for each further caller.
+const CALLERS_PER_TURN: u64 = 64;
 /// In a trace, the steps after the failure, and the frees. A reader needs few of either.
 const MOST_LATE_STEPS: u32 = 1_000;
 const MOST_FREES: u32 = 20_000;
@@ -208,7 +210,12 @@ impl Recorder {
             _ => point.address as u64,
         };
         let turn = mix(board::progress().segments.load(Relaxed), context.me.task);
-        if self.count(mix(mix(turn, identity), point.site.into())) <= REPEATS_PER_TURN {
+        let key = mix(mix(turn, identity), point.site.into());
+        // SAFETY: a thread's stack is readable above its stack pointer, as `set_stack` requires.
+        let with_callers = || unsafe { Os::by_frame_pointers(context.me.stack) }.fold(!key, mix);
+        let times = self.count(key);
+        let has_a_new_caller = times <= CALLERS_PER_TURN && self.count(with_callers()) == 1;
+        if times <= REPEATS_PER_TURN || has_a_new_caller {
             self.log(point, place, false, &Os::backtrace(), context);
         } else {
             *self.has_omitted(context) = true;

@@ -135,14 +135,20 @@ impl Linked {
         self.inputs.iter().filter(|input| !input.is_instrumented())
     }
 
-    /// The functions that have an instrumented copy, though the linker kept another: it keeps the first that it meets.
-    /// Instrumentation adds calls, so the sizes tell the copies apart.
-    fn lost_in_the_link(&self) -> HashSet<&str> {
+    /// The sizes of the instrumented copies of each inline function and template.
+    fn instrumented_copies(&self) -> HashMap<&str, Vec<u64>> {
         let mut sizes: HashMap<&str, Vec<u64>> = HashMap::new();
         let instrumented = self.inputs.iter().chain(self.loaded.iter().skip(1)).filter(|file| file.is_instrumented());
         for (name, size) in instrumented.flat_map(|file| &file.copies) {
             sizes.entry(name).or_default().push(*size);
         }
+        sizes
+    }
+
+    /// The functions that have an instrumented copy, though the linker kept another: it keeps the first that it meets.
+    /// Instrumentation adds calls, so the sizes tell the copies apart, of each function that touches memory.
+    fn lost_in_the_link(&self) -> HashSet<&str> {
+        let sizes = self.instrumented_copies();
         let lost = |(name, size): (String, u64)| {
             sizes.get_key_value(&*name).filter(|(_, sizes)| !sizes.contains(&size)).map(|(name, _)| *name)
         };

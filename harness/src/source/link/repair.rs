@@ -28,7 +28,9 @@ pub(super) fn all(line: &Line, linked: &Linked, scratch: &Path) -> Line {
         } else if is_only_an_allocator(input, linked) {
             line.replace(&input.path, None);
         } else if !input.is_linked && input.copies.iter().any(|(name, _)| lost.contains(&**name)) {
-            let copy = with_private_copies(input, &lost, &scratch.join(index.to_string()));
+            // A function that only calls another is the same in both, but the prebuilt one would call the private copy.
+            let shared = linked.instrumented_copies().into_keys().collect();
+            let copy = with_private_copies(input, &shared, &scratch.join(index.to_string()));
             copy.inspect(|copy| _ = line.replace(&input.path, Some(copy))).ok();
         }
     }
