@@ -290,6 +290,21 @@ impl<V> Map<V> {
         slot
     }
 
+    pub fn get(&self, key: u64) -> Option<&V> {
+        if self.slots.is_empty() {
+            return None;
+        }
+        let index = self.slots[self.slot_of(key)].checked_sub(1)?;
+        Some(&self.entries[index as usize].1)
+    }
+
+    /// False if it has the key already, whose value then stays.
+    pub fn insert(&mut self, key: u64, value: V) -> bool {
+        let before = self.len();
+        self.get_or_insert_with(key, || value);
+        self.len() > before
+    }
+
     #[inline(always)]
     pub fn get_mut(&mut self, key: u64) -> Option<&mut V> {
         if self.slots.is_empty() {

@@ -25,6 +25,12 @@ pub enum Event<'a> {
     Acquire(Object),
     /// It makes a call on the lock, condition variable or the like at this address, which therefore has to exist.
     UsesLock(usize),
+    /// A call has given it the lock at this address.
+    Locked(usize, Locking),
+    /// A call has unlocked or posted what is at this address, which need not be a lock that it holds.
+    Unlocked(usize),
+    /// It makes or destroys a lock, so any that was at this address has ended.
+    EndsLock(usize),
     Allocated(Span),
     /// The block is about to go back to the allocator.
     Freed(Span),
@@ -70,6 +76,36 @@ pub enum Event<'a> {
     TestFailed,
     RunsEnded,
     RoundEnded,
+}
+
+/// How a thread has come by a lock. A try, or a wait with a deadline, could not have blocked it for good.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Locking {
+    Exclusive,
+    Shared,
+    TriedExclusive,
+    TriedShared,
+    /// From a semaphore, which is a lock only as long as each thread posts what it has taken.
+    Permit,
+}
+
+impl Locking {
+    pub fn waits(self) -> bool {
+        matches!(self, Self::Exclusive | Self::Shared)
+    }
+
+    pub fn may_share(self) -> bool {
+        matches!(self, Self::Shared | Self::TriedShared)
+    }
+
+    /// The same, by a call that does not wait for good.
+    pub fn tried(self) -> Self {
+        match self {
+            Self::Exclusive => Self::TriedExclusive,
+            Self::Shared => Self::TriedShared,
+            other => other,
+        }
+    }
 }
 
 /// Something through which threads synchronise, other than an atomic.

@@ -36,6 +36,13 @@ impl Execution {
         self.me().has_to_itself(access.address) && !access.is_volatile || self.image.is_constant(access.address)
     }
 
+    #[inline(always)]
+    fn note_overwritten(&mut self, access: &Access) {
+        if access.writes && !access.is_volatile {
+            self.memory.note_write_by(self.mover, Span { start: access.address, length: access.length });
+        }
+    }
+
     /// A stack that another thread has reached is no longer private.
     #[inline(always)]
     fn note_reached(&mut self, address: usize) {
@@ -58,6 +65,7 @@ pub fn plain(access: Access) {
         let Some(again) = turn.note_new_panic_hook() else { return };
         turn = again;
     }
+    turn.note_overwritten(&access);
     let due = turn.count_step();
     if due || !turn.is_private_or_constant(&access) {
         shared_plain(turn, access, due);
@@ -66,7 +74,9 @@ pub fn plain(access: Access) {
 
 #[inline(never)]
 fn plain_in_std(access: Access) {
-    if let Some(mut turn) = turn_in_std().filter(|turn| !turn.is_private_or_constant(&access) && access.length > 0) {
+    let Some(mut turn) = turn_in_std() else { return };
+    turn.note_overwritten(&access);
+    if !turn.is_private_or_constant(&access) && access.length > 0 {
         turn.note_reached(access.address);
         turn.emit(Event::Access(access));
     }

@@ -1,6 +1,6 @@
 //! What a process under test reports. Stacks are return addresses, innermost first.
 
-use super::memory::{Accessed, Blind, Link, Stored};
+use super::memory::{Accessed, Blind, Link, Stored, Taken};
 use super::wire::{Wire, wire};
 
 wire! {
@@ -53,6 +53,10 @@ wire! {
         Scenario { seed: u64, calls: u32, text: &'a [u8] },
         /// Two accesses that nothing orders. If the earlier one is a free, the later one uses freed memory.
         Race { address: u64, earlier: Accessed<'a>, later: Accessed<'a> },
+        /// One thread's part in a cycle of locks. The next part holds the lock that this one takes.
+        LockOrder { who: Who, held: Taken<'a>, taken: Taken<'a>, ends_cycle: bool },
+        /// In a trace, where the `Taken` of this number comes among the steps.
+        Took { number: u64 },
         Blind { blind: Blind<'a> },
         /// A packed `Deviation` that the round took.
         Deviated { deviation: u64 },

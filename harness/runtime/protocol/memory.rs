@@ -63,6 +63,18 @@ wire! {
 }
 
 wire! {
+    /// One taking of a lock. `number` counts them through the round.
+    #[derive(Clone, Copy, Debug)]
+    pub struct Taken<'a> {
+        pub lock: u64,
+        pub number: u64,
+        /// It was a call of libc's. Otherwise it was an atomic operation, which may be a try, or no lock's at all.
+        pub is_a_call: bool,
+        pub stack: &'a [u64],
+    }
+}
+
+wire! {
     #[derive(Clone, Copy, Debug)]
     pub struct Stored<'a> {
         pub id: u64,

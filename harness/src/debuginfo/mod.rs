@@ -6,6 +6,7 @@ mod fields;
 mod functions;
 mod headers;
 mod internals;
+mod locks;
 mod machinery;
 mod signatures;
 mod statement;
@@ -146,6 +147,13 @@ impl Calls {
         let paths = inner.iter().rev().take_while(is_a_drop).filter_map(|call| call.split(['<', '>']).nth(1));
         let mut names = paths.filter(|path| !path.starts_with(['(', '['])).filter_map(|path| path.rsplit("::").next());
         names.find(|name| name.len() > 1 && name.starts_with(char::is_uppercase) && *name != "Option")
+    }
+
+    /// What a suppression can name.
+    pub fn functions_and_files(&self) -> impl Iterator<Item = String> {
+        let frames = self.0.iter().map(|code| &code.frame);
+        let names = frames.flat_map(|frame| [Some(&frame.function), frame.location.as_ref().map(|at| &at.file)]);
+        names.flatten().cloned()
     }
 
     /// What a reader needs: the last call into the system, and the frames outside it.

@@ -58,7 +58,9 @@ pub enum Nature {
     Abandoned,
     /// Both accesses of a data race lie in code that synchronises with fences.
     Fenced,
-    /// It lies wholly inside the allocator or the C++ standard library, for this reason.
+    /// A deadlock that has not happened: threads took locks in opposite orders.
+    LockCycle,
+    /// It lies wholly inside the allocator, the C++ standard library or a dependency's locks, for this reason.
     Internal(&'static str),
 }
 
@@ -93,6 +95,16 @@ impl Failure {
     /// A detector reported it, and the test need not have noticed anything.
     pub fn is_detected(&self) -> bool {
         self.suppressible.is_some()
+    }
+
+    /// True if this is a lock cycle, and `hang` is the deadlock that it foretells.
+    pub fn foretells(&self, hang: &Self) -> bool {
+        // A cycle's stacks are shorter, and may not reach the test's own statement.
+        let waits_at = |own: &Place| hang.places.iter().any(|place| place.statement == own.statement);
+        self.nature == Nature::LockCycle
+            && hang.kind == Kind::Deadlock
+            && hang.is_hang()
+            && self.places.iter().all(waits_at)
     }
 
     /// The static that a data race is on, if it is on one.

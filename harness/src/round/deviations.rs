@@ -26,12 +26,14 @@ pub enum About {
     Race,
     /// The free that a later access finds done. It has the position of that access.
     Free,
+    /// A take of a lock. It has the position of its cycle.
+    Cycle,
 }
 
 impl About {
     /// It belongs only in the schedule of its own finding.
-    pub fn is_of_a_race(self) -> bool {
-        matches!(self, Self::Race | Self::Free)
+    pub fn is_of_one_finding(self) -> bool {
+        matches!(self, Self::Race | Self::Free | Self::Cycle)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod callers;
 mod crash;
+mod cycles;
 mod deviations;
 mod exit;
 mod failure;

@@ -1,4 +1,4 @@
-//! Reads what the memory model found: data races, uses of freed memory, and where it could not tell.
+//! Reads what the memory model found: data races, uses of freed memory, lock cycles, and where it could not tell.
 
 use super::Observation;
 use super::failure::Reader;
@@ -40,17 +40,20 @@ impl Reader<'_> {
                 Event::Blind { blind } => observation.scheduled.blind_spots.push(blind_spot(blind)),
                 Event::Race { address, earlier, later } => {
                     let mut failure = self.race(address, earlier, later);
-                    if !observation
-                        .detected
-                        .iter()
-                        .any(|known| known.stands_for(&failure) && known.suppressible == failure.suppressible)
-                    {
+                    if is_new(&failure, observation) {
                         failure.advice = self.advice_on_race(position, earlier, later);
                         observation.detected.push(failure);
                         positions.push(position);
                     }
                 }
                 _ => {}
+            }
+        }
+        for cycle in self.cycles() {
+            let failure = self.failure_of(&cycle);
+            if is_new(&failure, observation) {
+                observation.detected.push(failure);
+                positions.push(cycle.position);
             }
         }
         positions
@@ -99,10 +102,7 @@ impl Reader<'_> {
             failure
                 .stacks
                 .extend(Some(ThreadStack { title, frames: calls.shown() }).filter(|stack| !stack.frames.is_empty()));
-            for code in &calls.0 {
-                names.push(code.frame.function.clone());
-                names.extend(code.frame.location.as_ref().map(|location| location.file.clone()));
-            }
+            names.extend(calls.functions_and_files());
         }
         let internal =
             owner_of_race([&sides[0].1, &sides[1].1], &self.own_packages()).filter(|_| kind == Kind::DataRace);
@@ -146,6 +146,10 @@ impl Reader<'_> {
         };
         Some(changes.into_iter().map(describe).collect::<Vec<_>>().join(" and "))
     }
+}
+
+fn is_new(failure: &Failure, observation: &Observation) -> bool {
+    !observation.detected.iter().any(|known| known.stands_for(failure) && known.suppressible == failure.suppressible)
 }
 
 fn blind_spot(blind: Blind) -> (Gap, String) {

@@ -1,7 +1,7 @@
 //! Entries of the skip, xfail and suppression lists.
 
 use super::values::{Day, List, Pattern, Text};
-use crate::model::{Failure, Kind, Verdict};
+use crate::model::{Failure, Kind, Nature, Place, Verdict};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::value::{MapAccessDeserializer, MapDeserializer};
 use serde::de::{self, Visitor};
@@ -100,8 +100,15 @@ impl Xfail {
     pub fn describes(&self, failure: &Failure) -> bool {
         self.kind.is_none_or(|kind| kind == failure.kind)
             && self.matches.as_ref().is_none_or(|text| failure.message.contains(&text.0))
-            && self.at.iter().all(|text| failure.places.iter().any(|place| place.is_named_by(text)))
+            && self.is_at(failure)
             && (self.races.is_empty() || self.races.iter().any(|race| race.is(failure)))
+    }
+
+    /// The entry of a deadlock covers its lock cycle too, which lacks the bystanders.
+    fn is_at(&self, failure: &Failure) -> bool {
+        let is_listed = |place: &Place| self.at.iter().any(|text| place.is_named_by(text));
+        self.at.iter().all(|text| failure.places.iter().any(|place| place.is_named_by(text)))
+            || failure.nature == Nature::LockCycle && failure.places.iter().all(is_listed)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Excuse: the failure lies wholly inside the allocator or the C++ standard library, and no caller could avoid it.
+//! Excuse: the failure lies wholly inside the allocator, the C++ standard library or a dependency's locks.
 
 use super::{Lab, Outcome};
 use crate::ledger::EntryId;

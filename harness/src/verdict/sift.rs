@@ -54,6 +54,7 @@ pub fn sift(own: &Ledger, pairs: &[Ledger], lists: Lists) -> Sifted {
         for entry in entries {
             match excuse_of(entry, ledger, own, lists) {
                 Some((rule, evidence)) => sifted.set_aside(entry, ledger, rule, evidence, lists),
+                None if has_come_true(entry, ledger, lists) => {}
                 None => sifted.find(entry, ledger, verdict_of(entry, ledger, lists), lists),
             }
         }
@@ -74,6 +75,11 @@ fn excuse_of(entry: &Entry, ledger: &Ledger, own: &Ledger, lists: Lists) -> Opti
     };
     let is_its_own = ledger.partner.is_some() && standing(own, lists).any(is_without_the_other);
     is_its_own.then(|| (Rule::Pair, "it needs no other test, and is one of this test's own findings".to_owned()))
+}
+
+/// A lock cycle whose deadlock has happened is one fault with it, and the deadlock is the finding.
+fn has_come_true(entry: &Entry, ledger: &Ledger, lists: Lists) -> bool {
+    standing(ledger, lists).any(|hang| entry.failure.foretells(&hang.failure))
 }
 
 fn verdict_of(entry: &Entry, ledger: &Ledger, lists: Lists) -> Verdict {

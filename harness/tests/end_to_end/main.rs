@@ -27,6 +27,7 @@ mod isolation;
 mod judging;
 mod kit;
 mod ledger;
+mod lock_cycles;
 mod manual;
 mod memory_model;
 mod missing_lock;

@@ -5,6 +5,8 @@
 //! the rules allow, as in tsan11 (Lidbury and Donaldson, POPL 2017). The model only says what may happen: the chooser
 //! decides what does.
 //!
+//! `locks` finds cycles in the order of locks. It lies here since it has to know when memory is put to a new use.
+//!
 //! Invariants:
 //! - Real memory holds the newest store. A stale value exists only as a load's result, so control can end at any time.
 //! - Where the model cannot tell, it assumes more order. So it may miss a fault, and never makes one up.
@@ -16,6 +18,7 @@ mod accesses;
 mod atomics;
 mod benign;
 mod history;
+mod locks;
 mod order;
 mod quarantine;
 mod reports;
@@ -31,6 +34,7 @@ use crate::model::atomics::Ordering;
 use crate::model::image::Span;
 use crate::protocol::{Action, Blind, Link, MOST_MODEL_BYTES, Record, Strength};
 pub use benign::note_benign;
+use locks::{Holds, OnStacks, Orders};
 use order::Order;
 use quarantine::Quarantine;
 use reports::Reports;
@@ -56,6 +60,9 @@ pub struct Memory {
     quarantine: Quarantine,
     stacks: Stacks,
     reports: Reports,
+    holds: Holds,
+    orders: Orders,
+    on_stacks: OnStacks,
 }
 
 fn number(thread: ThreadId) -> u16 {
@@ -87,7 +94,13 @@ impl Observer for Memory {
         }
         match *event {
             Event::Access(access) => self.plain(access, context),
-            Event::Atomic(atomic, performed) => self.atomic(atomic, performed, context),
+            Event::Atomic(atomic, performed) => {
+                self.atomic(atomic, performed, context);
+                self.follow_lock_word(atomic, performed, context);
+            }
+            Event::Locked(address, how) => self.take_lock(address, how, true, context),
+            Event::Unlocked(address) => self.unlock_by_call(address, context),
+            Event::EndsLock(address) => self.forget_lock(address),
             Event::UsesLock(start) => {
                 let epoch = self.order.epoch(me);
                 self.check(Span { start, length: 1 }, Action::Call, epoch, context);

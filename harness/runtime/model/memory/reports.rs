@@ -15,6 +15,8 @@ use crate::rng::mix;
 const MOST_RACES: usize = 256;
 /// A longer journal would crowd the trace out of the log. The supervisor then only has less to say.
 const MOST_JOURNAL_ENTRIES: u32 = 40_000;
+/// Of the takes of locks that a trace marks. Later ones are shown at the end of a schedule.
+const MOST_MARKED_TAKES: u64 = 10_000;
 
 #[derive(Default)]
 pub struct Reports {
@@ -22,13 +24,6 @@ pub struct Reports {
     journal_entries: u32,
     races: Map<()>,
     blind_spots: Map<()>,
-}
-
-/// True the first time that it is asked about the key.
-fn is_new(known: &mut Map<()>, key: u64) -> bool {
-    let before = known.len();
-    known.get_or_insert_with(key, || ());
-    known.len() > before
 }
 
 fn who(epoch: Epoch, context: &Context) -> Who {
@@ -48,13 +43,13 @@ impl Reports {
     pub fn note_blind(&mut self, blind: Blind) {
         let mut digest = 0;
         blind.put(&mut |word| digest = mix(digest, word));
-        if is_new(&mut self.blind_spots, digest) {
+        if self.blind_spots.insert(digest, ()) {
             board::log(Event::Blind { blind });
         }
     }
 
     pub fn race(&mut self, address: usize, earlier: Slot, later: Slot, stacks: &Stacks, context: &Context) {
-        if !is_new(&mut self.races, earlier.stack.pair(later.stack)) {
+        if !self.races.insert(earlier.stack.pair(later.stack), ()) {
             return;
         } else if self.races.len() > MOST_RACES {
             return self.note_blind(Blind::TooManyRaces);
@@ -73,6 +68,12 @@ impl Reports {
         if self.is_tracing && self.journal_entries < MOST_JOURNAL_ENTRIES {
             self.journal_entries += 1;
             board::log(Event::Journal { thread, time, link, stack });
+        }
+    }
+
+    pub fn note_take(&self, number: u64) {
+        if self.is_tracing && number <= MOST_MARKED_TAKES {
+            board::log(Event::Took { number });
         }
     }
 

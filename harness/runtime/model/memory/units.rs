@@ -3,6 +3,7 @@
 //! That is `malloc`'s alignment and the widest atomic, so no unit spans two blocks, and no atomic two units.
 
 use super::history::History;
+use super::locks::LockId;
 use super::vector_clock::VectorClock;
 use crate::model::arena::List;
 use crate::model::image::Span;
@@ -15,6 +16,8 @@ pub struct Unit {
     pub histories: List<History>,
     /// Locks and the like, by their address.
     objects: List<(usize, VectorClock)>,
+    /// Those that have been taken, by their address.
+    pub locks: List<(usize, LockId)>,
     /// What was released here by stores that have no history: volatile ones, and those of another size. Whoever
     /// acquires from this unit gets all of it, which may hide a race but cannot invent one.
     pub blurred: VectorClock,
@@ -43,6 +46,13 @@ impl Unit {
     /// For a plain write, which every earlier store happens before, unless that is a data race.
     pub fn overwrite(&mut self, span: Span) {
         while self.take_history_in(span).is_some() {}
+        self.forget_locks_in(span);
+    }
+
+    pub fn forget_locks_in(&mut self, span: Span) {
+        while let Some(index) = self.locks.iter().position(|(address, _)| span.holds(*address)) {
+            self.locks.remove(index);
+        }
     }
 
     fn take_history_in(&mut self, span: Span) -> Option<History> {

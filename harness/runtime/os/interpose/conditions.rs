@@ -37,6 +37,7 @@ unsafe fn unlock_wait_and_lock(condition: *mut Cond, mutex: *mut Mutex, deadline
         return Some(error);
     }
     turn.emit(Event::Release(Object::Memory(mutex as usize)));
+    turn.emit(Event::Unlocked(mutex as usize));
     turn.wake(mutex as usize, u32::MAX, usize::MAX);
     let deadline = deadline.map(|(clock, time)| clock::deadline_at(&turn, clock, &time));
     if turn.wakes_spuriously() {

@@ -3,7 +3,7 @@
 
 use super::{Word, fail, interpose};
 use crate::model::chooser::Interest;
-use crate::model::event::{Event, Object};
+use crate::model::event::{Event, Locking, Object};
 use crate::model::threads::Wait;
 use crate::model::turn::{self, Turn};
 use crate::os::clock;
@@ -12,6 +12,7 @@ use crate::protocol::Operation;
 use libc::{CLOCK_MONOTONIC, CLOCK_REALTIME, EBUSY, EOWNERDEAD, ETIMEDOUT, clockid_t, timespec};
 use libc::{pthread_mutex_t as Mutex, sem_t as Semaphore};
 use std::ffi::c_int;
+use std::ptr::null;
 
 /// None is a wait without end.
 pub type Deadline = Option<(clockid_t, timespec)>;
@@ -49,6 +50,26 @@ pub unsafe fn with_real_time(
 /// How to get a lock without waiting. It answers `EBUSY` if the thread has to wait.
 pub trait Attempt: Fn(&mut Turn) -> c_int {}
 impl<F: Fn(&mut Turn) -> c_int> Attempt for F {}
+
+/// Tells the model of the lock if the attempt gets it. With a `time` that is not null, the call would have given up.
+pub fn announced<T>(lock: *mut T, how: Locking, time: *const timespec, attempt: impl Attempt) -> impl Attempt {
+    move |turn: &mut Turn| {
+        let result = attempt(turn);
+        if result == 0 || result == EOWNERDEAD {
+            turn.emit(Event::Locked(lock as usize, if time.is_null() { how } else { how.tried() }));
+        }
+        result
+    }
+}
+
+/// For an attempt on a lock without readers, by a call that waits for as long as it takes.
+fn waiting<T>(lock: *mut T, attempt: impl Attempt) -> impl Attempt {
+    announced(lock, Locking::Exclusive, null(), attempt)
+}
+
+fn trying<T>(lock: *mut T, attempt: impl Attempt) -> impl Attempt {
+    announced(lock, Locking::TriedExclusive, null(), attempt)
+}
 
 fn attempt_and_order(turn: &mut Turn, lock: usize, attempt: &impl Attempt) -> c_int {
     let result = if turn.uses_lock(lock) { attempt(turn) } else { 0 };
@@ -146,6 +167,9 @@ pub fn release_through<T>(
     let exists = turn.uses_lock(object as usize);
     turn.emit(Event::Release(order));
     let result = if exists { real() } else { 0 };
+    if result == 0 {
+        turn.emit(Event::Unlocked(object as usize));
+    }
     let woken = turn.wake(object as usize, u32::MAX, most);
     turn.after(&point, (woken > 0).then_some(Interest::Handover));
     result
@@ -165,7 +189,8 @@ unsafe fn try_mutex(mutex: *mut Mutex) -> impl Attempt {
 /// # Safety
 /// The semaphore must be initialised for as long as the result is used.
 unsafe fn try_semaphore(semaphore: *mut Semaphore) -> impl Attempt {
-    move |_: &mut Turn| if sem_trywait::real(semaphore) == 0 { 0 } else { EBUSY }
+    let attempt = move |_: &mut Turn| if sem_trywait::real(semaphore) == 0 { 0 } else { EBUSY };
+    announced(semaphore, Locking::Permit, null(), attempt)
 }
 
 /// Semaphores answer with `errno`, and the other locks with their result.
@@ -185,40 +210,43 @@ unsafe fn try_stream(stream: *mut Word) -> impl Attempt {
 
 interpose! {
     fn pthread_mutex_lock(mutex: *mut Mutex) -> c_int {
-        acquire(mutex, None, try_mutex(mutex)).unwrap_or_else(|| pthread_mutex_lock::real(mutex))
+        acquire(mutex, None, waiting(mutex, try_mutex(mutex))).unwrap_or_else(|| pthread_mutex_lock::real(mutex))
     }
     fn pthread_mutex_trylock(mutex: *mut Mutex) -> c_int {
         let real = || pthread_mutex_trylock::real(mutex);
-        try_once(mutex, |_: &mut Turn| real()).unwrap_or_else(real)
+        try_once(mutex, trying(mutex, |_: &mut Turn| real())).unwrap_or_else(real)
     }
     fn pthread_mutex_timedlock(mutex: *mut Mutex, time: *const timespec) -> c_int {
-        acquire_by(wait_for(mutex), (CLOCK_REALTIME, time), try_mutex(mutex), |time| pthread_mutex_timedlock::real(mutex, time))
+        let attempt = announced(mutex, Locking::Exclusive, time, try_mutex(mutex));
+        acquire_by(wait_for(mutex), (CLOCK_REALTIME, time), attempt, |time| pthread_mutex_timedlock::real(mutex, time))
     }
     fn pthread_mutex_clocklock(mutex: *mut Mutex, clock: clockid_t, time: *const timespec) -> c_int {
-        acquire_by(wait_for(mutex), (clock, time), try_mutex(mutex), |time| pthread_mutex_clocklock::real(mutex, clock, time))
+        let attempt = announced(mutex, Locking::Exclusive, time, try_mutex(mutex));
+        acquire_by(wait_for(mutex), (clock, time), attempt, |time| pthread_mutex_clocklock::real(mutex, clock, time))
     }
     fn pthread_mutex_unlock(mutex: *mut Mutex) -> c_int {
         release(Operation::Unlock, mutex, usize::MAX, || pthread_mutex_unlock::real(mutex))
     }
 
     fn pthread_spin_lock(lock: *mut c_int) -> c_int {
-        acquire(lock, None, |_: &mut Turn| pthread_spin_trylock::real(lock)).unwrap_or_else(|| pthread_spin_lock::real(lock))
+        let attempt = waiting(lock, |_: &mut Turn| pthread_spin_trylock::real(lock));
+        acquire(lock, None, attempt).unwrap_or_else(|| pthread_spin_lock::real(lock))
     }
     fn pthread_spin_trylock(lock: *mut c_int) -> c_int {
         let real = || pthread_spin_trylock::real(lock);
-        try_once(lock, |_: &mut Turn| real()).unwrap_or_else(real)
+        try_once(lock, trying(lock, |_: &mut Turn| real())).unwrap_or_else(real)
     }
     fn pthread_spin_unlock(lock: *mut c_int) -> c_int {
         release(Operation::Unlock, lock, usize::MAX, || pthread_spin_unlock::real(lock))
     }
 
     fn flockfile(stream: *mut Word) -> () {
-        if acquire(stream, None, try_stream(stream)).is_none() {
+        if acquire(stream, None, waiting(stream, try_stream(stream))).is_none() {
             flockfile::real(stream);
         }
     }
     fn ftrylockfile(stream: *mut Word) -> c_int {
-        try_once(stream, try_stream(stream)).unwrap_or_else(|| ftrylockfile::real(stream))
+        try_once(stream, trying(stream, try_stream(stream))).unwrap_or_else(|| ftrylockfile::real(stream))
     }
     fn funlockfile(stream: *mut Word) -> () {
         release(Operation::Unlock, stream, usize::MAX, || {
@@ -233,7 +261,8 @@ interpose! {
     }
     fn sem_trywait(semaphore: *mut Semaphore) -> c_int {
         let real = || from_errno(sem_trywait::real(semaphore));
-        to_errno(try_once(semaphore, |_: &mut Turn| real()).unwrap_or_else(real))
+        let attempt = announced(semaphore, Locking::Permit, null(), |_: &mut Turn| real());
+        to_errno(try_once(semaphore, attempt).unwrap_or_else(real))
     }
     fn sem_clockwait(semaphore: *mut Semaphore, clock: clockid_t, time: *const timespec) -> c_int {
         let real = |time| from_errno(sem_clockwait::real(semaphore, clock, time));

@@ -5,7 +5,7 @@
 
 use super::interpose;
 use super::locks::{self, Attempt};
-use crate::model::event::{Event, Object};
+use crate::model::event::{Event, Locking, Object};
 use crate::model::threads::Wait;
 use crate::model::turn::Turn;
 use crate::os::raw;
@@ -32,6 +32,12 @@ const PREFERS_WRITERS: u32 = 2;
 enum Role {
     Reader = 1,
     Writer = 2,
+}
+
+impl Role {
+    fn locking(self) -> Locking {
+        if self == Self::Reader { Locking::Shared } else { Locking::Exclusive }
+    }
 }
 
 fn readers_of(lock: *mut RwLock) -> Object {
@@ -69,7 +75,7 @@ unsafe fn acquire(
     real: impl FnOnce(*const timespec) -> c_int,
 ) -> c_int {
     let Ok(deadline) = locks::deadline(clock, time) else { return libc::EINVAL };
-    let try_lock = attempt(lock, role);
+    let try_lock = locks::announced(lock, role.locking(), time, attempt(lock, role));
     let is_mine = || (*lock).writer != 0 && (*lock).writer == raw::thread_id();
     let modelled =
         locks::acquire_as(Wait { bits: role as u32, ..locks::wait_for(lock) }, deadline, |turn: &mut Turn| {
@@ -81,6 +87,14 @@ unsafe fn acquire(
     modelled.unwrap_or_else(|| locks::with_real_time(clock, time, real))
 }
 
+/// None if the real call has to be made instead.
+///
+/// # Safety
+/// The lock must be initialised.
+unsafe fn try_once(lock: *mut RwLock, role: Role) -> Option<c_int> {
+    locks::try_once(lock, locks::announced(lock, role.locking().tried(), null(), attempt(lock, role)))
+}
+
 interpose! {
     fn pthread_rwlock_rdlock(lock: *mut RwLock) -> c_int {
         acquire(lock, Role::Reader, (CLOCK_REALTIME, null()), |_| pthread_rwlock_rdlock::real(lock))
@@ -89,10 +103,10 @@ interpose! {
         acquire(lock, Role::Writer, (CLOCK_REALTIME, null()), |_| pthread_rwlock_wrlock::real(lock))
     }
     fn pthread_rwlock_tryrdlock(lock: *mut RwLock) -> c_int {
-        locks::try_once(lock, attempt(lock, Role::Reader)).unwrap_or_else(|| pthread_rwlock_tryrdlock::real(lock))
+        try_once(lock, Role::Reader).unwrap_or_else(|| pthread_rwlock_tryrdlock::real(lock))
     }
     fn pthread_rwlock_trywrlock(lock: *mut RwLock) -> c_int {
-        locks::try_once(lock, attempt(lock, Role::Writer)).unwrap_or_else(|| pthread_rwlock_trywrlock::real(lock))
+        try_once(lock, Role::Writer).unwrap_or_else(|| pthread_rwlock_trywrlock::real(lock))
     }
     fn pthread_rwlock_clockrdlock(lock: *mut RwLock, clock: clockid_t, time: *const timespec) -> c_int {
         acquire(lock, Role::Reader, (clock, time), |time| pthread_rwlock_clockrdlock::real(lock, clock, time))

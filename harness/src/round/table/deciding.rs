@@ -15,7 +15,9 @@ pub type Deciding = BTreeMap<usize, Option<String>>;
 pub fn find(steps: &[Step], ending: &Ending) -> Deciding {
     match ending.who {
         Some((who, _)) => pending_write(steps, who, ending.steps_before).unwrap_or_default(),
-        None if ending.failure.kind == Kind::Deadlock => early_wakes(&steps[..ending.steps_before]),
+        None if ending.failure.kind == Kind::Deadlock && ending.failure.is_hang() => {
+            early_wakes(&steps[..ending.steps_before])
+        }
         None => Deciding::new(),
     }
 }

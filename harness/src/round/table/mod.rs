@@ -118,7 +118,7 @@ impl Table<'_> {
             drafts.pop_if(|last| last.verbs.is_empty());
         }
         draft.row.remark = remark.text.clone();
-        draft.weight = if remark.about.is_of_a_race() { Weight::Deciding } else { Weight::Forced };
+        draft.weight = if remark.about.is_of_one_finding() { Weight::Deciding } else { Weight::Forced };
         drafts.push(draft);
     }
 

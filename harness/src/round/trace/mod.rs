@@ -12,7 +12,7 @@ use super::{Observation, Overlaps, Trace};
 use crate::debuginfo::{Owner, Static, TestCode};
 use crate::model::{Failure, Nature, Object, Resource, ScheduleTable};
 use crate::protocol::{self, Event, IN_TMPDIR, Place, Segment, Transfer, Who};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 pub use step::{Channel, Io, Step, Target, is_thread_machinery};
 
@@ -86,12 +86,13 @@ impl Reader<'_> {
         // A schedule ends at the round's first failure, or at the access that the model reported.
         let table = |failure: &Failure, end: Option<usize>| {
             let is_shown = |remark: &&Remark| match end {
-                _ if remark.about.is_of_a_race() => Some(remark.position) == end,
+                _ if remark.about.is_of_one_finding() => Some(remark.position) == end,
                 end => end.is_none_or(|end| remark.position < end),
             };
             let remarks: Vec<_> = story.remarks.iter().filter(is_shown).collect();
             let count = |about| remarks.iter().filter(|remark| remark.about == about).count();
-            let (steps, ending) = match remarks.iter().find(|remark| remark.about == About::Race) {
+            let ends = remarks.iter().filter(|remark| matches!(remark.about, About::Race | About::Cycle));
+            let (steps, ending) = match ends.max_by_key(|remark| remark.steps_before) {
                 Some(Remark { steps_before, .. }) => {
                     (&story.steps[..*steps_before], Ending { failure, who: None, steps_before: *steps_before })
                 }
@@ -113,7 +114,7 @@ impl Reader<'_> {
     }
 
     fn story(&mut self) -> Story {
-        let (mut story, mut frees) = (Story::default(), Vec::new());
+        let (mut story, mut frees, mut takes) = (Story::default(), Vec::new(), HashMap::new());
         for (position, event) in self.round.log.events().enumerate() {
             let number = story.steps.len();
             story.remarks.extend(self.remark_on_free(event, position, &frees));
@@ -126,6 +127,7 @@ impl Reader<'_> {
                     story.steps.extend(io.map(|io| Step { io: Some(io), ..self.step(step, number) }));
                 }
                 Event::Overflow => (story.has_overflowed, story.misses_the_failure) = (true, story.failed.is_none()),
+                Event::Took { number: take } => _ = takes.insert(take, number),
                 Event::Panics { step } => story.panics.push(self.step(step, number)),
                 Event::Freed { who, start, length } => {
                     frees.push(Freed { who, block: start..start + length, steps_before: number })
@@ -133,6 +135,7 @@ impl Reader<'_> {
                 _ => {}
             }
         }
+        story.remarks.extend(self.remarks_on_cycles(&takes, story.steps.len()));
         // tokio's workers are tasks too, and are better known as threads.
         let of_the_project = story.steps.iter().filter(|step| step.task != 0 && !step.calls.is_between_tasks());
         let tasks: HashSet<u64> = of_the_project.map(|step| step.task).collect();

@@ -2,6 +2,7 @@
 
 mod arena;
 mod clock;
+mod lock_cycles;
 mod races;
 mod replay;
 mod round;
