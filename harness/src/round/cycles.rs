@@ -7,7 +7,7 @@ use crate::model::{Failure, Kind, Location, Nature, ThreadStack};
 use crate::protocol::{Event, Taken, Who};
 use std::collections::HashMap;
 
-const TITLE: &str = "lock cycle: threads take locks in opposite orders, and would block for good if they overlapped";
+const TITLE: &str = "lock cycle: threads take locks in opposite orders, and could block for good";
 const IN_A_DEPENDENCY: &str = "it lies wholly inside dependencies, which take these locks in an order of their own";
 
 /// One thread's part in a cycle.

@@ -119,8 +119,10 @@ impl Holds {
         self.locks[lock as usize].holders.contains(&thread)
     }
 
-    pub fn set_has_readers(&mut self, lock: LockId, has_readers: bool) {
-        self.locks[lock as usize].has_no_readers = !has_readers;
+    /// The thread is about to release the lock in a way that no reader would.
+    pub fn note_unlike_a_reader(&mut self, thread: u16, lock: LockId) {
+        let seemed_one = self.hold_of(thread, lock).is_some_and(|hold| hold.take.how.may_share());
+        self.locks[lock as usize].has_no_readers |= seemed_one;
     }
 
     /// It lets other readers in.

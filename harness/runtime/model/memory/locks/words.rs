@@ -10,6 +10,8 @@ use crate::model::memory::{Memory, number};
 /// The bits of std's `RwLock` that count readers. All are set for a writer.
 const STD_READERS: u128 = (1 << 30) - 1;
 /// Of parking_lot's `RwLock`.
+const PARKED: u128 = 3;
+const UPGRADABLE: u128 = 4;
 const WRITER: u128 = 8;
 const ONE_READER: u128 = 16;
 
@@ -27,20 +29,18 @@ impl Transition<'_> {
         !matches!(change, Change::Store(_)) && (ordering == Ordering::Acquire || sets_a_flag)
     }
 
-    fn one_reader(&self) -> Option<u128> {
+    /// Otherwise others may be inside too, as with a reader, or a count such as an `Arc`'s. std's `Mutex` is locked as
+    /// by a first reader, and only its unlocking tells it apart.
+    fn excludes_others(&self) -> bool {
+        let Self { old, new, .. } = *self;
         match self.atomic.bytes() {
-            4 => Some(1),
-            8 => Some(ONE_READER),
-            _ => None,
+            4 => old == 0 && new != 1 || new & STD_READERS == STD_READERS,
+            8 => old == 0 && new != ONE_READER || new & !old & (WRITER | UPGRADABLE) != 0 && (old ^ new) & PARKED == 0,
+            _ => true,
         }
     }
 
-    /// std's `Mutex` is locked in the same way, and only its unlocking tells it apart.
-    fn may_add_a_reader(&self) -> bool {
-        self.one_reader().is_some_and(|reader| self.new == self.old + reader)
-    }
-
-    /// A reader or a writer subtracts what it has added, where a mutex is set to zero.
+    /// A reader subtracts what it has added, where a mutex is set to zero.
     fn subtracts(&self) -> bool {
         matches!(self.atomic.change, Change::Update(_, operand) if Some(operand) == self.old.checked_sub(self.new))
     }
@@ -72,7 +72,7 @@ impl Memory {
         let (transition, address) = (Transition { atomic, old: performed.old, new }, atomic.address());
         if transition.takes() {
             // Whether it would have waited, only its stack can tell.
-            let how = if transition.may_add_a_reader() { Locking::Shared } else { Locking::Exclusive };
+            let how = if transition.excludes_others() { Locking::Exclusive } else { Locking::Shared };
             return self.take_lock(address, how, false, context);
         }
         let Some(lock) = self.known_lock(address) else { return };
@@ -84,10 +84,14 @@ impl Memory {
         }
         if atomic.ordering.releases() {
             let downgrades = transition.downgrades() && self.holds.is_held_by(number(context.me.id), lock);
-            self.holds.set_has_readers(lock, downgrades || transition.subtracts());
+            if !transition.subtracts() {
+                self.holds.note_unlike_a_reader(number(context.me.id), lock);
+            }
             self.release_lock(lock, context);
             if downgrades {
-                self.take_lock(address, Locking::TriedShared, false, context);
+                let is_upgradable = atomic.bytes() == 8 && new & UPGRADABLE != 0;
+                let how = if is_upgradable { Locking::TriedExclusive } else { Locking::TriedShared };
+                self.take_lock(address, how, false, context);
             }
         } else if transition.parks() {
             self.holds.set_in_doubt(lock, true);
