@@ -69,6 +69,12 @@ pub enum Event<'a> {
         transfer: Transfer,
         name: &'a [u8],
     },
+    /// It has bound a socket to this port. Only a footprint is told.
+    Bound {
+        port: u16,
+        /// It named the port, and none of its other sockets had it.
+        claims_it: bool,
+    },
     /// It begins to panic.
     Panics,
     /// A run or a hook begins on this thread.

@@ -96,6 +96,10 @@ impl Execution {
         self.observers.traces()
     }
 
+    pub fn takes_a_footprint(&self) -> bool {
+        self.observers.takes_a_footprint()
+    }
+
     /// Tells every observer what the moving thread does.
     #[inline(always)]
     pub fn emit(&mut self, event: Event) {

@@ -43,6 +43,8 @@ pub struct Footprint {
     pub has_unseen_code: bool,
     /// Statics that changed with no step on them.
     pub changed_unseen: BTreeSet<String>,
+    /// The lines at which it binds a port, and binds it again after it has closed that socket.
+    pub released_ports: BTreeSet<[String; 2]>,
 }
 
 impl Footprint {
@@ -89,6 +91,7 @@ impl Footprint {
         self.tmpdir_asker = self.tmpdir_asker.max(other.tmpdir_asker);
         self.unseen.extend(other.unseen.iter().cloned());
         self.changed_unseen.extend(other.changed_unseen.iter().cloned());
+        self.released_ports.extend(other.released_ports.iter().cloned());
         let mut touches: BTreeMap<Object, Touch> = self.touches.drain(..).collect();
         for (object, theirs) in &other.touches {
             let touch = touches.entry(object.clone()).or_default();

@@ -2,9 +2,10 @@
 
 use super::Observation;
 use super::failure::Reader;
+use super::races::line_of;
 use crate::model::{Asker, Footprint, Object, Resource, Touch};
 use crate::protocol::{Event, Operation, Who};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 /// A static such as `std::cout` lies in a program's own data, though it is libstdc++'s. The others are libc's.
 fn is_kept_for_a_library(name: &str) -> bool {
@@ -23,7 +24,7 @@ impl Reader<'_> {
             ..Footprint::default()
         };
         let mut touches: BTreeMap<Object, Touch> = BTreeMap::new();
-        let mut changed = Vec::new();
+        let (mut changed, mut binds) = (Vec::new(), HashMap::new());
         for event in round.log.events() {
             match event {
                 Event::Step { step } => {
@@ -37,6 +38,13 @@ impl Reader<'_> {
                 Event::Unseen { symbol } => _ = footprint.unseen.insert(String::from_utf8_lossy(symbol).into_owned()),
                 Event::AskedForTmpdir { who, stack } => {
                     footprint.tmpdir_asker = footprint.tmpdir_asker.max(self.asker(who, stack))
+                }
+                Event::Bound { who, port, claims_it, stack } => {
+                    // That the next run binds a fixed port again is our doing.
+                    let earlier = binds.insert((who.run, port), stack).filter(|_| claims_it);
+                    footprint
+                        .released_ports
+                        .extend(earlier.map(|earlier| [earlier, stack].map(|at| self.own_line(at))));
                 }
                 Event::Overflow => footprint.is_complete = false,
                 _ => {}
@@ -59,6 +67,12 @@ impl Reader<'_> {
         touches.retain(|object, _| object.kind != Resource::Memory || !footprint.starts_threads);
         footprint.touches = touches.into_iter().collect();
         footprint
+    }
+
+    /// The project's line, if the stack has one.
+    fn own_line(&mut self, stack: &[u64]) -> String {
+        let calls = self.calls(stack);
+        calls.project_location().map_or_else(|| line_of(&calls), |location| location.to_string())
     }
 
     fn asker(&mut self, who: Who, stack: &[u64]) -> Asker {

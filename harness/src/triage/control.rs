@@ -52,6 +52,12 @@ pub fn first_runs(case: &mut Case, runner: &mut dyn Runner) -> Result<Vec<Failur
     failures.extend(scheduled.failures);
     let footprint = probe_other_paths(&mut case.lab(runner), &known, &mut failures)?;
     log(&footprint);
+    for [first, again] in &footprint.released_ports {
+        case.ledger.note(format!(
+            "it binds a port at {first}, releases it, and binds it again at {again}: anyone may take it in between, so \
+             keep the first socket"
+        ));
+    }
     case.profile.starts_threads |= footprint.starts_threads;
     case.profile.footprint = Some(footprint);
     Ok(failures)

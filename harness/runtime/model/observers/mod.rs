@@ -43,6 +43,10 @@ impl Observers {
         self.recorder.as_ref().is_some_and(Recorder::traces)
     }
 
+    pub fn takes_a_footprint(&self) -> bool {
+        self.recorder.as_ref().is_some_and(Recorder::takes_a_footprint)
+    }
+
     pub fn traces_aftermath(&self) -> bool {
         self.recorder.as_ref().is_some_and(Recorder::traces_aftermath)
     }

@@ -67,6 +67,10 @@ impl Observer for Recorder {
                 self.name_site(point, context)
             }
             (Event::Step(point), Record::Footprint) => self.footprint(point, context),
+            (Event::Bound { port, claims_it }, Record::Footprint) => {
+                let (who, stack) = (context.me.who, &Os::backtrace());
+                self.log_event(&protocol::Event::Bound { who, port, claims_it, stack });
+            }
             (Event::Unseen { name } | Event::MayOrder { name }, Record::Footprint) => self.unseen(name),
             (Event::EnteredTestCode, Record::Footprint) if context.me.who.copy.is_some() && self.snapshot.is_none() => {
                 // Calls made while the pool started were the harness's.
@@ -105,6 +109,10 @@ impl Recorder {
 
     pub fn traces(&self) -> bool {
         self.mode == Record::Trace
+    }
+
+    pub fn takes_a_footprint(&self) -> bool {
+        self.mode == Record::Footprint
     }
 
     /// The test has failed, and the trace goes on to show what came too late.

@@ -3,6 +3,7 @@
 use super::descriptors::{describe, wake_peers};
 use super::kernel_order::{self, Channel};
 use super::{errno, interpose, resources, set_errno};
+use crate::model::event::Event;
 use crate::model::turn::Turn;
 use crate::os::apart::files;
 use crate::os::outside::sockets::{self, Address};
@@ -34,6 +35,13 @@ fn step_at(address: &Address, binds: bool) {
         Address::Internet(_) | Address::Other => {}
     }
     changes_a_socket();
+}
+
+fn note_port(socket: Descriptor, was_named: bool) {
+    let Some(mut turn) = Turn::in_test_code().filter(|turn| turn.takes_a_footprint()) else { return };
+    if let Some((port, is_kept_by_another)) = sockets::port_of(socket) {
+        turn.emit(Event::Bound { port, claims_it: was_named && !is_kept_by_another });
+    }
 }
 
 fn changes_a_socket() {
@@ -71,11 +79,14 @@ pub unsafe fn note_message(message: *const msghdr, is_sent: bool) {
 
 interpose! {
     fn bind(socket: c_int, address: *const sockaddr, length: u32) -> c_int {
-        if let Some(address) = parse(address, length) {
-            step_at(&address, true);
-            sockets::note_bind(&address);
+        let Some(parsed) = parse(address, length) else { return bind::real(socket, address, length) };
+        step_at(&parsed, true);
+        sockets::note_bind(&parsed);
+        let result = bind::real(socket, address, length);
+        if let (0, Address::Internet(asked)) = (result, parsed) {
+            note_port(Descriptor(socket), asked.port() != 0);
         }
-        bind::real(socket, address, length)
+        result
     }
     fn listen(socket: c_int, backlog: c_int) -> c_int {
         changes_a_socket();

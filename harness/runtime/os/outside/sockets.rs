@@ -60,6 +60,18 @@ pub fn note_bind(address: &Address) {
     }
 }
 
+/// The port that the socket has been bound to, and whether another socket of the process keeps it too. A connection
+/// does not keep a listener's port from others.
+pub fn port_of(socket: Descriptor) -> Option<(u16, bool)> {
+    let port = socket.local()?.port();
+    let keeps_it = |open: Descriptor| {
+        open.number() != socket.number()
+            && open.local().is_some_and(|local| local.port() == port)
+            && (open.is_udp() || open.peer().is_none())
+    };
+    Some((port, Descriptor::find_open(keeps_it).is_some()))
+}
+
 /// The test is about to connect or send to this address.
 pub fn note_call(address: &Address) {
     if may_be_known() {
