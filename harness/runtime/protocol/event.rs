@@ -33,6 +33,8 @@ wire! {
         AskedForTmpdir { who: Who, stack: &'a [u64] },
         /// In a footprint, a socket has got this port. If it `claims_it`, it asked for a port that the test did not have.
         Bound { who: Who, port: u16, claims_it: bool, stack: &'a [u64] },
+        /// In a footprint, this stack has asked the system for random bytes.
+        DrewEntropy { stack: &'a [u64] },
         /// A word of static data that differs after a footprint's runs, though no step wrote it.
         ChangedUnseen { address: u64 },
         /// The system refused the runtime a thread or memory, which fewer copies may not need. The round ends.

@@ -8,7 +8,7 @@ use crate::round::Runner;
 use crate::search::explore;
 use crate::suite::values::Day;
 use crate::text::count;
-use crate::triage::{self, Case, control, pair};
+use crate::triage::{self, Case, control, flaky, pair};
 use crate::verdict;
 use std::collections::VecDeque;
 
@@ -145,6 +145,10 @@ impl<'a> Course<'a> {
         let case = &mut self.case;
         // Later rounds may have shown how rare a failure is, or that one copy has it too.
         triage::judge(case, runner)?;
+        flaky::measure(&mut case.lab(runner))?;
+        if case.ledger.awaits_judging() {
+            triage::judge(case, runner)?;
+        }
         self.stage = Stage::Done;
         let has_no_finding = verdict::standing(&case.ledger, case.lists).next().is_none();
         say_what_lies_behind_conflicts(case);

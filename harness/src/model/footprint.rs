@@ -34,6 +34,8 @@ pub struct Footprint {
     pub starts_threads: bool,
     pub uses_clock: bool,
     pub uses_entropy: bool,
+    /// What it draws from the system's randomness, in words for a reader.
+    pub draws: BTreeSet<String>,
     pub tmpdir_asker: Asker,
     /// Sorted.
     pub touches: Vec<(Object, Touch)>,
@@ -88,6 +90,7 @@ impl Footprint {
         self.has_unseen_code |= other.has_unseen_code;
         self.uses_clock |= other.uses_clock;
         self.uses_entropy |= other.uses_entropy;
+        self.draws.extend(other.draws.iter().cloned());
         self.tmpdir_asker = self.tmpdir_asker.max(other.tmpdir_asker);
         self.unseen.extend(other.unseen.iter().cloned());
         self.changed_unseen.extend(other.changed_unseen.iter().cloned());

@@ -46,6 +46,7 @@ impl Reader<'_> {
                         .released_ports
                         .extend(earlier.map(|earlier| [earlier, stack].map(|at| self.own_line(at))));
                 }
+                Event::DrewEntropy { stack } => _ = footprint.draws.insert(self.draw(stack)),
                 Event::Overflow => footprint.is_complete = false,
                 _ => {}
             }
@@ -73,6 +74,13 @@ impl Reader<'_> {
     fn own_line(&mut self, stack: &[u64]) -> String {
         let calls = self.calls(stack);
         calls.project_location().map_or_else(|| line_of(&calls), |location| location.to_string())
+    }
+
+    fn draw(&mut self, stack: &[u64]) -> String {
+        if self.calls(stack).0.iter().any(|code| code.frame.function.contains("RandomState")) {
+            return "the hasher's seed, which sets the order of a `HashMap` or a `HashSet`".to_owned();
+        }
+        format!("the random numbers drawn at {}", self.own_line(stack))
     }
 
     fn asker(&mut self, who: Who, stack: &[u64]) -> Asker {

@@ -12,6 +12,7 @@ mod clock;
 mod conflict;
 pub mod control;
 mod fence;
+pub mod flaky;
 mod internals;
 mod lab;
 pub mod load;

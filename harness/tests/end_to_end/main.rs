@@ -18,6 +18,7 @@ mod doctests;
 mod entry_point;
 mod enumeration;
 mod explore;
+mod flaky;
 mod freed_locks;
 mod imports;
 mod init;

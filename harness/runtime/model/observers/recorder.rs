@@ -20,12 +20,15 @@ const REPEATS_PER_TURN: u64 = 3;
 /// In a trace, the steps after the failure, and the frees. A reader needs few of either.
 const MOST_LATE_STEPS: u32 = 1_000;
 const MOST_FREES: u32 = 20_000;
+/// In a footprint, the calls for random bytes whose stacks are logged. Most generators make one, for their seed.
+const MOST_DRAWS: u32 = 64;
 
 pub struct Recorder {
     mode: Record,
     /// How many steps a trace has logged since the test failed. None until then.
     late_steps: Option<u32>,
     frees: u32,
+    draws: u32,
     has_started_a_thread: bool,
     counts: Map<u64>,
     /// For each thread, whether the trace has left out its latest step.
@@ -71,6 +74,10 @@ impl Observer for Recorder {
                 let (who, stack) = (context.me.who, &Os::backtrace());
                 self.log_event(&protocol::Event::Bound { who, port, claims_it, stack });
             }
+            (Event::DrawsEntropy, Record::Footprint) if !context.me.in_harness && self.draws < MOST_DRAWS => {
+                self.draws += 1;
+                self.log_event(&protocol::Event::DrewEntropy { stack: &Os::backtrace() });
+            }
             (Event::Unseen { name } | Event::MayOrder { name }, Record::Footprint) => self.unseen(name),
             (Event::EnteredTestCode, Record::Footprint) if context.me.who.copy.is_some() && self.snapshot.is_none() => {
                 // Calls made while the pool started were the harness's.
@@ -97,6 +104,7 @@ impl Recorder {
             mode,
             late_steps: None,
             frees: 0,
+            draws: 0,
             has_started_a_thread: false,
             counts: Map::default(),
             has_omitted: Map::default(),
