@@ -101,10 +101,12 @@ impl Failure {
     pub fn foretells(&self, hang: &Self) -> bool {
         // A cycle's stacks are shorter, and may not reach the test's own statement.
         let waits_at = |own: &Place| hang.places.iter().any(|place| place.statement == own.statement);
-        self.nature == Nature::LockCycle
-            && hang.kind == Kind::Deadlock
-            && hang.is_hang()
-            && self.places.iter().all(waits_at)
+        hang.kind == Kind::Deadlock && hang.is_hang() && self.is_a_lock_cycle_within(waits_at)
+    }
+
+    /// True for a lock cycle whose threads would wait only at such places.
+    pub fn is_a_lock_cycle_within(&self, holds: impl Fn(&Place) -> bool) -> bool {
+        self.nature == Nature::LockCycle && !self.places.is_empty() && self.places.iter().all(holds)
     }
 
     /// The static that a data race is on, if it is on one.

@@ -1,7 +1,7 @@
 //! Entries of the skip, xfail and suppression lists.
 
 use super::values::{Day, List, Pattern, Text};
-use crate::model::{Failure, Kind, Nature, Place, Verdict};
+use crate::model::{Failure, Kind, Place, Verdict};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::value::{MapAccessDeserializer, MapDeserializer};
 use serde::de::{self, Visitor};
@@ -108,7 +108,7 @@ impl Xfail {
     fn is_at(&self, failure: &Failure) -> bool {
         let is_listed = |place: &Place| self.at.iter().any(|text| place.is_named_by(text));
         self.at.iter().all(|text| failure.places.iter().any(|place| place.is_named_by(text)))
-            || failure.nature == Nature::LockCycle && failure.places.iter().all(is_listed)
+            || failure.is_a_lock_cycle_within(is_listed)
     }
 }
 

@@ -77,9 +77,9 @@ fn excuse_of(entry: &Entry, ledger: &Ledger, own: &Ledger, lists: Lists) -> Opti
     is_its_own.then(|| (Rule::Pair, "it needs no other test, and is one of this test's own findings".to_owned()))
 }
 
-/// A lock cycle whose deadlock has happened is one fault with it, and the deadlock is the finding.
+/// A lock cycle whose deadlock the same engine has met is one fault with it, and the deadlock is the finding.
 fn has_come_true(entry: &Entry, ledger: &Ledger, lists: Lists) -> bool {
-    standing(ledger, lists).any(|hang| entry.failure.foretells(&hang.failure))
+    standing(ledger, lists).any(|hang| hang.found_by == entry.found_by && entry.failure.foretells(&hang.failure))
 }
 
 fn verdict_of(entry: &Entry, ledger: &Ledger, lists: Lists) -> Verdict {

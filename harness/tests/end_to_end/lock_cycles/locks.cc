@@ -29,11 +29,11 @@ void test_recursive() {
   auto again = [&] { a.lock(); nest(b, a); a.unlock(); };
   in_turn(again, again);
 }
-void test_semaphore_as_a_gate() {
+void test_semaphore_around_both() {
   std::mutex a, b;
-  sem_t gate;
-  sem_init(&gate, 0, 1);
-  in_turn([&] { sem_wait(&gate), nest(a, b), sem_post(&gate); }, [&] { sem_wait(&gate), nest(b, a), sem_post(&gate); });
+  sem_t outer;
+  sem_init(&outer, 0, 1);
+  in_turn([&] { sem_wait(&outer), nest(a, b), sem_post(&outer); }, [&] { sem_wait(&outer), nest(b, a), sem_post(&outer); });
 }
 void test_made_anew() {
   pthread_mutex_t a, b;

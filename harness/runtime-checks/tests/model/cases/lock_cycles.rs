@@ -73,18 +73,18 @@ fn each_thread_has_to_wait_for_the_next() {
 }
 
 #[test]
-fn a_gate_counts_unless_both_only_read_it() {
+fn a_common_lock_counts_unless_both_only_read_it() {
     let (mut round, [one, two]) = Round::new();
     for (first, second, expected) in [(Exclusive, Shared, 0), (Permit, Permit, 0), (Shared, Shared, 1)] {
-        let [gate, a, b] = words();
-        round.nest_as(one, &[(gate, first), (a, Exclusive), (b, Exclusive)]);
-        round.nest_as(two, &[(gate, second), (b, Exclusive), (a, Exclusive)]);
+        let [outer, a, b] = words();
+        round.nest_as(one, &[(outer, first), (a, Exclusive), (b, Exclusive)]);
+        round.nest_as(two, &[(outer, second), (b, Exclusive), (a, Exclusive)]);
         assert_eq!(cycles(), expected);
     }
 }
 
 #[test]
-fn a_semaphore_that_another_thread_posts_is_no_gate() {
+fn a_semaphore_that_another_thread_posts_is_no_common_lock() {
     let (mut round, [one, two, producer]) = Round::new();
     let [jobs, a, b] = words();
     round.on(producer).then(Event::Unlocked(address(jobs)));
@@ -96,10 +96,10 @@ fn a_semaphore_that_another_thread_posts_is_no_gate() {
 #[test]
 fn a_lock_is_held_until_its_own_release_in_whatever_order() {
     let (mut round, [one, two]) = Round::new();
-    let [gate, a, b] = words().map(address);
+    let [outer, a, b] = words().map(address);
     let (lock, unlock) = (|address| Event::Locked(address, Exclusive), Event::Unlocked);
-    round.on(one).then(lock(gate)).then(lock(a)).then(unlock(gate)).then(lock(b)).then(unlock(a)).then(unlock(b));
-    round.on(two).then(lock(gate)).then(lock(b)).then(lock(a)).then(unlock(a)).then(unlock(b)).then(unlock(gate));
+    round.on(one).then(lock(outer)).then(lock(a)).then(unlock(outer)).then(lock(b)).then(unlock(a)).then(unlock(b));
+    round.on(two).then(lock(outer)).then(lock(b)).then(lock(a)).then(unlock(a)).then(unlock(b)).then(unlock(outer));
     assert_eq!(cycles(), 1);
 }
 
@@ -135,10 +135,10 @@ fn copies_and_runs_do_not_meet_but_a_hook_meets_all() {
 fn the_way_a_word_is_released_tells_a_mutex_from_a_reader() {
     let (mut round, [one, two]) = Round::new();
     for (release, expected) in [(Change::Update(|_, new| new, 0), 0), (Change::Update(u128::wrapping_sub, 1), 1)] {
-        let [gate, a, b] = words();
+        let [outer, a, b] = words();
         for (thread, locks) in [(one, [a, b]), (two, [b, a])] {
-            round.on(thread).operate(gate, 4, exchange(0, 1), Acquire).nest(thread, &locks);
-            round.operate(gate, 4, release, Release);
+            round.on(thread).operate(outer, 4, exchange(0, 1), Acquire).nest(thread, &locks);
+            round.operate(outer, 4, release, Release);
         }
         assert_eq!(cycles(), expected);
     }
@@ -156,13 +156,13 @@ fn a_flag_that_stays_set_hides_nothing() {
 }
 
 #[test]
-fn a_lock_that_may_change_hands_unseen_is_a_gate_until_it_is_free() {
+fn a_lock_that_may_change_hands_unseen_is_a_common_lock_until_it_is_free() {
     let (mut round, [one, two]) = Round::new();
-    let [gate, a, b] = words();
-    round.on(one).operate(gate, 1, exchange(0, 1), Acquire).nest(one, &[a, b]);
-    round.on(two).operate(gate, 1, exchange(1, 3), Relaxed);
-    round.on(one).operate(gate, 1, Change::Store(1), Relaxed).nest(two, &[b, a]);
+    let [outer, a, b] = words();
+    round.on(one).operate(outer, 1, exchange(0, 1), Acquire).nest(one, &[a, b]);
+    round.on(two).operate(outer, 1, exchange(1, 3), Relaxed);
+    round.on(one).operate(outer, 1, Change::Store(1), Relaxed).nest(two, &[b, a]);
     assert_eq!(cycles(), 0);
-    round.operate(gate, 1, exchange(1, 0), Release).nest(two, &[b, a]);
+    round.operate(outer, 1, exchange(1, 0), Release).nest(two, &[b, a]);
     assert_eq!(cycles(), 1);
 }

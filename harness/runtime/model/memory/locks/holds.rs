@@ -92,7 +92,7 @@ pub struct Holds {
     locks: List<Lock>,
     threads: List<Holder>,
     sets: Sets,
-    /// Those that may have changed hands unseen. Each counts as held by everyone, so that no gate is overlooked.
+    /// Those that may have changed hands unseen. Each counts as held by everyone, lest a common lock be missed.
     in_doubt: List<LockId>,
     takes: u64,
 }
@@ -130,7 +130,7 @@ impl Holds {
         take.how.may_share() && !self.locks[take.lock as usize].has_no_readers
     }
 
-    /// True if the sets have a gate: a lock that two threads cannot hold at once.
+    /// True if the sets have a common lock that two threads cannot hold at once.
     pub fn exclude_each_other(&self, one: HeldSet, other: HeldSet) -> bool {
         self.sets.members(one).any(|own| {
             let is_shared = own.may_share && !self.locks[own.lock as usize].has_no_readers;

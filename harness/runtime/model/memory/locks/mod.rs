@@ -1,8 +1,8 @@
 //! Which locks each thread holds, from which `orders` learns in what order it takes them.
 //!
 //! libc's locks announce themselves. Rust's are inlined atomics, which `words` tells by their values. That is a guess,
-//! and it errs towards seeing a lock. A false one that is taken for a gate can only hide a cycle, and the supervisor
-//! drops any cycle whose stacks do not name a lock that it knows.
+//! and it errs towards seeing a lock. A false one that two threads seem to have in common can only hide a cycle, and
+//! the supervisor drops any cycle whose stacks do not name a lock that it knows.
 //!
 //! A lock lives from its first use until its memory is freed or written over, as by a move or a new stack frame.
 

@@ -1,8 +1,8 @@
 //! The orders in which threads have taken locks, and the cycles among them, as in Goodlock (Havelund, SPIN 2000).
 //!
-//! A cycle counts if all of its threads could stand in it at once: they differ, no two hold a gate, and each waits for
-//! a lock that the next holds in a way that keeps it out. Starts, joins and messages are ignored on purpose, since they
-//! are how a test keeps apart what production lets overlap.
+//! A cycle counts if all of its threads could stand in it at once: they differ, no two hold a common lock, and each
+//! waits for a lock that the next holds in a way that keeps it out. Starts, joins and messages are ignored on purpose,
+//! since they are how a test keeps apart what production lets overlap.
 
 use super::holds::{Holds, Take};
 use crate::model::arena::{List, Map};

@@ -1,7 +1,7 @@
 //! Guesses from an atomic operation's values what it does to a lock.
 //!
 //! It is exact for std's and parking_lot's `Mutex` and `RwLock`. Any other lock that is taken by one update with
-//! `Acquire`, or by setting a flag, is followed well enough to serve as a gate.
+//! `Acquire`, or by setting a flag, is followed well enough to count as a common lock around others.
 
 use crate::model::atomics::{Atomic, Change, Ordering, Performed};
 use crate::model::event::{Context, Locking};
