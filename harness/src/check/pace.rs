@@ -2,7 +2,7 @@
 
 use super::pursuit::Pursuit;
 use crate::ledger::{Entry, Purpose, SearchRecord};
-use crate::model::{Engine, FoundBy, Gap, Stop, Stopped, Verdict, Work};
+use crate::model::{Engine, FoundBy, Gap, Nature, Stop, Stopped, Verdict, Work};
 use crate::round::{Observation, Runner};
 use crate::search::{self, Search};
 use crate::suite::Xfail;
@@ -149,7 +149,7 @@ impl Pace {
     }
 
     /// While only narrow xfail entries excuse the test, a different failure would still change its verdict. So would
-    /// a race behind a conflict, and a round that passes, if none has.
+    /// a race behind a conflict, and a round that passes, if none has. A lock cycle's deadlock would tell more than it.
     fn has_found_enough(&self, case: &Case) -> bool {
         let entries = || case.lists.xfails.iter().filter(|entry| !entry.has_expired(Day::today()));
         let is_decisive = |found: &Entry| {
@@ -158,7 +158,9 @@ impl Pace {
                 entry.describes(&found.failure) && entry.with.is_none() && (found.is_a_conflict() || !is_for_conflicts)
             };
             let may_hide_a_race = self.engine == Engine::Explore && found.is_a_conflict();
-            !may_hide_a_race && !entries().any(may_cover) || entries().any(|entry| entry.is_unconditional())
+            let may_come_true = found.failure.nature == Nature::LockCycle;
+            !may_hide_a_race && !may_come_true && !entries().any(may_cover)
+                || entries().any(|entry| entry.is_unconditional())
         };
         let goes_on = case.settings.searches_on || case.ledger.alone.never_passed;
         !goes_on && self.has_looked_on(case) && self.findings_in(case).any(is_decisive)
