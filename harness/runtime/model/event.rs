@@ -69,11 +69,12 @@ pub enum Event<'a> {
         transfer: Transfer,
         name: &'a [u8],
     },
-    /// It has bound a socket to this port. Only a footprint is told.
-    Bound {
+    /// It has tried to bind a socket to this port. Only a footprint is told.
+    Binds {
         port: u16,
         /// It named the port, and none of its other sockets had it.
         claims_it: bool,
+        has_got_it: bool,
     },
     /// It begins to panic.
     Panics,

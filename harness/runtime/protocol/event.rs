@@ -31,8 +31,8 @@ wire! {
         Unseen { symbol: &'a [u8] },
         /// In a footprint, this stack has asked where the temporary folder is.
         AskedForTmpdir { who: Who, stack: &'a [u64] },
-        /// In a footprint, a socket has got this port. If it `claims_it`, it asked for a port that the test did not have.
-        Bound { who: Who, port: u16, claims_it: bool, stack: &'a [u64] },
+        /// In a footprint, a `bind`. If it `claims_it`, it names a port that none of the test's sockets has.
+        Binds { who: Who, port: u16, claims_it: bool, has_got_it: bool, stack: &'a [u64] },
         /// In a footprint, this stack has asked the system for random bytes.
         DrewEntropy { stack: &'a [u64] },
         /// A word of static data that differs after a footprint's runs, though no step wrote it.

@@ -39,9 +39,10 @@ impl Reader<'_> {
                 Event::AskedForTmpdir { who, stack } => {
                     footprint.tmpdir_asker = footprint.tmpdir_asker.max(self.asker(who, stack))
                 }
-                Event::Bound { who, port, claims_it, stack } => {
+                Event::Binds { who, port, claims_it, has_got_it, stack } => {
                     // That the next run binds a fixed port again is our doing.
-                    let earlier = binds.insert((who.run, port), stack).filter(|_| claims_it);
+                    let earlier = binds.get(&(who.run, port)).copied().filter(|_| claims_it);
+                    binds.extend(has_got_it.then_some(((who.run, port), stack)));
                     footprint
                         .released_ports
                         .extend(earlier.map(|earlier| [earlier, stack].map(|at| self.own_line(at))));

@@ -70,9 +70,9 @@ impl Observer for Recorder {
                 self.name_site(point, context)
             }
             (Event::Step(point), Record::Footprint) => self.footprint(point, context),
-            (Event::Bound { port, claims_it }, Record::Footprint) => {
+            (Event::Binds { port, claims_it, has_got_it }, Record::Footprint) => {
                 let (who, stack) = (context.me.who, &Os::backtrace());
-                self.log_event(&protocol::Event::Bound { who, port, claims_it, stack });
+                self.log_event(&protocol::Event::Binds { who, port, claims_it, has_got_it, stack });
             }
             (Event::DrawsEntropy, Record::Footprint) if !context.me.in_harness && self.draws < MOST_DRAWS => {
                 self.draws += 1;

@@ -37,11 +37,13 @@ fn step_at(address: &Address, binds: bool) {
     changes_a_socket();
 }
 
-fn note_port(socket: Descriptor, was_named: bool) {
+fn note_port(socket: Descriptor, asked: u16, has_got_it: bool) {
     let Some(mut turn) = Turn::in_test_code().filter(|turn| turn.takes_a_footprint()) else { return };
-    if let Some((port, is_kept_by_another)) = sockets::port_of(socket) {
-        turn.emit(Event::Bound { port, claims_it: was_named && !is_kept_by_another });
-    }
+    let error = errno();
+    let port = if asked == 0 { sockets::port_of(socket) } else { asked };
+    let claims_it = asked != 0 && !sockets::is_kept_by_another(socket, port);
+    turn.emit(Event::Binds { port, claims_it, has_got_it });
+    set_errno(error);
 }
 
 fn changes_a_socket() {
@@ -83,8 +85,8 @@ interpose! {
         step_at(&parsed, true);
         sockets::note_bind(&parsed);
         let result = bind::real(socket, address, length);
-        if let (0, Address::Internet(asked)) = (result, parsed) {
-            note_port(Descriptor(socket), asked.port() != 0);
+        if let Address::Internet(asked) = parsed {
+            note_port(Descriptor(socket), asked.port(), result == 0);
         }
         result
     }

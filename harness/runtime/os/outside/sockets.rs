@@ -60,16 +60,17 @@ pub fn note_bind(address: &Address) {
     }
 }
 
-/// The port that the socket has been bound to, and whether another socket of the process keeps it too. A connection
-/// does not keep a listener's port from others.
-pub fn port_of(socket: Descriptor) -> Option<(u16, bool)> {
-    let port = socket.local()?.port();
+/// Zero if it has none.
+pub fn port_of(socket: Descriptor) -> u16 {
+    socket.local().map_or(0, |local| local.port())
+}
+
+/// True if another socket of the process has the port. A connection does not keep a listener's port from others.
+pub fn is_kept_by_another(socket: Descriptor, port: u16) -> bool {
     let keeps_it = |open: Descriptor| {
-        open.number() != socket.number()
-            && open.local().is_some_and(|local| local.port() == port)
-            && (open.is_udp() || open.peer().is_none())
+        open.number() != socket.number() && port_of(open) == port && (open.is_udp() || open.peer().is_none())
     };
-    Some((port, Descriptor::find_open(keeps_it).is_some()))
+    Descriptor::find_open(keeps_it).is_some()
 }
 
 /// The test is about to connect or send to this address.
