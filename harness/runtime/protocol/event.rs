@@ -1,6 +1,6 @@
 //! What a process under test reports. Stacks are return addresses, innermost first.
 
-use super::memory::{Accessed, Blind, Link, Stored};
+use super::memory::{Accessed, Blind, Link, Stored, Taken};
 use super::wire::{Wire, wire};
 
 wire! {
@@ -31,6 +31,10 @@ wire! {
         Unseen { symbol: &'a [u8] },
         /// In a footprint, this stack has asked where the temporary folder is.
         AskedForTmpdir { who: Who, stack: &'a [u64] },
+        /// In a footprint, a `bind`. If it `claims_it`, it names a port that none of the test's sockets has.
+        Binds { who: Who, port: u16, claims_it: bool, has_got_it: bool, stack: &'a [u64] },
+        /// In a footprint, this stack has asked the system for random bytes.
+        DrewEntropy { stack: &'a [u64] },
         /// A word of static data that differs after a footprint's runs, though no step wrote it.
         ChangedUnseen { address: u64 },
         /// The system refused the runtime a thread or memory, which fewer copies may not need. The round ends.
@@ -53,6 +57,10 @@ wire! {
         Scenario { seed: u64, calls: u32, text: &'a [u8] },
         /// Two accesses that nothing orders. If the earlier one is a free, the later one uses freed memory.
         Race { address: u64, earlier: Accessed<'a>, later: Accessed<'a> },
+        /// One thread's part in a cycle of locks. The next part holds the lock that this one takes.
+        LockOrder { who: Who, held: Taken<'a>, taken: Taken<'a>, ends_cycle: bool },
+        /// In a trace, where the `Taken` of this number comes among the steps.
+        Took { number: u64 },
         Blind { blind: Blind<'a> },
         /// A packed `Deviation` that the round took.
         Deviated { deviation: u64 },

@@ -34,6 +34,8 @@ pub struct Footprint {
     pub starts_threads: bool,
     pub uses_clock: bool,
     pub uses_entropy: bool,
+    /// What it draws from the system's randomness, in words for a reader.
+    pub draws: BTreeSet<String>,
     pub tmpdir_asker: Asker,
     /// Sorted.
     pub touches: Vec<(Object, Touch)>,
@@ -43,6 +45,8 @@ pub struct Footprint {
     pub has_unseen_code: bool,
     /// Statics that changed with no step on them.
     pub changed_unseen: BTreeSet<String>,
+    /// The lines at which it binds a port, and binds it again after it has closed that socket.
+    pub released_ports: BTreeSet<[String; 2]>,
 }
 
 impl Footprint {
@@ -86,9 +90,11 @@ impl Footprint {
         self.has_unseen_code |= other.has_unseen_code;
         self.uses_clock |= other.uses_clock;
         self.uses_entropy |= other.uses_entropy;
+        self.draws.extend(other.draws.iter().cloned());
         self.tmpdir_asker = self.tmpdir_asker.max(other.tmpdir_asker);
         self.unseen.extend(other.unseen.iter().cloned());
         self.changed_unseen.extend(other.changed_unseen.iter().cloned());
+        self.released_ports.extend(other.released_ports.iter().cloned());
         let mut touches: BTreeMap<Object, Touch> = self.touches.drain(..).collect();
         for (object, theirs) in &other.touches {
             let touch = touches.entry(object.clone()).or_default();

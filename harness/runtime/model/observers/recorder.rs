@@ -22,12 +22,15 @@ const CALLERS_PER_TURN: u64 = 64;
 /// In a trace, the steps after the failure, and the frees. A reader needs few of either.
 const MOST_LATE_STEPS: u32 = 1_000;
 const MOST_FREES: u32 = 20_000;
+/// In a footprint, the calls for random bytes whose stacks are logged. Most generators make one, for their seed.
+const MOST_DRAWS: u32 = 64;
 
 pub struct Recorder {
     mode: Record,
     /// How many steps a trace has logged since the test failed. None until then.
     late_steps: Option<u32>,
     frees: u32,
+    draws: u32,
     has_started_a_thread: bool,
     counts: Map<u64>,
     /// For each thread, whether the trace has left out its latest step.
@@ -69,6 +72,14 @@ impl Observer for Recorder {
                 self.name_site(point, context)
             }
             (Event::Step(point), Record::Footprint) => self.footprint(point, context),
+            (Event::Binds { port, claims_it, has_got_it }, Record::Footprint) => {
+                let (who, stack) = (context.me.who, &Os::backtrace());
+                self.log_event(&protocol::Event::Binds { who, port, claims_it, has_got_it, stack });
+            }
+            (Event::DrawsEntropy, Record::Footprint) if !context.me.in_harness && self.draws < MOST_DRAWS => {
+                self.draws += 1;
+                self.log_event(&protocol::Event::DrewEntropy { stack: &Os::backtrace() });
+            }
             (Event::Unseen { name } | Event::MayOrder { name }, Record::Footprint) => self.unseen(name),
             (Event::EnteredTestCode, Record::Footprint) if context.me.who.copy.is_some() && self.snapshot.is_none() => {
                 // Calls made while the pool started were the harness's.
@@ -95,6 +106,7 @@ impl Recorder {
             mode,
             late_steps: None,
             frees: 0,
+            draws: 0,
             has_started_a_thread: false,
             counts: Map::default(),
             has_omitted: Map::default(),
@@ -107,6 +119,10 @@ impl Recorder {
 
     pub fn traces(&self) -> bool {
         self.mode == Record::Trace
+    }
+
+    pub fn takes_a_footprint(&self) -> bool {
+        self.mode == Record::Footprint
     }
 
     /// The test has failed, and the trace goes on to show what came too late.

@@ -60,6 +60,19 @@ pub fn note_bind(address: &Address) {
     }
 }
 
+/// Zero if it has none.
+pub fn port_of(socket: Descriptor) -> u16 {
+    socket.local().map_or(0, |local| local.port())
+}
+
+/// True if another socket of the process has the port. A connection does not keep a listener's port from others.
+pub fn is_kept_by_another(socket: Descriptor, port: u16) -> bool {
+    let keeps_it = |open: Descriptor| {
+        open.number() != socket.number() && port_of(open) == port && (open.is_udp() || open.peer().is_none())
+    };
+    Descriptor::find_open(keeps_it).is_some()
+}
+
 /// The test is about to connect or send to this address.
 pub fn note_call(address: &Address) {
     if may_be_known() {
