@@ -4,6 +4,7 @@ use super::conflict::{self, trace};
 use super::{Lab, distinct, reproduce};
 use crate::ledger::{Cause, Entry, EntryId};
 use crate::model::{Engine, FoundBy, Kind, Resource, Rule, Shape, Shared, Stop};
+use crate::round::Trace;
 use std::collections::BTreeMap;
 
 /// For the entries of a test that fails once it has made `good_for` runs.
@@ -34,24 +35,24 @@ pub fn name_all(lab: &mut Lab, ids: &[EntryId]) -> Result<Vec<EntryId>, Stop> {
         entry.cause.is_none() && !entry.failure.is_detected() && entry.found_by != FoundBy::Engine(Engine::Loom)
     });
     ids.retain(|id| !adopts_a_known_cause(lab, *id));
+    if ids.is_empty() || !lab.restrictions.can_be_scheduled || lab.ledger.alone.never_passed {
+        return Ok(shown);
+    }
+    let survey = conflict::survey(lab, &ids)?;
     // A failure that has only ever followed another is judged after that one.
-    let (first, following): (Vec<_>, Vec<_>) = ids.iter().partition(|id| leader_of(lab, **id).is_none());
-    shown.extend(name_by_experiment(lab, &first)?);
-    let mut following = following;
+    let (first, mut following): (Vec<_>, Vec<_>) = ids.iter().partition(|id| leader_of(lab, **id).is_none());
+    shown.extend(name_by_experiment(lab, &first, &survey)?);
     following.retain(|id| !adopts_a_known_cause(lab, *id) && !comes_of_a_conflict(lab, *id));
-    shown.extend(name_by_experiment(lab, &following)?);
+    shown.extend(name_by_experiment(lab, &following, &survey)?);
     Ok(shown)
 }
 
-fn name_by_experiment(lab: &mut Lab, ids: &[EntryId]) -> Result<Vec<EntryId>, Stop> {
-    if ids.is_empty() || !lab.restrictions.can_be_scheduled || lab.ledger.alone.never_passed {
-        return Ok(Vec::new());
-    }
-    let (survey, leaders) = (conflict::survey(lab, ids)?, distinct(lab, ids));
+fn name_by_experiment(lab: &mut Lab, ids: &[EntryId], survey: &Trace) -> Result<Vec<EntryId>, Stop> {
+    let leaders = distinct(lab, ids);
     let scheduled: Vec<_> = leaders.iter().copied().filter(|id| has_a_schedule(lab, *id)).collect();
     let mut conflicts = BTreeMap::new();
     if lab.subject().fit(Shape::new(2, 1)).copies > 1 && !lab.ledger.alone.is_spoiled {
-        conflicts = conflict::find(lab, &leaders, &survey)?;
+        conflicts = conflict::find(lab, &leaders, survey)?;
     }
     for id in &leaders {
         let replayed = lab.twin(*id, |entry| entry.replay.is_some()).and_then(|entry| entry.replay.as_ref());
