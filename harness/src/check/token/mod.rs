@@ -1,6 +1,8 @@
 //! The short text that names a test, a build and a failing schedule.
 
-use crate::model::{Apart, Engine, Failure, Flavor, FoundBy, MemoryModel, Resource, Shape, Verdict, gist};
+mod numbers;
+
+use crate::model::{Apart, Engine, Failure, Flavor, FoundBy, MemoryModel, Shape, Verdict, gist};
 use crate::plan::Job;
 use crate::protocol::{ClockMode, Deviation, Scenario, Segment};
 use crate::round::Setup;
@@ -8,14 +10,12 @@ use crate::suite::{MOST_ROUNDS, MOST_RUNS, MOST_THREADS};
 use crate::text::{digest, shell_command};
 use crate::verdict::Finding;
 use data_encoding::BASE64URL_NOPAD;
-use std::collections::HashMap;
+use numbers::{compress, decompress, put_resources, take_resources, to_bytes, to_numbers};
 
 /// The digit is the format's version.
 const PREFIX: &str = "rh1";
 /// A longer schedule is compressed.
 const MOST_PLAIN_SEGMENTS: usize = 40;
-/// Of a compressed schedule once it is unpacked: ten for each turn that a round can hold.
-const MOST_BYTES: usize = 10 * crate::protocol::MAX_SEGMENTS;
 
 // After the digests comes one number for the method. For a schedule, its bits are the round's conditions.
 const PATIENT: u64 = 1;
@@ -273,76 +273,6 @@ impl Token {
     }
 }
 
-/// A token holds each kind as its place in this list.
-const SEPARABLE: [Resource; 4] = [Resource::Variable, Resource::WorkingDirectory, Resource::File, Resource::Static];
-
-/// Their count, and then each one's kind, the length of its name, and the name.
-fn put_resources(resources: &[(Resource, String)], numbers: &mut Vec<u64>) {
-    numbers.push(resources.len() as u64);
-    for (kind, name) in resources {
-        numbers.extend([SEPARABLE.iter().take_while(|known| *known != kind).count() as u64, name.len() as u64]);
-        numbers.extend(name.bytes().map(u64::from));
-    }
-}
-
-type Resources = Vec<(Resource, String)>;
-
-fn take_resources(numbers: &[u64]) -> Option<(Resources, &[u64])> {
-    let ((count, mut rest), mut resources) = (numbers.split_first()?, Vec::new());
-    for _ in 0..*count {
-        let ([kind, length], after) = rest.split_first_chunk()?;
-        let (name, after) = after.split_at_checked(usize::try_from(*length).ok()?)?;
-        let name = String::from_utf8(name.iter().map(|byte| *byte as u8).collect()).ok()?;
-        resources.push((*SEPARABLE.get(usize::try_from(*kind).ok()?)?, name));
-        rest = after;
-    }
-    Some((resources, rest))
-}
-
-/// Seven bits to a byte, lowest first.
-fn to_bytes(numbers: impl IntoIterator<Item = u64>) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    for mut number in numbers {
-        while number >= 0x80 {
-            bytes.push(number as u8 | 0x80);
-            number >>= 7;
-        }
-        bytes.push(number as u8);
-    }
-    bytes
-}
-
-fn to_numbers(bytes: &[u8]) -> Vec<u64> {
-    let numbers = bytes.split_inclusive(|byte| *byte < 0x80);
-    numbers.map(|number| number.iter().rfold(0, |high: u64, byte| high << 7 | u64::from(byte & 0x7f))).collect()
-}
-
-/// Each turn becomes its thread and how many steps it has, since those repeat in a loop.
-fn compress(schedule: &[Segment]) -> Vec<u8> {
-    let mut steps: HashMap<u16, u64> = HashMap::new();
-    let turns = schedule.iter().flat_map(|&Segment { thread, until }| {
-        let length = until.map(|until| until.wrapping_sub(steps.insert(thread, until).unwrap_or(0)));
-        [thread.into(), until.is_some().into()].into_iter().chain(length)
-    });
-    miniz_oxide::deflate::compress_to_vec(&to_bytes(turns), 9)
-}
-
-fn decompress(bytes: &[u8]) -> Option<Vec<Segment>> {
-    let mut numbers =
-        to_numbers(&miniz_oxide::inflate::decompress_to_vec_with_limit(bytes, MOST_BYTES).ok()?).into_iter();
-    let (mut steps, mut schedule) = (HashMap::<u16, u64>::new(), Vec::new());
-    while let Some(thread) = numbers.next() {
-        let (thread, mut until) = (u16::try_from(thread).ok()?, None);
-        if numbers.next()? == 1 {
-            let steps = steps.entry(thread).or_default();
-            *steps = steps.wrapping_add(numbers.next()?);
-            until = Some(*steps);
-        }
-        schedule.push(Segment { thread, until });
-    }
-    Some(schedule)
-}
-
 fn checksum(bytes: &[u8]) -> [u8; 3] {
     let [a, b, c, ..] = digest(bytes).to_le_bytes();
     [a, b, c]
@@ -365,7 +295,8 @@ mod tests {
         let method = prop_oneof![
             schedule.prop_map(|(copies, runs, (seed, real_cores, scenario), segments, deviations)| {
                 let setup = Setup::new(Flavor::Explore, Shape { copies, runs }, seed).following(segments);
-                let resources = SEPARABLE.iter().take(seed as usize % 5).map(|kind| (*kind, format!("é{seed}")));
+                let resources =
+                    numbers::SEPARABLE.iter().take(seed as usize % 5).map(|kind| (*kind, format!("é{seed}")));
                 let apart = Apart { tmpdir: seed % 2 == 0, resources: resources.collect() };
                 let scenario = scenario.map(|(seed, omitted)| Scenario::Given { seed, omitted });
                 let setup = Setup { scenario, apart, ..setup };
