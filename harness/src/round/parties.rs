@@ -53,8 +53,8 @@ impl Parties {
         step.calls.outside_system().next().is_some_and(|code| self.is_test_code(code, step))
     }
 
-    /// It is direct, but on a static that the test does not declare. A library's macro looks like that.
-    pub fn may_be_a_macros(&self, step: &Step) -> bool {
+    /// It is direct, but on a static that the test does not declare.
+    pub fn is_inline(&self, step: &Step) -> bool {
         let is_the_librarys = |item: &Rc<Static>| {
             !self.test_code.declares(&item.name, item.declaration().map(|declared| &declared.location))
         };

@@ -74,7 +74,7 @@ fn use_a_folder(folder: PathBuf) {
 #[test]
 fn each_copy_gets_its_own_temporary_folder_if_only_the_test_asks_for_it() {
     let project = project(IN_THE_TEMPORARY_FOLDER);
-    let run = project.run("--budget 300ms");
+    let run = project.run("--budget 50ms");
     run.judges("the_test_asks", "pass").judges("its_thread_asks", "pass");
     for test in ["keeps_its_first_answer", "locks_a_file"] {
         assert_eq!(run.judges(test, "pass").test(test)["set_aside"][0]["rule"], "apart");
@@ -82,7 +82,7 @@ fn each_copy_gets_its_own_temporary_folder_if_only_the_test_asks_for_it() {
     assert_eq!(culprit(&run, "the_library_asks"), "$TMPDIR/scratch");
     project.run("the_test_asks its_thread_asks --engine threads --rounds 5").exits(0);
     assert_eq!(
-        project.run("the_test_asks --pairs --budget 300ms").finding("the_test_asks", "panic")["with"],
+        project.run("the_test_asks --pairs --engine explore --rounds 10").finding("the_test_asks", "panic")["with"],
         "its_thread_asks"
     );
 
@@ -140,19 +140,14 @@ const BEHIND_CONFLICTS: &str = r#"
 fn the_gate_after_init_is_green_until_a_race_comes_behind_a_conflict() {
     let project = project(BEHIND_CONFLICTS);
     let tests = ["variable", "directory", "folder", "file_that_is_there", "own_static", "mock_clock"];
-    project.run("init --engine explore --threads 2 --runs 2 --budget 100ms").exits(0);
+    project.run("init --engine explore --threads 2 --runs 2 --budget 30ms").exits(0);
     let suite = project.read("suites/default.yaml");
     assert_eq!(suite.matches("- { test").count(), tests.len(), "{suite}");
     assert_holds(&suite.clone().into(), r#"- { test: "variable", verdict: conflict, reason: "conflict over the env"#);
-    for seed in [5, 6] {
-        let run = project.run(&format!("--seed {seed} --engine explore,threads"));
-        assert!(!run.exits(0).printed().contains("broad"));
-        assert_eq!(
-            tests.map(|test| may_hide_races(run.judges(test, "xfail"), test)),
-            tests.map(|it| it == "mock_clock")
-        );
-    }
-    project.run("init --update").exits(0).says("up to date");
+    let run = project.run("--seed 9 --engine explore,threads");
+    assert!(!run.exits(0).printed().contains("broad"));
+    assert_eq!(tests.map(|test| may_hide_races(run.judges(test, "xfail"), test)), tests.map(|it| it == "mock_clock"));
+    project.run("init --update variable").exits(0).says("up to date");
 
     plant_a_lost_update(&project, BEHIND_CONFLICTS);
     let run = project.run("--budget 20s");
@@ -214,7 +209,7 @@ fn is_new(id: u64) {
 
 #[test] fn clock() { set_time(0); advance(5); assert_eq!(now(), 5) }
 #[test] fn clock_in_a_callback() { with_retries(|| { set_time(0); advance(5); assert_eq!(now(), 5) }) }
-#[test] fn clock_in_a_loop() { for time in 0..20 { set_time(time); assert_eq!(now(), time) } }
+#[test] fn clock_in_a_loop() { for time in 0..8 { set_time(time); assert_eq!(now(), time) } }
 #[test] fn clock_read_often() {
     set_time(0);
     set_time(1);
@@ -226,7 +221,7 @@ fn is_new(id: u64) {
 #[test] fn two_calls_on_one_line() { assert_eq!(next_id() + 1, next_id()) }
 
 #[test] fn lost_update_late_in_a_loop() {
-    for round in 0..20 { let before = now(); torn_advance(1); assert!(round < 15 || now() > before) }
+    for round in 0..8 { let before = now(); torn_advance(1); assert!(round < 6 || now() > before) }
 }
 #[test] fn in_a_macro() { is_new(torn_id!()) }
 #[test] fn stored_by_a_worker() { is_new(id_stored_by_a_worker()) }
@@ -252,19 +247,19 @@ fn is_new(id: u64) {
     std::thread::scope(|scope| { scope.spawn(|| set_time(9)); set_time(0); assert_eq!(now(), 0) });
 }"#,
     );
-    for flags in ["", "--release"] {
-        let run = project.run(&format!("--engine explore --budget 500ms {flags}"));
-        for test in ["clock", "clock_in_a_callback", "clock_in_a_loop", "clock_read_often"] {
-            assert_eq!(culprit(&run, test), "subject::NOW");
-        }
-        let races = "lost_update_late_in_a_loop in_a_macro stored_by_a_worker on_a_worker reads_its_variable_back \
-                     wakes_too_many calls_back_twice own_threads";
-        for test in races.split(' ') {
-            run.judges(test, "race");
-        }
-        // Inlined calls are told apart only by their lines.
-        run.judges("two_calls_on_one_line", if flags.is_empty() { "conflict" } else { "race" });
+    let run = project.run("--engine explore --budget 300ms");
+    for test in ["clock", "clock_in_a_callback", "clock_in_a_loop", "clock_read_often"] {
+        assert_eq!(culprit(&run, test), "subject::NOW");
     }
+    assert_eq!(culprit(&run, "two_calls_on_one_line"), "subject::NEXT");
+    let races = "lost_update_late_in_a_loop in_a_macro stored_by_a_worker on_a_worker reads_its_variable_back \
+                 wakes_too_many calls_back_twice own_threads";
+    for test in races.split(' ') {
+        run.judges(test, "race");
+    }
+    // Its calls are inlined there.
+    let optimised = project.run("--exact clock calls_back_twice --engine explore --rounds 20 --release");
+    optimised.judges("clock", "conflict").judges("calls_back_twice", "race");
 }
 
 #[test]

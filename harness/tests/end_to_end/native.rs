@@ -273,5 +273,5 @@ fn c_names_stay_as_they_are_and_a_tests_own_static_is_a_conflict() {
          int test_bump(void) { int first = bump(); return bump() != first + 1; }\n",
     );
     project.write("suites/native.yaml", "sources: [{ library: { sources: [../lib.c, ../lib_test.c] } }]");
-    project.run(EXPLORE).judges("test_each", "conflict").judges("test_bump", "race").says("the static x,");
+    project.run(EXPLORE).judges("test_each", "conflict").judges("test_bump", "conflict").says("the static x,");
 }

@@ -1,19 +1,28 @@
 //! Groups the steps of one thread or task into calls: all that the code under test does for one place in test code.
+//!
+//! A test that works on the library's statics itself, as a macro of the library's does, stands in for the code under test.
+//! Such steps of one function are an **inline** call. Only a line that just stores, as to a setting, is a call by itself.
 
+use crate::protocol::Operation;
 use crate::round::parties::Parties;
 use crate::round::trace::Step;
-use crate::text::digest;
 
 pub struct Call<'a> {
     /// The places in test code that led to it, outermost first. A worker has none.
     callers: Vec<u64>,
+    is_inline: bool,
     pub steps: Vec<&'a Step>,
 }
 
 impl Call<'_> {
     /// All that a worker does counts as one call.
     pub fn is_a_workers(&self) -> bool {
-        self.callers.is_empty() && self.steps[0].who.thread != 0
+        self.callers.is_empty() && !self.is_inline && self.steps[0].who.thread != 0
+    }
+
+    fn only_stores_before(&self, next: &Step) -> bool {
+        let stores = |step: &&Step| matches!(step.operation, Operation::Write | Operation::Store | Operation::Continue);
+        self.is_inline && self.steps.iter().all(stores) && self.steps[0].calls.location() != next.calls.location()
     }
 
     pub fn holds(&self, step: &Step) -> bool {
@@ -22,38 +31,31 @@ impl Call<'_> {
 }
 
 pub fn is_in_a_call(step: &Step, parties: &Parties) -> bool {
-    !parties.is_direct(step) || parties.may_be_a_macros(step)
+    !parties.is_direct(step) || parties.is_inline(step)
 }
 
 /// Calls from one place count as one, unless a step from elsewhere comes between.
 pub fn calls_of<'a>(own: &[&'a Step], parties: &Parties) -> Vec<Call<'a>> {
     let (mut ended, mut open): (Vec<Call>, Vec<Call>) = Default::default();
     for step in own {
-        let callers = callers_of(step, parties);
+        let in_tests = step.calls.outside_system().filter(|code| parties.is_test_code(code, step));
+        let is_inline = parties.is_inline(step);
+        let mut callers: Vec<_> = in_tests.skip(is_inline.into()).map(|code| code.call_site).collect();
+        callers.reverse();
+        ended.extend(open.extract_if(.., |call| call.only_stores_before(step)));
         // A future that is not being polled has not returned. Nor can a stack that is too deep show that a call has.
         let mut functions = step.calls.0.iter().map(|code| &code.frame.function);
         let is_polled = functions.any(|function| function.contains("::poll") || function.contains("block_on"));
-        if !is_polled && !callers.is_empty() {
+        if !is_polled && (is_inline || !callers.is_empty()) {
             ended.extend(open.extract_if(.., |call| !callers.starts_with(&call.callers)));
         }
-        let is_too_deep = callers.is_empty() && step.who.thread == 0;
-        match open.iter_mut().rfind(|call| call.callers == callers || is_too_deep) {
+        let is_too_deep = callers.is_empty() && !is_inline && step.who.thread == 0;
+        match open.iter_mut().rfind(|call| call.callers == callers && call.is_inline == is_inline || is_too_deep) {
             _ if !is_in_a_call(step, parties) => {}
             Some(call) => call.steps.push(step),
-            None => open.push(Call { callers, steps: vec![step] }),
+            None => open.push(Call { callers, is_inline, steps: vec![step] }),
         }
     }
     ended.extend(open);
     ended
-}
-
-fn callers_of(step: &Step, parties: &Parties) -> Vec<u64> {
-    let in_tests = step.calls.outside_system().filter(|code| parties.is_test_code(code, step));
-    let mut callers: Vec<_> = in_tests.map(|code| code.call_site).collect();
-    if parties.may_be_a_macros(step) {
-        // All of a macro has the line on which it is used.
-        callers[0] = digest(format!("{:?}", step.calls.location()));
-    }
-    callers.reverse();
-    callers
 }
