@@ -15,13 +15,12 @@ from run import RACEHORSE, main, racehorse, shell
 from trial import Crate, chosen, prepare
 
 SEEDS = range(1, 6)
-# Each crate's targets, and filters for the tests that have been a `conflict`, or a `race` that should have been one.
+# Each crate's targets, and filters for the tests that have conflicts.
 FLAGGED = {
     "dotenvy": ("", "test_default_location test_from_ test_child_dir test_ignore_bom test_issue_12 test_var"),
     "tempfile": ("--test namedtempfile --test tempdir", "test_persist test_temppath_persist test_reseed tempdir/main"),
     "lru": ("--lib", "test_pop_panicking_key"),
     "futures-intrusive": ("--test timer", ""),
-    "serial_test": ("--lib", "unlock_on_assert"),
     "concurrent-queue": ("--test bounded --test unbounded", "drops"),
     "r2d2": ("--lib", "conns_drop_on_pool_drop test_drop_on_broken test_connection_customizer"),
     "rayon": ("--lib", "count_repeat_n_clones"),

@@ -74,6 +74,8 @@ wire! {
         /// kernel calls a socket or a pipe.
         Transferred { step: Step<'a>, transfer: Transfer, name: &'a [u8] },
         Panics { step: Step<'a> },
+        /// In a trace, the thread has read a clock, or made a call that may use any state.
+        UsedTheWorld { step: Step<'a> },
         Freed { who: Who, start: u64, length: u64 },
         ModelBegan { preemption_bound: Option<usize> },
         ModelCompleted,

@@ -55,6 +55,7 @@ impl Observer for Recorder {
             }
             (Event::Started(_), Record::Trace) => self.has_started_a_thread |= !context.me.in_harness,
             (Event::Transferred { transfer, name }, Record::Trace) => self.transferred(transfer, name, context),
+            (Event::ReadsClock | Event::MayOrder { .. }, Record::Trace) => self.used_the_world(context),
             (Event::Panics, Record::Trace) if self.late_steps.is_none() => {
                 let stack = Os::backtrace();
                 self.log_event(&protocol::Event::Panics { step: bare_step(&stack, context) });
@@ -233,6 +234,20 @@ impl Recorder {
         let has_a_new_caller = times <= CALLERS_PER_TURN && self.count(with_callers()) == 1;
         if times <= REPEATS_PER_TURN || has_a_new_caller {
             self.log(point, place, false, &Os::backtrace(), context);
+        } else {
+            *self.has_omitted(context) = true;
+        }
+    }
+
+    fn used_the_world(&mut self, context: &Context) {
+        if context.me.in_harness || context.me.in_kit {
+            return;
+        }
+        let turn = mix(board::progress().segments.load(Relaxed), context.me.task);
+        // SAFETY: a thread's stack is readable above its stack pointer, as `set_stack` requires.
+        let key = unsafe { Os::by_frame_pointers(context.me.stack) }.fold(turn, mix);
+        if self.count(key) <= REPEATS_PER_TURN {
+            self.log_event(&protocol::Event::UsedTheWorld { step: bare_step(&Os::backtrace(), context) });
         } else {
             *self.has_omitted(context) = true;
         }

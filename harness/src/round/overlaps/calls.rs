@@ -25,6 +25,14 @@ impl Call<'_> {
         self.is_inline && self.steps.iter().all(stores) && self.steps[0].calls.location() != next.calls.location()
     }
 
+    /// For an inline call that reads what an earlier call has written: that write. The library has then handed its
+    /// state out, and the two are one use of it.
+    pub fn source_among<'s>(&self, earlier: &[&'s Step], parties: &Parties) -> Option<&'s Step> {
+        let first = Some(self.steps[0]).filter(|first| self.is_inline && !first.operation.writes())?;
+        let write = earlier.iter().rfind(|step| step.object == first.object && step.operation.writes() && !step.held);
+        write.copied().filter(|write| !parties.is_direct(write))
+    }
+
     pub fn holds(&self, step: &Step) -> bool {
         self.steps.binary_search_by_key(&step.number, |own| own.number).is_ok()
     }

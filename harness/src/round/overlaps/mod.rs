@@ -76,7 +76,8 @@ impl Overlaps {
         // The steps that were left out may have begun this call, and have touched whatever the thread did before.
         let unseen = if first.follows_omitted { earlier } else { &[] };
         let made = || call.steps.iter().filter(|step| is_made(step)).map(|step| step.number);
-        let Some(start) = unseen.last().map(|step| step.number).or(made().next()) else { return };
+        let start = call.source_among(earlier, parties).or(unseen.last().copied()).map(|step| step.number);
+        let Some(start) = start.or(made().next()) else { return };
         let is_unfinished = later.is_empty() && (is_cut_off || last.held && last.operation != Operation::Continue);
         let end = if is_unfinished { usize::MAX } else { made().next_back().unwrap_or(0) };
 
@@ -157,7 +158,9 @@ fn settings_read_back<'s>(call: &Call<'s>, parties: &Parties) -> Vec<&'s Object>
 }
 
 fn is_made(step: &Step) -> bool {
-    step.io.is_some() || !step.held && step.operation != Operation::Continue && step.object.is_some()
+    step.io.is_some()
+        || step.uses_the_world
+        || !step.held && step.operation != Operation::Continue && step.object.is_some()
 }
 
 fn memory_of<'s>(step: &'s Step, parties: &Parties) -> Option<&'s Object> {

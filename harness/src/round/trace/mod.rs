@@ -128,6 +128,9 @@ impl Reader<'_> {
                 }
                 Event::Overflow => (story.has_overflowed, story.misses_the_failure) = (true, story.failed.is_none()),
                 Event::Took { number: take } => _ = takes.insert(take, number),
+                Event::UsedTheWorld { step } => {
+                    story.steps.push(Step { uses_the_world: true, ..self.step(step, number) })
+                }
                 Event::Panics { step } => story.panics.push(self.step(step, number)),
                 Event::Freed { who, start, length } => {
                     frees.push(Freed { who, block: start..start + length, steps_before: number })
@@ -163,6 +166,7 @@ impl Reader<'_> {
             object,
             item,
             io: None,
+            uses_the_world: false,
             site: step.site,
             number,
             is_cleanup: step.unwinding,

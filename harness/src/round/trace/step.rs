@@ -23,6 +23,8 @@ pub struct Step {
     pub field: String,
     /// Set for a call on a descriptor, which has no `object`.
     pub io: Option<Io>,
+    /// It reads a clock, or is a call that may use any state. No reader is shown it, but its order can matter.
+    pub uses_the_world: bool,
     pub site: u16,
     /// Its place in the round.
     pub number: usize,
