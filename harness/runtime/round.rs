@@ -9,6 +9,7 @@ use crate::{kit, models};
 use std::io::Write;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::time::Instant;
 
 /// A test or a hook.
 pub trait Function: Sync {
@@ -71,12 +72,12 @@ pub fn run_copies(tests: &dyn Tests) {
     Round::new(tests).run_pool(tests.stack_size_of_a_copy());
 }
 
-pub fn log_failure(failure: &Failure, who: Who, stage: Stage, of_partner: bool) {
+pub fn log_failure(failure: &Failure, who: Who, stage: Stage, of_partner: bool, took: Option<u64>) {
     if board::is_the_round() {
         board::progress().failures.fetch_add(1, Relaxed);
         engine::test_failed();
         stack::log_modules();
-        board::log(Event::Failed { who, stage, of_partner, panic: failure.as_panic(), code: failure.code });
+        board::log(Event::Failed { who, stage, of_partner, panic: failure.as_panic(), code: failure.code, took });
     }
 }
 
@@ -203,6 +204,8 @@ impl<'a> Round<'a> {
 
     fn call(&self, function: &dyn Function, who: Who, stage: Stage) -> bool {
         kit::enter(who);
+        // The scheduler's clock would take a reading for one of the test's.
+        let began = self.request.scheduling.is_none().then(Instant::now);
         let result = function.call();
         if !board::is_the_round() {
             // A process that the test forked has returned from it, and has no pool to go back to.
@@ -212,7 +215,8 @@ impl<'a> Round<'a> {
         let Err(failure) = result else { return true };
         self.failed.store(true, Relaxed);
         if !failure.is_logged {
-            log_failure(&failure, who, stage, self.test_index(who) == 1);
+            let took = began.map(|began| began.elapsed().as_nanos() as u64);
+            log_failure(&failure, who, stage, self.test_index(who) == 1, took);
         }
         false
     }

@@ -19,6 +19,23 @@ pub fn one_line(text: &str) -> String {
     inert(text).replace('\n', "\\n")
 }
 
+/// A time to about three digits, such as `20 ms` or `1.25 s`.
+pub fn brief(time: std::time::Duration) -> String {
+    let seconds = time.as_secs_f64();
+    let (unit, value) = [("s", seconds), ("ms", seconds * 1e3)]
+        .into_iter()
+        .find(|(_, value)| *value >= 1.0)
+        .unwrap_or(("µs", seconds * 1e6));
+    let scale = if value < 10.0 {
+        100.0
+    } else if value < 100.0 {
+        10.0
+    } else {
+        1.0
+    };
+    format!("{} {unit}", (value * scale).round() / scale)
+}
+
 pub fn first_line(text: &str) -> &str {
     text.lines().next().unwrap_or_default()
 }

@@ -1,7 +1,7 @@
 //! Virtual time, in nanoseconds from the round's start.
 //!
 //! It moves in three ways: it skips to the next deadline when nobody can run, it creeps with the steps that threads
-//! make, and a few times in a round it jumps by a short timeout while a thread is held back.
+//! make, and it jumps where `stalls` lets a wait end early.
 //!
 //! Invariants: it never goes back, and it depends only on the schedule, until `real_time` has to bring in the kernel's.
 //! Limit: CPU-time clocks, and time read by `rdtsc` or in another process, stay real.
@@ -10,17 +10,15 @@ use super::board;
 use super::event::Event;
 use super::execution::Execution;
 use super::platform::{Os, Platform};
-use super::threads::{Status, Thread, ThreadId, Threads};
+use super::threads::{Status, Thread, Threads};
 use super::turn::Turn;
-use crate::protocol::{ClockMode, Operation, Record, Scheduling, Stall, holding_takes_time};
+use crate::protocol::{ClockMode, Operation, Record, Scheduling};
 use crate::rng::{Rng, mix};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Later than any machine's uptime, and far from any wall-clock time.
 const MONOTONIC_START: u64 = 200_000_000 * 1_000_000_000;
-/// Bounds how far a round's clock can run ahead of a thread that is held back.
-const EARLY_EXPIRIES: u64 = 4;
 /// About what a real reading takes. Two readings must differ.
 const NANOS_PER_READING: u64 = 20;
 /// Linux ends timers together that are this close: it is the default of `PR_SET_TIMERSLACK`.
@@ -79,15 +77,11 @@ pub fn clock_of(time: u64) -> ClockKind {
 }
 
 pub struct Clock {
-    mode: ClockMode,
-    short_timeout: u64,
+    pub(super) mode: ClockMode,
+    pub(super) short_timeout: u64,
     timeout: u64,
-    stall: Option<Stall>,
     /// The board's count of beats when it last changed, and the time then.
     last_progress: (u64, u64),
-    expired_early: u64,
-    /// In this round, time passes when a thread that has read a clock is held back.
-    holding_takes_time: bool,
     quanta_while_asleep: u64,
     /// Draws the pauses between runs, in a round that has them.
     pauses: Option<Rng>,
@@ -108,10 +102,7 @@ impl Clock {
             mode: scheduling.clock,
             short_timeout: scheduling.short_timeout,
             timeout: scheduling.timeout,
-            stall: scheduling.stall,
             last_progress: (0, 0),
-            expired_early: 0,
-            holding_takes_time: holding_takes_time(round_seed),
             quanta_while_asleep: 0,
             pauses: (scheduling.record == Record::Footprint && Os::request().copies == 1).then_some(Rng(seed)),
         }
@@ -129,10 +120,6 @@ impl Clock {
         deadline <= now()
     }
 
-    pub(super) fn is_near(&self, deadline: u64) -> bool {
-        deadline.saturating_sub(now()) <= self.short_timeout
-    }
-
     pub(super) fn wall(&self) -> u64 {
         DIAL.wall_zero.load(Relaxed) + now()
     }
@@ -140,14 +127,6 @@ impl Clock {
     /// No timer notices, so the schedule stays the same.
     pub(super) fn set_wall(&mut self, time: u64) {
         DIAL.wall_zero.store(time.saturating_sub(now()), Relaxed);
-    }
-
-    /// True for a short wait that may end now, though others could run, without carrying a long one with it.
-    pub(super) fn can_expire_early(&self, thread: &Thread, threads: &Threads) -> bool {
-        thread.status == Status::Blocked
-            && thread.waits_briefly
-            && self.expired_early < EARLY_EXPIRIES
-            && timers(threads).all(|(deadline, other)| other.waits_briefly || Some(deadline) > thread.wait.deadline)
     }
 
     pub(super) fn note_progress(&mut self) {
@@ -170,47 +149,21 @@ impl Execution {
         now().saturating_add(nanos)
     }
 
-    /// What a clock shows to the moving thread.
-    pub fn shown_to_me(&self, clock: ClockKind) -> u64 {
-        shown(clock) - self.me().held_for
-    }
-
     pub(super) fn next_deadline(&self) -> Option<u64> {
         timers(&self.threads).map(|(deadline, _)| deadline).min()
     }
 
     /// When the next timer ends, with those that end along with it.
     pub(super) fn next_alarm(&self) -> Option<u64> {
-        let last = self.next_deadline()?.saturating_add(TIMER_SLACK.min(self.clock.short_timeout));
+        let last = self.next_deadline()?.saturating_add(TIMER_SLACK);
         timers(&self.threads).map(|(deadline, _)| deadline).filter(|deadline| *deadline <= last).max()
     }
 
-    /// For when no thread can run. Threads that sleep about equally long have to be able to meet afterwards.
-    pub(super) fn idle_until(&mut self, time: u64) {
-        let ends_a_wait = self.next_deadline().is_some_and(|deadline| deadline <= time);
-        self.advance_to(time, None);
-        let clock = &self.clock;
-        self.threads.change_each(Status::Blocked, |thread| {
-            thread.waits_briefly |= ends_a_wait && thread.wait.deadline.is_some_and(|deadline| clock.is_near(deadline));
-        });
+    pub(super) fn advance_to(&mut self, time: u64) {
+        self.pass_time(time.saturating_sub(now()));
     }
 
-    /// `mover` is the thread on whose account the time passes.
-    pub(super) fn advance_to(&mut self, time: u64, mover: Option<ThreadId>) {
-        let passed = time.saturating_sub(now());
-        if self.clock.mode == ClockMode::Compensated {
-            self.threads.change_each(Status::Runnable, |thread| {
-                // A thread that has never read a clock cannot tell how long it waited.
-                if Some(thread.id) != mover && thread.has_read_a_clock {
-                    thread.held_for += passed;
-                }
-            });
-        }
-        self.pass_time_for_everyone(passed);
-    }
-
-    /// Time that no thread is spared, even by a compensated clock.
-    pub(super) fn pass_time_for_everyone(&mut self, nanos: u64) {
+    pub(super) fn pass_time(&mut self, nanos: u64) {
         DIAL.now.fetch_add(nanos, Relaxed);
         let clock = &mut self.clock;
         self.threads.change_each(Status::Blocked, |thread| {
@@ -222,16 +175,16 @@ impl Execution {
     }
 
     fn advance_by(&mut self, nanos: u64) {
-        let time = (now() + nanos).min(self.next_deadline().unwrap_or(u64::MAX));
-        self.advance_to(time, Some(self.mover));
+        let nanos = nanos.min(self.next_deadline().unwrap_or(u64::MAX).saturating_sub(now()));
+        let nanos = self.bearable_by_the_others(nanos);
+        self.pass_time(nanos);
     }
 
     /// A step is a nanosecond. Work that only a sleeping thread can stop would take too long at that rate.
     pub(super) fn pass_time_for_work(&mut self, steps: u64) {
         let mut speed = 1;
-        if !self.clock.is_patient()
-            && timers(&self.threads).any(|(_, thread)| thread.wait.operation == Operation::Sleep)
-        {
+        let sleeps = |thread: &Thread| matches!(thread.wait.operation, Operation::Sleep | Operation::Continue);
+        if !self.clock.is_patient() && timers(&self.threads).any(|(_, thread)| sleeps(thread)) {
             self.clock.quanta_while_asleep += 1;
             speed += self.clock.quanta_while_asleep / 4;
         }
@@ -243,29 +196,13 @@ impl Execution {
         self.advance_by(if self.clock.is_patient() { 1_000 } else { 100 * yields });
     }
 
-    /// The mover is being held back. What it last read on a clock may be old by the time that it goes on.
-    pub(super) fn pass_time_for_holding(&mut self) {
-        let time = now() + self.clock.short_timeout;
-        let spares_long_waits = timers(&self.threads).all(|(deadline, thread)| thread.waits_briefly || deadline > time);
-        let is_due = self.clock.holding_takes_time && self.clock.expired_early < EARLY_EXPIRIES;
-        if is_due && self.me().has_read_a_clock && spares_long_waits {
-            self.clock.expired_early += 1;
-            self.advance_to(time, None);
-        }
-    }
-
     /// A footprint should show the paths that a test takes at other times of day, so each run begins at another.
     pub(super) fn pass_time_between_runs(&mut self) {
         if let (None, Some(pauses)) = (self.next_deadline(), &mut self.clock.pauses) {
             let pause = pauses.next() % LONGEST_PAUSE_BETWEEN_RUNS;
-            self.pass_time_for_everyone(pause);
+            self.pass_time(pause);
             self.clock.note_progress();
         }
-    }
-
-    pub(super) fn expire_early(&mut self, thread: ThreadId) {
-        self.clock.expired_early += 1;
-        self.advance_to(self.threads[thread].wait.deadline.unwrap_or(0), None);
     }
 }
 
@@ -273,21 +210,15 @@ impl Turn {
     /// What test code reads on a clock. None for a clock that stays real, or if the round has left control.
     pub fn read_clock(mut self, clock: Option<ClockKind>) -> Option<u64> {
         board::progress().used_clock.store(1, Relaxed);
-        self.me_mut().has_read_a_clock = true;
+        self = self.moment(0, true)?;
         self.emit(Event::ReadsClock);
         // A loop that watches the clock is a spin loop.
         self = self.note_poll(0, 0)?;
-        let reading = board::progress().clock_readings.fetch_add(1, Relaxed);
-        if let Some(stall) = self.clock.stall.filter(|stall| stall.reading == reading) {
-            self.pass_time_for_everyone(stall.nanos);
-            self.clock.note_progress();
-        }
         self.keep_pace_with_children();
-        let me = self.mover;
-        self.advance_to(now() + NANOS_PER_READING, Some(me));
+        self.pass_time(NANOS_PER_READING);
         if clock == Some(ClockKind::Wall) {
             self.before_reading_the_wall_clock();
         }
-        Some(self.shown_to_me(clock?))
+        Some(shown(clock?))
     }
 }

@@ -4,7 +4,7 @@ use super::atomics::{Access, Atomic, Ordering, Performed};
 use super::image::{Image, Span};
 use super::step::Point;
 use super::threads::{Thread, ThreadId, Threads, Wait};
-use crate::protocol::{Operation, Transfer};
+use crate::protocol::{Expiry, Operation, Transfer};
 
 #[derive(Clone, Copy)]
 pub enum Event<'a> {
@@ -60,6 +60,18 @@ pub enum Event<'a> {
     /// It is at a point where it would act on a request to cancel it.
     MayBeCancelled,
     ReadsClock,
+    /// It could be stalled here.
+    Moment {
+        site: u16,
+        reads_a_clock: bool,
+    },
+    Stalls {
+        nanos: u64,
+    },
+    /// Its wait has ended by its timeout.
+    TimedOut(Expiry),
+    /// It makes a call that we would disturb, if we knew its site to be in the code under test.
+    MayBeUnderTest(u16),
     DrawsEntropy,
     /// Its turn is over, though the next may be its own again.
     TurnEnds,

@@ -14,6 +14,7 @@ use super::real_time::RealTime;
 use super::schedule::Schedule;
 use super::scheduler::Exits;
 use super::set_up::SetUp;
+use super::stalls::Stalls;
 use super::tasks::Tasks;
 use super::threads::{Thread, ThreadId, Threads};
 use super::turn::own_work;
@@ -37,6 +38,7 @@ pub struct Execution {
     pub(super) mover: ThreadId,
     pub threads: Threads,
     pub clock: Clock,
+    pub(super) stalls: Stalls,
     pub image: Image,
     /// What `getrandom` draws from.
     pub entropy: Rng,
@@ -66,6 +68,7 @@ impl Execution {
             mover: ThreadId::MAIN,
             threads: Threads::new(),
             clock: Clock::new(scheduling, seed),
+            stalls: Stalls::new(scheduling),
             entropy: Rng(mix(seed, 2)),
             pacing,
             exits: Exits::default(),
@@ -114,7 +117,7 @@ impl Execution {
 
     #[inline(always)]
     pub(super) fn ask<T>(&mut self, question: impl FnOnce(&mut dyn Chooser, &View) -> T) -> T {
-        let view = View { me: self.mover, threads: &self.threads, clock: &self.clock };
+        let view = View { me: self.mover, threads: &self.threads, stalls: &self.stalls };
         own_work(|| question(self.chooser, &view))
     }
 }

@@ -103,9 +103,9 @@ impl Turn {
                     return self.wait_for_real(deadline);
                 }
                 if self.clock.is_overdue(deadline) {
-                    self.end_hung(Event::Stalled);
+                    self.end_hung(Event::OnlyTimersFired);
                 }
-                self.idle_until(deadline);
+                self.advance_to(deadline);
                 Some(self)
             }
             None if has_children && self.anyone_polls() => self.wait_for_real(u64::MAX),
@@ -134,7 +134,7 @@ impl Turn {
         }
         self.idle.waited += passed;
         let time = self.clock.now() + passed;
-        self.idle_until(time);
+        self.advance_to(time);
         Some(self)
     }
 

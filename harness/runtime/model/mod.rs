@@ -34,6 +34,7 @@ mod schedule;
 mod scheduler;
 mod set_up;
 pub mod sites;
+pub mod stalls;
 pub mod step;
 mod tasks;
 pub mod threads;

@@ -39,8 +39,7 @@ impl Execution {
 
     pub(super) fn keep_the_wall_clock_up(&mut self) {
         if self.real_time.is_known {
-            let earliest = Os::now(ClockKind::Wall) + self.me().held_for;
-            self.clock.set_wall(self.clock.wall().max(earliest));
+            self.clock.set_wall(self.clock.wall().max(Os::now(ClockKind::Wall)));
         }
     }
 
@@ -51,7 +50,7 @@ impl Execution {
         }
         self.note_outside_influence();
         let earliest = own + (Os::now(ClockKind::Monotonic) - real);
-        self.pass_time_for_everyone(earliest.saturating_sub(self.clock.now()));
+        self.pass_time(earliest.saturating_sub(self.clock.now()));
     }
 }
 

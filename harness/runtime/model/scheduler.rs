@@ -22,7 +22,7 @@ use super::platform::{Descriptor, Os, Platform};
 use super::step::Point;
 use super::threads::{Cause, Status, Thread, ThreadId, Wait};
 use super::turn::{self, Seat, Turn};
-use crate::protocol::{self, Operation, Place, Who};
+use crate::protocol::{self, Expiry, Operation, Place, Who};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// A turn ends after so many quanta even of private work, since a thread may be waiting on its own stack.
@@ -201,7 +201,6 @@ impl Turn {
             self.emit(Event::Held(point));
             self.me_mut().held_at = point.address;
             self.schedule.note_preemption(self.me());
-            self.pass_time_for_holding();
             self = self.pass()?;
             // A script may hold it at the same step again.
             if self.chooser.turn_ends_at() != Some(self.me().steps) {
@@ -253,17 +252,25 @@ impl Turn {
             self.keep_the_wall_clock_up();
         }
         self.pacing.waits += 1;
-        let (order, briefly) = (self.pacing.waits, wait.deadline.is_some_and(|deadline| self.clock.is_near(deadline)));
+        let order = self.pacing.waits;
+        let me = self.me_mut();
+        (me.status, me.wait, me.wait_order, me.expiry) = (Status::Blocked, wait, order, Expiry::InTime);
+        let may_end_early = self.stalls.early_end(self.me(), &self.threads).is_some();
         // Of two long waits, the later may be brief by the time that the earlier ends.
-        if briefly || wait.deadline.is_some() && self.next_deadline().is_some() {
+        let has_company =
+            || self.threads.blocked().any(|other| other.id != self.mover && other.wait.deadline.is_some());
+        if may_end_early || wait.deadline.is_some() && has_company() {
             self.emit(Event::HasAnOpening);
         }
-        let me = self.me_mut();
-        (me.status, me.wait, me.wait_order, me.waits_briefly) = (Status::Blocked, wait, order, briefly);
-        if briefly {
+        if may_end_early {
             self.ask(|chooser, view| chooser.note_brief_wait(view.me));
         }
-        self.pass()
+        self = self.pass()?;
+        if self.timed_out() && wait.operation != Operation::Continue {
+            let expiry = self.me().expiry;
+            self.emit(Event::TimedOut(expiry));
+        }
+        Some(self)
     }
 
     /// Waits until one of the descriptors is ready, or the deadline comes.
@@ -360,6 +367,7 @@ impl Turn {
         self = self.spend(cost, true)?;
         (self.pacing.turn_quanta, self.pacing.turn_waiting_quanta, self.pacing.turn_yields) = (0, 0, 0);
         self.mover = next;
+        self.me_mut().held_for = 0;
         if let Some(copy) = self.me().who.copy.filter(|_| !self.me().in_harness) {
             Os::switch_to_copy(copy);
         }

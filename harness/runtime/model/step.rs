@@ -88,6 +88,7 @@ impl Execution {
 impl Turn {
     /// The step before an operation that synchronises.
     pub fn before(mut self, point: &Point) -> Option<Self> {
+        self = self.moment(point.site, false)?;
         self.me_mut().quantum.has_synchronised = true;
         self = self.step(point, if point.is_contended() { Interest::Always } else { Interest::LoneAtomic })?;
         if !self.me().in_harness {

@@ -7,7 +7,7 @@ use super::pacing::Quantum;
 use super::platform::Descriptor;
 use super::step::Polls;
 use super::turn::Seat;
-use crate::protocol::{Operation, Who};
+use crate::protocol::{Expiry, Operation, Who};
 use crate::rng::mix;
 use std::num::NonZeroU16;
 use std::ops::{Index, IndexMut};
@@ -56,11 +56,14 @@ pub struct Wait {
     pub is_a_cancellation_point: bool,
     /// On the scheduler's clock.
     pub deadline: Option<u64>,
+    /// Its site, if it is a sleep of the code under test.
+    pub own_sleep: Option<u16>,
 }
 
 impl Wait {
     pub fn on(operation: Operation, address: usize, deadline: Option<u64>) -> Self {
-        Self { operation, address, bits: u32::MAX, is_on_a_futex: false, is_a_cancellation_point: false, deadline }
+        let (is_on_a_futex, is_a_cancellation_point, own_sleep) = Default::default();
+        Self { operation, address, bits: u32::MAX, is_on_a_futex, is_a_cancellation_point, deadline, own_sleep }
     }
 
     pub fn cancellable(self) -> Self {
@@ -91,9 +94,9 @@ pub struct Thread {
     /// The wait also ends when one of these is ready.
     pub descriptors: List<Descriptor>,
     pub wait_order: u64,
-    pub waits_briefly: bool,
     /// How its last wait ended.
     pub timed_out: bool,
+    pub expiry: Expiry,
     /// The address of the step at which the thread was last held back.
     pub held_at: usize,
     pub cancellation: Cancellation,
@@ -110,9 +113,10 @@ pub struct Thread {
     pub polls: Polls,
     /// The address and the step of its last stale load, until it loads from there again.
     pub stale_load: Option<(usize, u64)>,
-    /// Virtual time that passed while the thread could have run.
+    /// Virtual time that the work of others has taken since its last turn, while it could have run.
     pub held_for: u64,
-    pub has_read_a_clock: bool,
+    /// Counts the points at which it could be stalled.
+    pub moments: u64,
 
     /// The stack, with the thread-locals above it.
     pub(super) stack: Span,
@@ -198,8 +202,8 @@ impl Threads {
             wait: Wait::on(Operation::Wait, 0, None),
             descriptors: List::default(),
             wait_order: 0,
-            waits_briefly: false,
             timed_out: false,
+            expiry: Expiry::InTime,
             held_at: 0,
             cancellation: Cancellation::default(),
             steps: 0,
@@ -211,7 +215,7 @@ impl Threads {
             polls: Polls::default(),
             stale_load: None,
             held_for: 0,
-            has_read_a_clock: false,
+            moments: 0,
             stack: Span::default(),
             private: Span::default(),
         });

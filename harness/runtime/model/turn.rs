@@ -91,7 +91,9 @@ impl Turn {
         leave_control(reason);
         None
     }
+}
 
+impl Execution {
     /// Waits in the kernel. Meanwhile the board names no holder, so the supervisor does not take this for a stuck turn.
     pub fn waiting_for_real<T>(&mut self, wait: impl FnOnce(&mut Execution) -> T) -> T {
         let holder = board::progress().turn_holder.swap(0, Relaxed);

@@ -41,6 +41,6 @@ pub fn to_real(clock: clockid_t, time: &timespec) -> timespec {
 
 /// The deadline of a wait until the clock shows this time.
 pub fn deadline_at(turn: &Turn, clock: clockid_t, time: &timespec) -> u64 {
-    let shown = kind_of(clock).map_or_else(|| raw::now(clock), |kind| turn.shown_to_me(kind));
+    let shown = kind_of(clock).map_or_else(|| raw::now(clock), crate::model::clock::shown);
     turn.deadline_after(raw::nanos(time).saturating_sub(shown))
 }

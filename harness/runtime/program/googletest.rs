@@ -113,7 +113,7 @@ unsafe extern "C" fn failed(file: *const c_char, line: c_int, message: *const c_
     let position = (!file.is_null() && line > 0).then(|| (text(file), line as u32));
     if panics::is_worth_logging(&format!("{position:?}"), "") {
         let failure = Failure { position, stack: Stack::here().to_vec(), ..Failure::saying(text(message)) };
-        round::log_failure(&failure, engine::who(), Stage::Test, false);
+        round::log_failure(&failure, engine::who(), Stage::Test, false, None);
     }
 }
 

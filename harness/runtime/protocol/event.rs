@@ -12,14 +12,15 @@ wire! {
         Module { path: &'a [u8], base: u64, start: u64, end: u64 },
         /// A panic on a thread that test code started. It fails nothing by itself.
         Panicked { panic: Panic<'a> },
-        Failed { who: Who, stage: Stage, of_partner: bool, panic: Panic<'a>, code: Option<i32> },
+        /// `took` is the real time since the run or the hook began, in nanoseconds, where that is known.
+        Failed { who: Who, stage: Stage, of_partner: bool, panic: Panic<'a>, code: Option<i32>, took: Option<u64> },
         /// `in_runtime` is set if the fault is racehorse's own, and not one of an access made for the test.
         Signalled { signal: i32, in_runtime: bool, stack: &'a [u64] },
         /// Where a thread of a hung round stands. If it sleeps on a futex, `word` is what that holds.
         Standing { who: Option<Who>, name: &'a [u8], waits_on: u64, word: u32, stack: &'a [u64] },
         Deadlocked,
         /// Only timers kept firing, for longer than the timeout.
-        Stalled,
+        OnlyTimersFired,
         StepLimit,
         LeftControl { reason: &'a str },
         /// Something outside the process decided when a thread could go on.
@@ -77,6 +78,15 @@ wire! {
         /// In a trace, the thread has read a clock, or made a call that may use any state.
         UsedTheWorld { step: Step<'a> },
         Freed { who: Who, start: u64, length: u64 },
+        /// So do these two.
+        Stalls { who: Who, nanos: u64, stack: &'a [u64] },
+        TimedOut { who: Who, expiry: Expiry, stack: &'a [u64] },
+        /// A `Stall` can name this thread and this number.
+        Moment { who: Who, thread: u16, number: u64, reads_a_clock: bool, stack: &'a [u64] },
+        /// The stack of a sleep, or of a read or a write of a stream.
+        Site { site: u16, stack: &'a [u64] },
+        /// The round has ended the sleep at this site, so long before its time.
+        CutASleep { site: u16, nanos: u64 },
         ModelBegan { preemption_bound: Option<usize> },
         ModelCompleted,
         /// Test code called `exit`, or a program's `main` returned.
@@ -87,6 +97,18 @@ wire! {
         Skipped { reason: &'a str },
         /// The runtime itself could not go on.
         Fault { message: &'a str },
+    }
+}
+
+wire! {
+    /// How a wait came to its timeout.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub enum Expiry {
+        InTime,
+        /// So much time passed while other threads could have run.
+        AfterAStall { nanos: u64 },
+        /// It is a sleep of the code under test, and had so long to go.
+        CutShort { site: u16, nanos: u64 },
     }
 }
 

@@ -149,7 +149,6 @@ progress! {
     is_overdue,
     /// Nonzero once test code has read a clock or waited with a timeout.
     used_clock,
-    clock_readings,
     /// The times that test code has blocked, yielded or been stopped in a loop that may be a wait.
     waits,
     /// Nonzero once test code has asked for random bytes.

@@ -103,11 +103,16 @@ wire! {
         pub step_limit: u64,
         /// At the step limit, go on with real threads. Otherwise the round ends there.
         pub lets_go_at_limit: bool,
+        /// The stall that the chooser may spend on ending waits early.
         pub short_timeout: u64,
         /// Virtual time after which a run that has not ended is a hang.
         pub timeout: u64,
         pub clock: ClockMode,
         pub stall: Option<Stall>,
+        /// Sites of the code under test at which a sleep may be cut short, or a read or a write may be short.
+        pub sites_under_test: &'a [u64],
+        /// For an experiment: the rest of a sleep that is cut short passes for every thread, as a stall.
+        pub waits_out_a_cut_sleep: bool,
         /// Show the test the real cores, and do not pin it to one.
         pub real_cores: bool,
         pub record: Record,
@@ -132,6 +137,7 @@ impl Scheduling<'_> {
             only_sites: None,
             may_deviate: false,
             tracking: None,
+            sites_under_test: &[],
             step_limit: STEP_LIMIT,
             lets_go_at_limit: false,
             record: Record::Nothing,
@@ -191,11 +197,13 @@ wire! {
 }
 
 wire! {
-    /// A pause of the whole process, as on a busy machine: the clocks jump just before one reading.
+    /// One thread stands still for a time, as on a busy machine.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub struct Stall {
-        /// Counts as `Progress::clock_readings` does, from zero.
-        pub reading: u64,
+        /// As in a [`Segment`].
+        pub thread: u16,
+        /// Counts its steps that synchronise and its readings of a clock, from one.
+        pub moment: u64,
         pub nanos: u64,
     }
 }
@@ -207,8 +215,6 @@ wire! {
         Hurried,
         /// Wait for real, so that the kernel's clocks and other processes keep up.
         Patient,
-        /// Patient, and a thread does not see the time that passed while it was held back.
-        Compensated,
     }
 }
 
@@ -222,6 +228,8 @@ wire! {
         Trace,
         /// The first step at each site where threads may meet, with its stack.
         Sites,
+        /// The moments at which a thread could be stalled, with their stacks.
+        Moments,
     }
 }
 
@@ -229,11 +237,6 @@ wire! {
 /// have bugs too.
 pub fn yields_per_turn(seed: u64) -> u64 {
     Rng(mix(seed, 3)).pick(&[0, 0, 24, 48])
-}
-
-/// In a round of this seed, time passes when a thread that has read a clock is held back.
-pub fn holding_takes_time(seed: u64) -> bool {
-    mix(seed, 1) >> 63 == 1
 }
 
 /// One thread's turn: it moves until it has made `until` steps in all, or gives the turn up itself.

@@ -2,6 +2,7 @@
 
 use super::pace::Pace;
 use super::pursuit::Pursuit;
+use super::stalling::Stalling;
 use crate::ledger::Entry;
 use crate::model::{Apart, Engine, Gap, Kind, OUT_OF_TIME, Stop, Stopped, Verdict};
 use crate::round::Runner;
@@ -30,6 +31,7 @@ enum Stage {
     Controls,
     BetweenSearches,
     Searching(Pace),
+    Stalling(Stalling),
     Done,
 }
 
@@ -63,10 +65,17 @@ impl<'a> Course<'a> {
             Stage::Controls => self.run_controls(runner)?,
             Stage::Searching(pace) => {
                 if !pace.step(&mut self.case, runner, &self.pursuit)? {
-                    (self.later_runs_only_read, self.stage) = (pace.later_runs_only_read, Stage::BetweenSearches);
-                    if self.case.ledger.awaits_judging() {
-                        triage::judge(&mut self.case, runner)?;
+                    let has_explored = pace.engine == Engine::Explore;
+                    self.later_runs_only_read = pace.later_runs_only_read;
+                    self.end_a_search(runner)?;
+                    if let Some(stalling) = has_explored.then(|| Stalling::begin(&self.case)).flatten() {
+                        self.stage = Stage::Stalling(stalling);
                     }
+                }
+            }
+            Stage::Stalling(stalling) => {
+                if !stalling.step(&mut self.case, runner)? {
+                    self.end_a_search(runner)?;
                 }
             }
             Stage::BetweenSearches => match self.engines.pop_front() {
@@ -78,6 +87,11 @@ impl<'a> Course<'a> {
         Ok(())
     }
 
+    fn end_a_search(&mut self, runner: &mut dyn Runner) -> Result<(), Stop> {
+        self.stage = Stage::BetweenSearches;
+        if self.case.ledger.awaits_judging() { triage::judge(&mut self.case, runner) } else { Ok(()) }
+    }
+
     /// For a course that `--max-time` ends. It has not paused with a failure unjudged, but may have been cut off with one.
     pub fn cut_short(&mut self, runner: &mut dyn Runner) -> Result<(), Stop> {
         let ledger = &mut self.case.ledger;
@@ -86,6 +100,8 @@ impl<'a> Course<'a> {
             let what = if search.rounds == 0 { "" } else { "the rest of " };
             let what = format!("{what}{} under {}", ledger.name, search.engine);
             ledger.leave_unchecked(Gap::MaxTime, what, OUT_OF_TIME);
+        } else if matches!(self.stage, Stage::Stalling(_)) {
+            ledger.leave_unchecked(Gap::MaxTime, format!("some stalls of {}", ledger.name), OUT_OF_TIME);
         }
         for (engine, _) in std::mem::take(&mut self.engines) {
             ledger.leave_unchecked(Gap::MaxTime, format!("{} under {engine}", ledger.name), OUT_OF_TIME);

@@ -10,6 +10,7 @@ mod pairs;
 mod pursuit;
 mod replay;
 mod result;
+mod stalling;
 #[cfg(test)]
 mod tests;
 pub mod token;

@@ -2,7 +2,7 @@
 
 use super::pairs::Pairs;
 use super::token::Token;
-use crate::ledger::{Cause, Ledger, Partner};
+use crate::ledger::{Cause, Ledger, Margin, Partner};
 use crate::model::{Callers, Engine, Failure, Footprint, FoundBy, Gap, NotChecked, Rule, Stop, Verdict};
 use crate::plan::Job;
 use crate::report::{self, Coverage, EngineResult, TestResult};
@@ -50,13 +50,18 @@ impl Checked {
             stopped: search.stopped.to_string(),
             covered: search.covered,
         });
+        let is_the_margins = |item: &SetAside| {
+            item.rule == Rule::Margin
+                && own.margin.as_ref().is_some_and(|margin| margin.failure.reads_as(&item.failure))
+        };
         let mut result = TestResult {
             runs: all().map(|ledger| ledger.runs).sum(),
             seconds: own.stopwatch.elapsed().as_secs_f64(),
             shares_state: footprint.as_ref().map(Footprint::can_race),
             engines: engines.collect(),
             pairs: untried_pairs.map(|untried| report::Pairs { tried: pairs.len() as u64, untried }),
-            set_aside: set_aside.iter().map(public_set_aside).collect(),
+            set_aside: set_aside.iter().filter(|item| !is_the_margins(item)).map(public_set_aside).collect(),
+            margin: own.margin.as_ref().map(|margin| public_margin(job, margin)),
             notes: notes.collect(),
             ..TestResult::unchecked(job)
         };
@@ -187,6 +192,20 @@ fn public_finding(job: &Job, finding: &Finding, today: Day) -> report::Finding {
         stacks: failure.stacks.clone(),
         output: failure.output.clone(),
         also: Vec::new(),
+    }
+}
+
+fn public_margin(job: &Job, Margin { setup, failure, reliance }: &Margin) -> report::Margin {
+    let token = Token::of_round(job, setup, failure);
+    report::Margin {
+        seconds: setup.stall().as_secs_f64(),
+        thread: reliance.thread.clone(),
+        waited_at: reliance.waited_at.clone(),
+        stalled_at: reliance.stalled_at.clone(),
+        message: failure.message.clone(),
+        location: failure.location.clone(),
+        replay: token.encode(),
+        command: token.command(job),
     }
 }
 

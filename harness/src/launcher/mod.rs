@@ -87,7 +87,6 @@ pub struct Round {
     pub outline: Vec<Mark>,
     pub failures: u64,
     pub used_clock: bool,
-    pub clock_readings: u64,
     pub waits: u64,
     pub used_entropy: bool,
     pub refused_a_task: bool,
@@ -111,7 +110,7 @@ impl Round {
     /// The code with which the process exited before the round was over, if it did.
     pub fn exit_code(&self) -> Option<i32> {
         let Ending::Died(status) = self.ending else { return None };
-        let was_ours = |event| matches!(event, Event::Deadlocked | Event::Stalled | Event::Shortage { .. });
+        let was_ours = |event| matches!(event, Event::Deadlocked | Event::OnlyTimersFired | Event::Shortage { .. });
         // A signal can still kill it after its exit handlers have run.
         status.code().map(|code| self.logged_exit_code().unwrap_or(code)).filter(|_| !self.log.events().any(was_ours))
     }

@@ -231,7 +231,6 @@ impl Launcher {
             meetings: progress.meetings.load(Relaxed),
             failures: progress.failures.load(Relaxed),
             waits: progress.waits.load(Relaxed),
-            clock_readings: progress.clock_readings.load(Relaxed),
             used_entropy: progress.used_entropy.load(Relaxed) != 0,
             refused_a_task: progress.refused_a_task.load(Relaxed) != 0,
             signalled_itself: progress.signalled_itself.load(Relaxed) != 0,

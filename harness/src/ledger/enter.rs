@@ -33,6 +33,8 @@ impl Ledger {
         let is_one_copy = setup.shape.copies == 1 && self.partner.is_none();
         let is_alone = is_one_copy && !setup.is_handicapped();
         let has_threads = observation.started_threads || round.test_has_threads || setup.flavor == Flavor::Loom;
+        // What we did to it stands in for the rest of the world.
+        let is_disturbed = !setup.stall().is_zero();
         let (found_by, round_number, subjects) = match (purpose, setup.flavor) {
             (Purpose::Search(engine, number), _) => (FoundBy::Engine(engine), number, &[][..]),
             (Purpose::Examine(subjects), Flavor::Plain) if is_one_copy => (FoundBy::Control, 1, subjects),
@@ -47,7 +49,7 @@ impl Ledger {
                 found_after: self.stopwatch.elapsed(),
                 follows: leader.filter(|_| !failure.is_detected()),
                 came_alone: is_alone,
-                came_without_threads: is_alone && !has_threads,
+                came_without_threads: is_alone && !has_threads && !is_disturbed,
                 came_in_a_lone_run: is_alone && failure.run.unwrap_or(0) == 0,
                 ..Entry::new(failure.clone(), found_by, FailedRound::new(setup, observation))
             };

@@ -2,7 +2,7 @@
 
 use super::EntryId;
 use crate::model::{Failure, FoundBy, Nature, Resource, Rule, ScheduleTable, Shared};
-use crate::round::{Observation, Setup};
+use crate::round::{Observation, Reliance, Setup};
 use std::time::Duration;
 
 #[derive(Clone, Debug)]
@@ -46,6 +46,8 @@ pub struct FailedRound {
     pub left_control: bool,
     pub was_in_a_reused_process: bool,
     pub used_clock: bool,
+    /// As in `Scheduled`.
+    pub cut_sleep: Option<(u16, Duration)>,
     pub started_threads: bool,
     /// At most so many runs had begun when it failed.
     pub runs_begun: u32,
@@ -86,6 +88,14 @@ pub struct Replay {
     pub suspects: Vec<Shared>,
 }
 
+/// The least stall that fails a test, if that is longer than `short_timeout`.
+#[derive(Clone, Debug)]
+pub struct Margin {
+    pub setup: Setup,
+    pub failure: Failure,
+    pub reliance: Reliance,
+}
+
 impl FailedRound {
     pub fn new(setup: &Setup, observation: &Observation) -> Self {
         let scheduled = &observation.scheduled;
@@ -95,6 +105,7 @@ impl FailedRound {
             left_control: scheduled.left_control.is_some(),
             was_in_a_reused_process: setup.scheduling.reuses_process && !observation.was_refused_reuse,
             used_clock: scheduled.used_clock,
+            cut_sleep: scheduled.cut_sleep,
             started_threads: observation.started_threads,
             runs_begun: setup.shape.total().min((observation.runs as u32).saturating_add(setup.shape.copies)),
             elapsed: observation.elapsed,
@@ -177,6 +188,8 @@ impl Entry {
         self.came_without_threads |= sighting.came_without_threads;
         self.came_in_a_lone_run |= sighting.came_in_a_lone_run;
         self.headline_varies |= sighting.failure.headline() != self.failure.headline();
+        // A stall explains only a run that took as long.
+        self.failure.took = self.failure.took.into_iter().chain(sighting.failure.took).min();
         if sighting.failure.places.len() < self.failure.places.len() && sighting.failure.stands_for(&self.failure) {
             // A deadlock with fewer bystanders.
             self.failure = sighting.failure.clone();

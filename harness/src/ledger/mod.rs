@@ -8,7 +8,7 @@ mod entry;
 use crate::model::{Callers, Covered, Engine, Failure, Gap, NotChecked, Rule, Stopped, Work};
 use crate::text::one_line;
 pub use enter::{Purpose, Sighting};
-pub use entry::{Cause, Entry, Experiment, FailedRound, Replay};
+pub use entry::{Cause, Entry, Experiment, FailedRound, Margin, Replay};
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
@@ -71,6 +71,7 @@ pub struct Ledger {
     entries: Vec<Entry>,
     pub alone: Alone,
     pub searches: Vec<SearchRecord>,
+    pub margin: Option<Margin>,
     /// Over all engines. Controls and experiments do not count.
     pub runs: u64,
     /// None unless `explore` has looked.

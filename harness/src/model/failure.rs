@@ -6,6 +6,7 @@
 
 use super::{Kind, Location, Place, Resource, Shared, ThreadStack};
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 #[derive(Clone, Debug, Default)]
 pub struct Failure {
@@ -19,6 +20,8 @@ pub struct Failure {
     pub places: BTreeSet<Place>,
     /// Which of its copy's runs failed, from zero. None if no one run did.
     pub run: Option<u32>,
+    /// How long that run had taken, on real threads.
+    pub took: Option<Duration>,
     /// It is a failure of the other test of a pair.
     pub of_partner: bool,
     /// How many resources its copies were kept apart at. One assertion may fail for a conflict, and then again for a race

@@ -40,7 +40,9 @@ words! {
         Repeat = "repeat",
         /// It comes of our copies and workers wanting the machine at once.
         Load = "load",
-        /// It comes of the scheduler's clock.
+        /// It needs a longer stall than `short_timeout`.
+        Margin = "margin",
+        /// It comes of the time that the scheduler skips.
         Clock = "clock",
         /// It comes of the scheduler's made-up machine.
         Machine = "machine",

@@ -46,7 +46,7 @@ impl Settings {
             rounds: tuning.rounds.map(|count| count.0),
             budget: tuning.budget.map_or(Duration::from_secs(2), |span| span.0),
             timeout: tuning.timeout.map_or(Duration::from_secs(30), |span| span.0),
-            short_timeout: tuning.short_timeout.map_or(Duration::from_millis(1), |span| span.0),
+            short_timeout: tuning.short_timeout.map_or(Duration::from_millis(20), |span| span.0),
             memory_model: tuning.memory_model.unwrap_or(MemoryModel::C11),
             tasks: tuning.tasks.unwrap_or(false),
             pairs,

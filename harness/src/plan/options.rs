@@ -122,6 +122,9 @@ pub struct Effort {
     /// Time for one run alone [default: 30s]
     #[arg(long, value_name = "TIME", env = "RACEHORSE_TIMEOUT", value_parser = positive_span)]
     pub timeout: Option<Span>,
+    /// A failure that needs no longer a stall than this is a race [default: 20ms]
+    #[arg(long, value_name = "TIME", env = "RACEHORSE_SHORT_TIMEOUT")]
+    pub short_timeout: Option<Span>,
     /// What `explore` lets atomics do, and whether it looks for data races [default: c11]
     #[arg(long, value_name = "MODEL", env = "RACEHORSE_MEMORY_MODEL")]
     pub memory_model: Option<MemoryModel>,
@@ -169,9 +172,20 @@ fn positive_span(text: &str) -> Result<Span, String> {
 
 impl Effort {
     pub fn tuning(&self) -> Tuning {
-        let Self { threads, runs, rounds, budget, timeout, memory_model, tasks, .. } = *self;
+        let Self { threads, runs, rounds, budget, timeout, short_timeout, memory_model, tasks, .. } = *self;
         let engines = (!self.engines.is_empty()).then(|| List(self.engines.clone()));
-        Tuning { engines, threads, runs, rounds, budget, timeout, memory_model, tasks, ..Tuning::default() }
+        Tuning {
+            engines,
+            threads,
+            runs,
+            rounds,
+            budget,
+            timeout,
+            short_timeout,
+            memory_model,
+            tasks,
+            ..Tuning::default()
+        }
     }
 }
 

@@ -7,6 +7,7 @@ use crate::model::{Failure, Footprint, Work};
 use crate::protocol::kit::Space;
 use crate::round::{Baseline, Observation};
 pub use price::price_of;
+use std::collections::BTreeMap;
 use std::time::Duration;
 pub use subject::{Restriction, Restrictions, SLOW_TESTS_COPIES, Subject};
 
@@ -31,6 +32,9 @@ pub struct Profile {
     pub needs_own_process: Option<&'static str>,
     /// It uses a clock, and waits for the world outside, which does not skip time.
     pub needs_real_waits: bool,
+    pub uses_clock: bool,
+    /// The sites of its sleeps and transfers, each with whether it has only ever been in the code under test.
+    pub sites: BTreeMap<u16, bool>,
     /// None where the test cannot run under the scheduler.
     pub footprint: Option<Footprint>,
 }
@@ -59,6 +63,8 @@ impl Profile {
             spaces: control.kit.spaces.clone(),
             needs_own_process: None,
             needs_real_waits: scheduled.is_some_and(|round| round.scheduled.used_clock) && !is_deterministic,
+            uses_clock: false,
+            sites: BTreeMap::new(),
             footprint: None,
         };
         profile.absorb(control);
@@ -72,6 +78,10 @@ impl Profile {
     /// A footprint is a guess, so a later round that takes another path adds to it.
     pub fn absorb(&mut self, observation: &Observation) {
         self.starts_threads |= observation.started_threads;
+        self.uses_clock |= observation.scheduled.used_clock;
+        for (site, is_under_test) in &observation.sites_under_test {
+            *self.sites.entry(*site).or_insert(true) &= is_under_test;
+        }
         self.needs_own_process = self.needs_own_process.or(observation.needs_own_process);
         if let Some((known, seen)) = self.footprint.as_mut().zip(observation.footprint.as_ref()) {
             known.absorb(seen);

@@ -18,6 +18,8 @@ pub struct Restrictions {
     pub seed: u64,
     pub most_copies: u32,
     pub real_waits: bool,
+    /// Sites of sleeps that are not to be cut short.
+    pub whole_sleeps: Vec<u16>,
     pub real_cores: bool,
     pub can_be_scheduled: bool,
     pub reuses_processes: bool,
@@ -32,6 +34,7 @@ pub enum Restriction {
     Seed(u64),
     MostCopies(u32),
     RealWaits,
+    WholeSleep(u16),
     RealCores,
     NoScheduler,
     NoReuse,
@@ -44,6 +47,7 @@ impl Restrictions {
             seed,
             most_copies: u32::MAX,
             real_waits: false,
+            whole_sleeps: Vec::new(),
             real_cores: false,
             can_be_scheduled,
             reuses_processes: true,
@@ -57,6 +61,7 @@ impl Restrictions {
             Restriction::Seed(seed) => self.seed = seed,
             Restriction::MostCopies(copies) => self.most_copies = self.most_copies.min(copies),
             Restriction::RealWaits => self.real_waits = true,
+            Restriction::WholeSleep(site) => self.whole_sleeps.push(site),
             Restriction::RealCores => self.real_cores = true,
             Restriction::NoScheduler => self.can_be_scheduled = false,
             Restriction::NoReuse => self.reuses_processes = false,
@@ -131,6 +136,13 @@ impl Subject<'_> {
         Setup { apart: self.apart.clone(), ..Setup::new(Flavor::Explore, shape, seed) }.with(|scheduling| {
             let real_waits = self.restrictions.real_waits || self.profile.needs_real_waits;
             scheduling.clock = if real_waits { ClockMode::Patient } else { ClockMode::Hurried };
+            scheduling.timing.short_timeout = Some(self.settings.short_timeout);
+            let sites = self
+                .profile
+                .sites
+                .iter()
+                .filter(|(site, is_under_test)| **is_under_test && !self.restrictions.whole_sleeps.contains(site));
+            scheduling.timing.sites_under_test = sites.map(|(site, _)| u64::from(*site)).collect();
             scheduling.real_cores = self.restrictions.real_cores;
             // For other engines, the scheduler only takes footprints and names causes.
             let explores = self.settings.engines.contains(&Engine::Explore);

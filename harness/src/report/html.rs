@@ -32,6 +32,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
                 (remarks("Denied", report.denied().map(deny::why).collect()))
                 (remarks("Warnings", report.all_warnings()))
                 (remarks("Not checked", report.not_checked.iter().map(|item| format!("{}: {}", item.what, item.reason)).collect()))
+                (remarks("Margins", report.margins().collect()))
                 (unshared(report))
                 (remarks("To test more", report.suggestions()))
                 nav {

@@ -5,6 +5,7 @@ pub mod files;
 mod github;
 mod html;
 mod junit;
+mod margin;
 pub mod merge;
 mod schedule;
 pub mod terminal;
@@ -15,6 +16,7 @@ use crate::model::{
 };
 use crate::plan::{Job, Shard};
 use crate::text::count;
+pub use margin::Margin;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -89,6 +91,9 @@ pub struct TestResult {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pairs: Option<Pairs>,
     pub findings: Vec<Finding>,
+    /// Absent if no stall of up to 2 s was found to fail it, or if one within `short_timeout` does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub margin: Option<Margin>,
     #[serde(default)]
     pub set_aside: Vec<SetAside>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -242,6 +242,7 @@ pub fn summary(report: &Report) -> String {
         list("warning", yellow, &report.all_warnings()),
         list("not checked", yellow, &not_checked(report)),
         list("coverage", BOLD, &report.coverage()),
+        list("margin", yellow, &report.smallest_margins()),
         unshared(report, yellow),
         list("to test more", BOLD, &report.suggestions()),
         list("denied", red, &denied),

@@ -1,10 +1,12 @@
-//! Puts a traced round's stale loads, spurious events and races in words, for its schedule.
+//! Puts a traced round's stale loads, spurious events, stalls and races in words, for its schedule.
 
 use super::failure::Reader;
 use super::journal::Journal;
 use super::races::{line_of, verb};
 use crate::debuginfo::Calls;
-use crate::protocol::{Accessed, Action, Event, Link, Operation, Stored, Who};
+use crate::protocol::{Accessed, Action, Event, Expiry, Link, Operation, Stored, Who};
+use crate::text::brief;
+use std::time::Duration;
 
 /// A row that the schedule always shows.
 pub struct Remark {
@@ -23,6 +25,8 @@ pub enum About {
     StaleLoad,
     SpuriousFailure,
     SpuriousWake,
+    /// A stall, or a wait that ends early.
+    Time,
     Race,
     /// The free that a later access finds done. It has the position of that access.
     Free,
@@ -57,6 +61,21 @@ impl Reader<'_> {
             }
             Event::Spurious { who, stack, .. } => {
                 (About::SpuriousWake, who, stack, "spurious wake-up", "the wait ends though nobody woke it".to_owned())
+            }
+            Event::Stalls { who, nanos, stack } => (
+                About::Time,
+                who,
+                stack,
+                "stall",
+                format!("it stands still for {}", brief(Duration::from_nanos(nanos))),
+            ),
+            Event::TimedOut { who, expiry: Expiry::AfterAStall { nanos }, stack } => {
+                let text =
+                    format!("the threads that could move have stalled for {}", brief(Duration::from_nanos(nanos)));
+                (About::Time, who, stack, "time is up", text)
+            }
+            Event::TimedOut { who, expiry: Expiry::CutShort { .. }, stack } => {
+                (About::Time, who, stack, "time is up", "a sleep of the code under test may end at any step".to_owned())
             }
             Event::Race { earlier, later, .. } => {
                 let relation = if earlier.action == Action::Free { "comes after" } else { "races with" };

@@ -10,6 +10,7 @@ use crate::protocol::{Event, Panic, Stage};
 use crate::source::Outcome;
 use crate::suite::Code;
 use crate::text::short_path;
+use std::time::Duration;
 
 /// Parts of what std and tokio say when a `join` passes on a thread's panic without its message.
 const RELAYS: [&str; 4] = ["Any { .. }", "a scoped thread panicked", "JoinError::Panic", "payload is not text"];
@@ -35,7 +36,7 @@ impl Reader<'_> {
         for event in self.round.log.events() {
             match event {
                 Event::Panicked { panic } => thread_panics.push(self.panicked(panic, self.job)),
-                Event::Failed { who, stage, of_partner: is_second, panic, code } => {
+                Event::Failed { who, stage, of_partner: is_second, panic, code, took } => {
                     self.stop_if_told_to(stage, panic.message, code)?;
                     // The request names the other test of a pair first.
                     let other = self.partner.filter(|_| who.copy.is_some() && !is_second);
@@ -46,8 +47,8 @@ impl Reader<'_> {
                         Some(index) => thread_panics.remove(index),
                         None => self.trace_back(own, &mut thread_panics, failures.is_empty()),
                     };
-                    let run = who.copy.map(|_| who.run);
-                    failures.push(Failure { run, of_partner: other.is_some(), ..in_stage(failure, stage) });
+                    let (run, took) = (who.copy.map(|_| who.run), took.map(Duration::from_nanos));
+                    failures.push(Failure { run, took, of_partner: other.is_some(), ..in_stage(failure, stage) });
                 }
                 Event::Shortage { message } if self.setup.shape.copies == 1 && !self.setup.is_handicapped() => {
                     return Err(Stop::Error(message.to_owned()));
@@ -190,7 +191,7 @@ impl Reader<'_> {
     fn bad_ending(&mut self, thread_panics: &mut Vec<Failure>) -> Result<Option<Failure>, Stop> {
         let logged = self.round.log.events().find_map(|event| match event {
             Event::Deadlocked => Some(Ending::Deadlock),
-            Event::Stalled => Some(Ending::Timeout),
+            Event::OnlyTimersFired => Some(Ending::Timeout),
             Event::Shortage { .. } => Some(Ending::Finished),
             _ => None,
         });

@@ -11,6 +11,7 @@ mod hang;
 mod journal;
 mod kit;
 mod labels;
+mod moments;
 mod origins;
 mod overlaps;
 mod parties;
@@ -27,9 +28,10 @@ pub use crate::launcher::{LongSetUp, Meetings};
 use crate::model::{Callers, Failure, Footprint, Gap, Location, ScheduleTable, Stop};
 use crate::protocol::{Deviation, Effect, Mark, Segment};
 pub use kit::KitUse;
+pub use moments::{Moment, Reliance};
 pub use overlaps::Overlaps;
 pub use process::{ProcessRunner, Worker};
-pub use setup::{Choices, Company, Members, STEP_LIMIT, Setup, Tracking, steps_to_meet_again};
+pub use setup::{Choices, Company, Members, STEP_LIMIT, Setup, Timing, Tracking, steps_to_meet_again};
 pub use sites::{Nearness, Site};
 use std::time::Duration;
 pub use usage::{Usage, Usages};
@@ -90,6 +92,9 @@ pub struct Observation {
     pub footprint: Option<Footprint>,
     pub trace: Option<Trace>,
     pub sites: Vec<Site>,
+    pub moments: Vec<Moment>,
+    /// The sites of its sleeps and transfers, each with whether it is in the code under test.
+    pub sites_under_test: Vec<(u16, bool)>,
     pub models: Models,
     pub kit: KitUse,
     pub callers: Callers,
@@ -140,7 +145,8 @@ pub struct Scheduled {
     /// Its steps on addresses where threads may meet, if a strategy chose.
     pub outline: Vec<Mark>,
     pub used_clock: bool,
-    pub clock_readings: u64,
+    /// The site of the sleep that it cut short, and how long that still had to go.
+    pub cut_sleep: Option<(u16, Duration)>,
     pub waits: u64,
 }
 
@@ -158,6 +164,7 @@ pub struct Trace {
     pub aims: Vec<u16>,
     pub usages: Usages,
     pub overlaps: Overlaps,
+    pub reliance: Reliance,
     /// For each of `Observation::all_failures`, the steps that led to it.
     pub tables: Vec<ScheduleTable>,
 }

@@ -250,9 +250,11 @@ impl<'a> ProcessRunner<'a> {
             Record::Nothing => {}
             Record::Footprint => observation.footprint = Some(reader.footprint(&observation)),
             Record::Sites => observation.sites = reader.sites(),
+            Record::Moments => observation.moments = reader.moments(),
             Record::Trace => observation.trace = Some(reader.trace(&mut observation, &races)),
         }
         observation.callers = reader.callers();
+        observation.sites_under_test = reader.sites_under_test();
         observation.scheduled.origins = reader.origins();
         reader.read_kit_events(&mut observation);
         observation.needs_own_process = match &observation.footprint {
@@ -289,7 +291,7 @@ fn in_company<T>(company: Company, run: impl FnOnce() -> T) -> T {
     let busy_threads = match company {
         Company::Quiet => 0,
         Company::Busy(threads) => threads,
-        Company::Usual | Company::Share(_) | Company::Stalled(_) => {
+        Company::Usual | Company::Share(_) => {
             let _shared = MACHINE.read().unwrap_or_else(PoisonError::into_inner);
             return run();
         }
@@ -345,7 +347,10 @@ fn scheduled(round: &Round, setup: &Setup) -> Scheduled {
         novelties: round.novelties,
         outline: round.outline.clone(),
         used_clock: round.used_clock,
-        clock_readings: round.clock_readings,
+        cut_sleep: round.log.events().find_map(|event| match event {
+            Event::CutASleep { site, nanos } => Some((site, Duration::from_nanos(nanos))),
+            _ => None,
+        }),
         waits: round.waits,
     }
 }

@@ -33,6 +33,7 @@ pub struct Scheduling {
     /// tokio's tasks may go out of order, and yield. Those are deviations too.
     pub varies_tasks: bool,
     pub clock: ClockMode,
+    pub timing: Timing,
     pub real_cores: bool,
     pub step_limit: u64,
     /// At the step limit the round goes on with real threads, where it ends or times out. Otherwise it is cut off.
@@ -48,6 +49,17 @@ pub struct Scheduling {
     /// It begins with a set-up in which nothing is chosen, and which a reused process makes only once. It then follows
     /// its script only as far as that fits, so only the schedule that it takes can be repeated.
     pub sets_up_first: bool,
+}
+
+/// Where time may pass, and which calls may be disturbed.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Timing {
+    /// Without one, that of the test's settings.
+    pub short_timeout: Option<Duration>,
+    pub stall: Option<Stall>,
+    /// These two are as in `protocol::Scheduling`.
+    pub sites_under_test: Vec<u64>,
+    pub waits_out_a_cut_sleep: bool,
 }
 
 /// Asks for the round's effects, as `protocol::Tracking` does.
@@ -84,8 +96,6 @@ pub enum Company {
     Busy(u32),
     /// It gets one part in so many of the descriptors and memory that its limits allow.
     Share(u32),
-    /// Under the scheduler, the whole process stands still once.
-    Stalled(Stall),
 }
 
 /// Which tests of a pair run.
@@ -102,6 +112,7 @@ impl Setup {
             memory_model: MemoryModel::Sc,
             deviations: Vec::new(),
             clock: ClockMode::Hurried,
+            timing: Timing::default(),
             real_cores: false,
             step_limit: STEP_LIMIT,
             lets_go_at_limit: false,
@@ -138,6 +149,25 @@ impl Setup {
     /// We have made things hard for it on purpose.
     pub fn is_handicapped(&self) -> bool {
         !matches!(self.company, Company::Usual | Company::Quiet)
+            || self.has_a_long_stall()
+            || self.scheduling.timing.waits_out_a_cut_sleep
+    }
+
+    /// Zero unless it names one.
+    pub fn stall(&self) -> Duration {
+        Duration::from_nanos(self.scheduling.timing.stall.map_or(0, |stall| stall.nanos))
+    }
+
+    /// A test need not bear it.
+    pub fn has_a_long_stall(&self) -> bool {
+        self.scheduling.timing.short_timeout.is_some_and(|short| self.stall() > short)
+    }
+
+    /// A copy whose stall lasts so long.
+    pub fn stalling_for(&self, time: Duration) -> Self {
+        self.with(|scheduling| {
+            scheduling.timing.stall.iter_mut().for_each(|stall| stall.nanos = time.as_nanos() as u64)
+        })
     }
 
     /// Empty where a strategy chooses.
@@ -181,6 +211,10 @@ impl Setup {
                 let steps = observation.scheduled.set_up.map_or(LONG_SET_UP, |set_up| set_up.steps);
                 scheduling.step_limit = STEP_LIMIT.min(scheduling.step_limit + steps);
             }
+            // What it did not use would only make its token longer.
+            let timing = &mut scheduling.timing;
+            timing.sites_under_test = Vec::from_iter(observation.scheduled.cut_sleep.map(|(site, _)| site.into()));
+            timing.short_timeout = timing.short_timeout.filter(|_| observation.scheduled.used_clock);
             scheduling.met = observation.scheduled.met.clone();
             // A tracked round has rules of its own past the end of its script.
             let chose = scheduling.tracking.take().is_some() || matches!(scheduling.choices, Choices::Strategy { .. });
@@ -231,8 +265,10 @@ impl Display for Setup {
             out.write_str(match clock {
                 ClockMode::Hurried => "",
                 ClockMode::Patient => ", real waits",
-                ClockMode::Compensated => ", real waits, hiding the time held back",
             })?;
+            if let Some(Stall { thread, moment, .. }) = self.scheduling.timing.stall {
+                write!(out, ", thread {thread} stalling for {:.1?} at its moment {moment}", self.stall())?;
+            }
             out.write_str(if self.scheduling.reuses_process { ", reused process" } else { "" })?;
             out.write_str(if self.scheduling.sets_up_first { ", set-up first" } else { "" })?;
             out.write_str(if *real_cores { ", real cores" } else { "" })?;
@@ -246,7 +282,6 @@ impl Display for Setup {
             Company::Quiet => out.write_str(", our other work paused"),
             Company::Busy(threads) => write!(out, ", beside {threads} busy threads"),
             Company::Share(parts) => write!(out, ", with 1/{parts} of its limits"),
-            Company::Stalled(stall) => write!(out, ", stalled for {:.0?}", Duration::from_nanos(stall.nanos)),
         }
     }
 }

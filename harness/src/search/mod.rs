@@ -1,6 +1,7 @@
 //! Each engine's search chooses its rounds. A search is a value: it runs nothing, reads no clock and judges nothing.
 
 pub mod explore;
+pub mod stalls;
 mod threads;
 mod tsan;
 

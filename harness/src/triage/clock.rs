@@ -1,38 +1,32 @@
-//! Excuse: the scheduler's clock made the failure.
+//! Excuse: the time that the scheduler skips made the failure.
 //!
-//! That clock skips time that nobody uses, and runs on while a thread is held back. The experiment follows the same
-//! schedule on both clocks. The failure has to come every time on ours, and never on an honest one. A test that
-//! does not repeat proves nothing by passing, so its failure stands.
+//! The experiment follows the same schedule, and really waits out each sleep and each stall. The failure has to come
+//! every time on our clock, and never then. A test that does not repeat proves nothing by passing, so its failure stands.
 
 use super::{Lab, Outcome};
-use crate::ledger::EntryId;
+use crate::ledger::{EntryId, Purpose};
 use crate::model::{Nature, Rule, Stop};
 use crate::profile::Restriction;
 use crate::protocol::ClockMode;
 
-const TRIES_ON_AN_HONEST_CLOCK: u32 = 2;
-const TRIES_ON_OURS: u32 = 3;
+const TRIES_WITH_REAL_WAITS: u32 = 2;
+const TRIES_ON_OUR_CLOCK: u32 = 3;
 
 pub(super) fn examine(lab: &mut Lab, id: EntryId) -> Result<Outcome, Stop> {
     let (failure, round) = (&lab.ledger[id].failure, &lab.ledger[id].round);
+    let ours = round.setup.clone();
+    let has_skipped = round.used_clock && ours.scheduling.clock == ClockMode::Hurried;
     // No clock makes a bad pointer right, and out of control a round hangs in real time.
-    if !round.used_clock || failure.nature == Nature::MemoryFault || failure.is_hang() && round.left_control {
+    if !has_skipped || failure.nature == Nature::MemoryFault || failure.is_hang() && round.left_control {
         return Ok(Outcome::default());
     }
-    let ours = round.setup.clone();
-    let on = |clock| ours.with(|scheduling| scheduling.clock = clock);
-    if ours.scheduling.clock == ClockMode::Compensated {
-        return Ok(match lab.shows(id, &on(ClockMode::Patient))? {
-            true => Outcome::default(),
-            false => Outcome::holds(Rule::Clock, "it came only in an experiment, whose threads' clocks disagree"),
-        });
-    }
-    for _ in 0..TRIES_ON_AN_HONEST_CLOCK {
-        if lab.shows(id, &on(ClockMode::Compensated))? {
-            return Ok(Outcome::refuted(Rule::Clock, "it comes on an honest clock too"));
+    let patient = ours.with(|scheduling| scheduling.clock = ClockMode::Patient);
+    for _ in 0..TRIES_WITH_REAL_WAITS {
+        if lab.shows(id, &patient)? {
+            return Ok(Outcome::refuted(Rule::Clock, "it comes with real waits too"));
         }
     }
-    for _ in 0..TRIES_ON_OURS {
+    for _ in 0..TRIES_ON_OUR_CLOCK {
         if !lab.shows(id, &ours)? {
             return Ok(Outcome::refuted(
                 Rule::Clock,
@@ -40,12 +34,18 @@ pub(super) fn examine(lab: &mut Lab, id: EntryId) -> Result<Outcome, Stop> {
             ));
         }
     }
-    if ours.scheduling.clock == ClockMode::Hurried && !lab.shows(id, &on(ClockMode::Patient))? {
-        let evidence = "its schedule fails only if time is skipped, so the search went on with real waits";
-        return Ok(Outcome::holds(Rule::Clock, evidence).with(Restriction::RealWaits));
+    let evidence = "its schedule fails only if time is skipped, so the search went on with real waits";
+    Ok(Outcome::holds(Rule::Clock, evidence).with(Restriction::RealWaits))
+}
+
+/// No time passes for a sleep that is cut short, and a test that times it can tell.
+pub(super) fn examine_cut_sleep(lab: &mut Lab, id: EntryId) -> Result<Outcome, Stop> {
+    let Some((site, _)) = lab.ledger[id].round.cut_sleep else { return Ok(Outcome::default()) };
+    let ours = lab.ledger[id].round.setup.clone();
+    let waited_out = ours.with(|scheduling| scheduling.timing.waits_out_a_cut_sleep = true);
+    if !lab.run(&waited_out, Purpose::Examine(&[id]))?.failures.is_empty() || !lab.shows(id, &ours)? {
+        return Ok(Outcome::refuted(Rule::Clock, "it does not go when the sleep takes its whole time"));
     }
-    Ok(Outcome::holds(
-        Rule::Clock,
-        "its schedule fails only if a thread sees the time for which the scheduler held it back",
-    ))
+    Ok(Outcome::holds(Rule::Clock, "its schedule fails only if a sleep ends before its time")
+        .with(Restriction::WholeSleep(site)))
 }

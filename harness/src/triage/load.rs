@@ -4,17 +4,14 @@
 //! share of descriptors and memory, through a stall, or beside busy threads. No other copy runs there, so nothing
 //! can race with it. Second, the failure has to go with fewer copies, and the search goes on with those.
 
-use super::{Lab, Outcome};
+use super::{Lab, Outcome, margin};
 use crate::ledger::{Entry, EntryId, Purpose};
 use crate::model::{Engine, Failure, Flavor, Kind, Nature, Rule, Shape, Stop};
 use crate::profile::Restriction;
-use crate::protocol::Stall;
 use crate::rng::mix;
 use crate::round::{Company, Setup};
 use crate::text::count;
 
-/// Readings of the clock before which a stall is tried.
-const STALL_POINTS: u64 = 16;
 /// Rounds of `explore` that would have met a lost wake-up.
 const SEARCHED: u64 = 20;
 const BUSY_ATTEMPTS: u32 = 10;
@@ -50,7 +47,9 @@ pub(super) fn examine(lab: &mut Lab, id: EntryId) -> Result<Outcome, Stop> {
 /// An experiment's own load can fail a test in a new way.
 pub(super) fn examine_handicapped(lab: &mut Lab, id: EntryId) -> Result<Outcome, Stop> {
     let setup = lab.ledger[id].round.setup.clone();
-    if setup.is_handicapped() && !lab.shows(id, &Setup { company: Company::Quiet, ..setup })? {
+    let eased =
+        Setup { company: Company::Quiet, ..setup.with(|scheduling| scheduling.timing.waits_out_a_cut_sleep = false) };
+    if setup.is_handicapped() && !setup.has_a_long_stall() && !lab.shows(id, &eased)? {
         return Ok(Outcome::holds(Rule::Load, "it came only under the load that an experiment put on it"));
     }
     Ok(Outcome::default())
@@ -96,6 +95,11 @@ fn is_too_slow(lab: &mut Lab, id: EntryId, entry: &Entry) -> Result<bool, Stop> 
     if setup.is_scheduled() || !may_be_timed || !matches!(entry.failure.kind, Kind::Panic | Kind::Check) {
         return Ok(false);
     }
+    // No thread can have stood still for longer than its run took, and a test has to bear a short stall.
+    let took = entry.failure.took.unwrap_or(entry.round.elapsed);
+    if took <= lab.settings.short_timeout {
+        return Ok(false);
+    }
     // A lost wake-up looks just like slowness to a test with a timeout. Only a search that met none rules that out.
     let mut searches = lab.ledger.searches.iter();
     let is_searched = searches.any(|search| {
@@ -111,28 +115,7 @@ fn is_too_slow(lab: &mut Lab, id: EntryId, entry: &Entry) -> Result<bool, Stop> 
     }
     let may_stall = lab.restrictions.can_be_scheduled
         && (is_searched || !lab.profile.copies_may_share() || setup.shape.copies == 1);
-    Ok(may_stall && comes_with_a_stall(lab, id, entry)? || comes_beside_busy_threads(lab, id, entry)?)
-}
-
-/// A stall is rare, and real load need not bring one again. Under the scheduler it can be put anywhere.
-fn comes_with_a_stall(lab: &mut Lab, id: EntryId, entry: &Entry) -> Result<bool, Stop> {
-    let lone = lab.subject().scheduled(lab.subject().one_copy(1), entry.round.setup.seed);
-    let undisturbed = lab.run(&lone, Purpose::Examine(&[id]))?;
-    if !undisturbed.failures.is_empty() {
-        return Ok(false);
-    }
-    let readings = undisturbed.scheduled.clock_readings;
-    // No thread can have stood still for longer than its whole round took.
-    let nanos = entry.round.elapsed.as_nanos() as u64;
-    for reading in (0..readings).step_by(readings.div_ceil(STALL_POINTS).max(1) as usize) {
-        let stalled = |nanos| Setup { company: Company::Stalled(Stall { reading, nanos }), ..lone.clone() };
-        if let Some(witness) = lab.provoke(id, &stalled(nanos))? {
-            // A longer stall shows which values of the message are times.
-            let witnesses: Vec<_> = [witness].into_iter().chain(lab.provoke(id, &stalled(3 * nanos))?).collect();
-            return Ok(entry.failure.is_explained_by(&witnesses));
-        }
-    }
-    Ok(false)
+    Ok(may_stall && margin::comes_with_a_stall(lab, id, took, |_| true)? || comes_beside_busy_threads(lab, id, entry)?)
 }
 
 fn comes_beside_busy_threads(lab: &mut Lab, id: EntryId, entry: &Entry) -> Result<bool, Stop> {

@@ -17,6 +17,7 @@ mod internals;
 mod lab;
 pub mod load;
 mod machine;
+pub mod margin;
 pub mod pair;
 pub mod repeat;
 pub mod reproduce;
@@ -58,11 +59,14 @@ impl Outcome {
 /// These need no round.
 const EVIDENT: [Excuse; 3] = [aftermath::examine, fence::examine, internals::examine];
 /// `spoil` excuses nothing. It comes early because no later experiment could tell anything if it holds.
-const EXPERIMENTAL: [Excuse; 7] = [
+const EXPERIMENTAL: [Excuse; 10] = [
+    margin::examine_long_stall,
     load::examine_handicapped,
     reuse::examine,
     repeat::examine,
     spoil::examine,
+    clock::examine_cut_sleep,
+    margin::examine_cut_sleep,
     clock::examine,
     machine::examine,
     load::examine,

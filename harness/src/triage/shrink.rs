@@ -35,6 +35,10 @@ struct Shrinker<'a, 'l> {
 pub fn shrink(lab: &mut Lab, id: EntryId) -> Result<Setup, Stop> {
     let (best, allowance) = (lab.ledger[id].round.setup.clone(), lab.allow(0.5));
     let mut shrinker = Shrinker { lab, id, best, attempts: 0, allowance };
+    if !shrinker.best.stall().is_zero() {
+        // A search would not come upon its stall.
+        return drop_switches(shrinker.lab, id, shrinker.best);
+    }
     shrinker.drop_deviations()?;
     shrinker.try_smaller_shapes()?;
     if shrinker.lab.subject().needs_no_copy() {

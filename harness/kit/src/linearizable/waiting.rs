@@ -11,7 +11,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::task::{Poll, Wake, Waker};
 use std::time::Duration;
 
-/// Longer than the timeouts that racehorse lets expire early.
+/// racehorse never ends a wait of the kit's own early, however short it is.
 const SLICE: Duration = Duration::from_millis(5);
 
 /// How many slices to wait. A stall of the whole process then costs only one.
@@ -44,6 +44,7 @@ impl Signal {
 
     /// False if it was not raised in time.
     pub fn wait_with(&self, patience: Patience) -> bool {
+        let _stretch = Stretch::of_the_kit();
         let mut is_raised = lock(&self.is_raised);
         for _ in 0..patience.0 {
             if !*is_raised {

@@ -12,7 +12,7 @@ mod search;
 mod walk;
 
 use super::arena;
-use super::clock::Clock;
+use super::stalls::Stalls;
 use super::threads::{Status, Thread, ThreadId, Threads};
 use crate::protocol::Scheduling;
 use crate::rng::Rng;
@@ -70,13 +70,13 @@ impl Offer {
 pub struct View<'a> {
     pub me: ThreadId,
     pub threads: &'a Threads,
-    pub clock: &'a Clock,
+    pub stalls: &'a Stalls,
 }
 
 impl View<'_> {
-    /// Choosing a thread in a short wait makes its timeout expire.
+    /// Choosing a thread whose wait may end early makes its timeout expire.
     fn can_move(&self, thread: &Thread, may_expire: bool) -> bool {
-        thread.status == Status::Runnable || may_expire && self.clock.can_expire_early(thread, self.threads)
+        thread.status == Status::Runnable || may_expire && self.stalls.early_end(thread, self.threads).is_some()
     }
 }
 

@@ -3,6 +3,7 @@
 mod callers;
 mod effects;
 mod heap;
+mod moments;
 mod outline;
 mod recorder;
 mod sharing;
@@ -14,6 +15,7 @@ use crate::model::image::Image;
 use crate::protocol::{Record, Scheduling};
 use callers::Callers;
 use effects::Effects;
+use moments::Moments;
 use outline::Outline;
 use recorder::Recorder;
 use sharing::Sharing;
@@ -23,18 +25,22 @@ pub struct Observers {
     callers: Option<Callers>,
     outline: Option<Outline>,
     effects: Option<Effects>,
+    moments: Option<Moments>,
     recorder: Option<Recorder>,
 }
 
 impl Observers {
     pub fn new(scheduling: &Scheduling<'static>, image: &Image) -> Self {
-        let records = scheduling.record != Record::Nothing;
+        let lists_moments = scheduling.record == Record::Moments;
+        let records = scheduling.record != Record::Nothing && !lists_moments;
+        let names_sites = scheduling.notes_callers || scheduling.record == Record::Footprint;
         let outline = (scheduling.script.is_none() || scheduling.hold.is_some()).then(Outline::new);
         Self {
             sharing: Sharing::new(),
             outline,
             effects: scheduling.tracking.map(Effects::new),
             callers: scheduling.notes_callers.then(|| Callers::new(scheduling.varies_tasks)),
+            moments: (names_sites || lists_moments).then(|| Moments::new(lists_moments)),
             recorder: records.then(|| Recorder::new(scheduling.record, image)),
         }
     }
@@ -59,6 +65,9 @@ impl Observers {
         // These read the test's memory and stack, so a crash in them may be the test's.
         if let Some(callers) = &mut self.callers {
             callers.observe(event, context);
+        }
+        if let Some(moments) = &mut self.moments {
+            moments.observe(event, context);
         }
         if let Some(recorder) = &mut self.recorder {
             recorder.observe(event, context);

@@ -9,7 +9,7 @@ use crate::model::image::{Image, Region};
 use crate::model::platform::{Imports, Os, Platform};
 use crate::model::sites;
 use crate::model::step::Point;
-use crate::protocol::{self, Operation, Place, Record, Segment, Step, Transfer};
+use crate::protocol::{self, Expiry, Operation, Place, Record, Segment, Step, Transfer};
 use crate::rng::mix;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -69,6 +69,10 @@ impl Observer for Recorder {
                 Os::log_modules();
                 board::log(protocol::Event::Spurious { who: context.me.who, operation, stack: &Os::backtrace() });
             }
+            (Event::Stalls { nanos }, Record::Trace) if self.late_steps.is_none() => {
+                self.log_event(&protocol::Event::Stalls { who: context.me.who, nanos, stack: &Os::backtrace() });
+            }
+            (Event::TimedOut(expiry), Record::Trace) if self.late_steps.is_none() => self.timed_out(expiry, context),
             (Event::Step(point), Record::Sites) if point.is_contended() || sites::synchronises(point.site) => {
                 self.name_site(point, context)
             }
@@ -250,6 +254,14 @@ impl Recorder {
             self.log_event(&protocol::Event::UsedTheWorld { step: bare_step(&Os::backtrace(), context) });
         } else {
             *self.has_omitted(context) = true;
+        }
+    }
+
+    fn timed_out(&mut self, expiry: Expiry, context: &Context) {
+        let stack = Os::backtrace();
+        let key = stack.iter().copied().fold(context.me.name.into(), mix);
+        if expiry != Expiry::InTime || self.count(key) <= CALLERS_PER_TURN {
+            self.log_event(&protocol::Event::TimedOut { who: context.me.who, expiry, stack: &stack });
         }
     }
 

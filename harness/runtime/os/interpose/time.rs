@@ -2,27 +2,14 @@
 
 use super::{fail, interpose, signals};
 use crate::model::event::Event;
-use crate::model::threads::Wait;
 use crate::model::turn::{self, Turn};
 use crate::os::clock;
 use crate::os::raw;
-use crate::protocol::Operation;
 use libc::{CLOCK_MONOTONIC, CLOCK_REALTIME, TIMER_ABSTIME, clockid_t, itimerspec, timespec, timeval};
 use std::ffi::{c_int, c_void};
 
 fn read(clock: clockid_t) -> Option<u64> {
     Turn::in_test_code().and_then(|turn| turn.read_clock(clock::kind_of(clock))).or_else(|| clock::shown(clock))
-}
-
-/// None if the round has left control.
-fn sleep_until(mut turn: Turn, deadline: Option<u64>) -> Option<Turn> {
-    turn = turn.before_call(Operation::Sleep, 0, true)?;
-    loop {
-        turn = turn.cancellation_point()?.block(Wait::on(Operation::Sleep, 0, deadline).cancellable())?;
-        if turn.timed_out() {
-            return Some(turn);
-        }
-    }
 }
 
 /// Makes a real call that sets a timer, with an absolute time moved to the kernel's clock.
@@ -75,7 +62,7 @@ interpose! {
         let (absolute, mut time) = (flags & TIMER_ABSTIME != 0, *time);
         if let Some(turn) = Turn::take() {
             let deadline = if absolute { clock::deadline_at(&turn, clock, &time) } else { turn.deadline_after(raw::nanos(&time)) };
-            if sleep_until(turn, Some(deadline)).is_some() {
+            if turn.sleep_until(Some(deadline)).is_some() {
                 return 0;
             } else if !absolute {
                 time = raw::timespec(deadline.saturating_sub(clock::now()));
@@ -99,7 +86,7 @@ interpose! {
     }
     fn pause() -> c_int {
         // With no handler, only a request to cancel the thread can end it.
-        drop(Turn::take().filter(|_| !signals::has_any_handler()).and_then(|turn| sleep_until(turn, None)));
+        drop(Turn::take().filter(|_| !signals::has_any_handler()).and_then(|turn| turn.sleep_until(None)));
         pause::real()
     }
 

@@ -6,7 +6,7 @@ use crate::model::{Engine, Failure, Footprint, Kind, Object, Place, Resource, Ru
 use crate::plan::Settings;
 use crate::profile::{Profile, Restrictions};
 use crate::protocol::Record;
-use crate::round::{Baseline, Observation, Runner, Scheduled, Setup, Trace};
+use crate::round::{Baseline, Moment, Observation, Runner, Scheduled, Setup, Trace};
 use crate::suite::values::Day;
 use crate::suite::{Lists, Tuning, Xfail};
 use crate::triage::{Case, control};
@@ -35,6 +35,7 @@ pub struct Fake<'a> {
 
 pub struct Judged {
     pub verdict: Verdict,
+    pub margin: Option<Duration>,
     pub sifted: Sifted,
     /// Each round that ran, with what failed in it.
     pub rounds: Vec<(Setup, Vec<Failure>)>,
@@ -95,7 +96,8 @@ impl<'a> Fake<'a> {
         let sifted = verdict::sift(&ledger, &[], lists);
         let verdict = verdict::decide(ended.err().as_ref(), &sifted.findings, &xfails, Day(0)).verdict;
         let not_checked = ledger.not_checked.iter().map(|item| item.code.clone()).collect();
-        Judged { verdict, sifted, not_checked, rounds: self.rounds }
+        let margin = ledger.margin.map(|margin| margin.setup.stall());
+        Judged { verdict, margin, sifted, not_checked, rounds: self.rounds }
     }
 }
 
@@ -119,7 +121,6 @@ impl Runner for Fake<'_> {
             meetings: self.meetings,
             virtual_time: self.run_time * setup.shape.total(),
             used_clock: self.footprint.uses_clock,
-            clock_readings: 2 * u64::from(self.footprint.uses_clock),
             ..Scheduled::default()
         };
         let elapsed = (self.run_time * setup.shape.total()).mul_f64(self.slowness);
@@ -131,6 +132,7 @@ impl Runner for Fake<'_> {
             started_threads: self.footprint.starts_threads,
             scheduled: if setup.is_scheduled() { scheduled } else { Scheduled::default() },
             footprint: (setup.scheduling.record == Record::Footprint).then(|| self.footprint.clone()),
+            moments: Vec::from_iter((setup.scheduling.record == Record::Moments).then(Moment::default)),
             trace: (setup.scheduling.record == Record::Trace).then(Trace::default),
             ..Observation::default()
         })

@@ -190,21 +190,39 @@ fn made_up_cores_are_blamed_only_for_what_one_copy_always_meets_on_them() {
 #[test]
 fn load_is_blamed_only_if_load_alone_brings_the_failure_about() {
     let is_crowded = |setup: &Setup| setup.flavor == Flavor::Plain && setup.shape.copies > 5;
-    let is_stalled = |setup: &Setup| matches!(setup.company, Company::Stalled(_));
-    let judge = |under_load: Option<&'static str>| {
+    let is_stalled = |setup: &Setup| setup.stall() > Duration::from_millis(25);
+    let judge = |under_load: Option<&'static str>, took| {
         let fails = move |setup: &Setup| match under_load.filter(|_| is_stalled(setup)) {
             Some(message) => vec![panic("a", message)],
-            None => when(is_crowded(setup), panic("a", "error 110")),
+            None => {
+                when(is_crowded(setup), Failure { took: Some(Duration::from_millis(took)), ..panic("a", "error 110") })
+            }
         };
         Fake::new(fails).with(shares_nothing).with(reads_a_clock).judge()
     };
-    let slow = judge(Some("error 110"));
+    let slow = judge(Some("error 110"), 30);
     assert_eq!(
         (slow.verdict, slow.rules(), slow.not_checked),
-        (Verdict::Pass, vec![Rule::Load], vec!["fewer-copies".into()])
+        (Verdict::Pass, vec![Rule::Margin, Rule::Load], vec!["fewer-copies".into()])
     );
-    assert_eq!(judge(None).verdict, Verdict::Race);
-    assert_eq!(judge(Some("error 11")).verdict, Verdict::Race);
+    assert_eq!(judge(None, 30).verdict, Verdict::Race);
+    assert_eq!(judge(Some("error 11"), 30).verdict, Verdict::Race);
+    assert_eq!(judge(Some("error 110"), 1).verdict, Verdict::Race, "a run that was quick did not stall");
+}
+
+#[test]
+fn the_least_stall_that_fails_is_a_race_if_it_is_short_and_otherwise_the_margin() {
+    let judge = |millis| {
+        let fails = move |setup: &Setup| when(setup.stall() >= Duration::from_millis(millis), panic("a", "late"));
+        let judged = Fake::new(fails).with(shares_nothing).with(reads_a_clock).judge();
+        (judged.verdict, judged.margin.map(|margin| margin.as_millis() as u64))
+    };
+    assert_eq!(judge(20), (Verdict::Race, None));
+    assert_eq!(judge(2_001), (Verdict::Pass, None));
+    for millis in [21, 300, 2_000] {
+        let (verdict, margin) = judge(millis);
+        assert!(verdict == Verdict::Pass && (millis..=millis + millis / 40).contains(&margin.unwrap()), "{margin:?}");
+    }
 }
 
 #[test]

@@ -5,12 +5,12 @@ mod numbers;
 use crate::model::{Apart, Engine, Failure, Flavor, FoundBy, MemoryModel, Shape, Verdict, gist};
 use crate::plan::Job;
 use crate::protocol::{ClockMode, Deviation, Scenario, Segment};
-use crate::round::Setup;
+use crate::round::{Setup, Timing};
 use crate::suite::{MOST_ROUNDS, MOST_RUNS, MOST_THREADS};
 use crate::text::{digest, shell_command};
 use crate::verdict::Finding;
 use data_encoding::BASE64URL_NOPAD;
-use numbers::{compress, decompress, put_resources, take_resources, to_bytes, to_numbers};
+use numbers::{compress, decompress, put_resources, put_timing, take_resources, take_timing, to_bytes, to_numbers};
 
 /// The digit is the format's version.
 const PREFIX: &str = "rh1";
@@ -33,6 +33,8 @@ const SCENARIO: u64 = 64;
 const TASKS: u64 = 128;
 /// The schedule's words are the bytes of [`compress`].
 const COMPRESSED: u64 = 256;
+/// The timing comes before the deviations, as [`put_timing`] writes it. A schedule then has deviations.
+const TIMING: u64 = 512;
 /// If this stands before the method, a lead follows it: the round, and the aims with their count.
 const LEAD: u64 = 1024;
 
@@ -105,6 +107,13 @@ impl Token {
         Some(Self { build: digest_of_build(job, token.engine()), ..token })
     }
 
+    /// For a round that needed no search.
+    pub fn of_round(job: &Job, setup: &Setup, failure: &Failure) -> Self {
+        let (test, build) = (digest_of_test(&job.id), digest_of_build(job, Engine::Explore));
+        let (failure, method) = (digest_of_failure(failure), Method::Schedule(setup.clone()));
+        Self { test, partner: None, build, failure, method, lead: None }
+    }
+
     /// The whole command that shows the failure again.
     pub fn command(&self, job: &Job) -> String {
         let start = ["cargo", "racehorse", "replay", &self.encode()].map(str::to_owned);
@@ -169,11 +178,17 @@ impl Token {
                 let conditions = conditions | if is_long { COMPRESSED } else { 0 };
                 let conditions = conditions | if apart.tmpdir { OWN_TMPDIR } else { 0 };
                 let conditions = conditions | if apart.resources.is_empty() { 0 } else { APART };
+                let has_timing =
+                    scheduling.timing != Timing::default() || freedoms == 0 && !scheduling.deviations.is_empty();
+                let conditions = conditions | if has_timing { TIMING } else { 0 };
                 numbers.extend([conditions, shape.copies.into(), shape.runs.into(), *seed]);
                 if conditions & APART != 0 {
                     put_resources(&apart.resources, &mut numbers);
                 }
-                if freedoms != 0 {
+                if has_timing {
+                    put_timing(&scheduling.timing, &mut numbers);
+                }
+                if freedoms != 0 || has_timing {
                     numbers.push(scheduling.deviations.len() as u64);
                     numbers.extend(scheduling.deviations.iter().map(|deviation| deviation.pack()));
                 }
@@ -224,13 +239,17 @@ impl Token {
         let memory_model = if rest.first()? & C11 == 0 { MemoryModel::Sc } else { MemoryModel::C11 };
         let method = match *rest {
             [conditions, copies, runs, seed, ref words @ ..]
-                if conditions & !(PATIENT | REAL_CORES | C11 | OWN_TMPDIR | APART | SCENARIO | TASKS | COMPRESSED)
+                if conditions
+                    & !(PATIENT | REAL_CORES | C11 | OWN_TMPDIR | APART | SCENARIO | TASKS | COMPRESSED | TIMING)
                     == 0 =>
             {
                 let (resources, words) =
                     if conditions & APART == 0 { (Vec::new(), words) } else { take_resources(words)? };
                 let apart = Apart { tmpdir: conditions & OWN_TMPDIR != 0, resources };
-                let (count, words) = if conditions & (C11 | TASKS) == 0 { (&0, words) } else { words.split_first()? };
+                let (timing, words) =
+                    if conditions & TIMING == 0 { (Timing::default(), words) } else { take_timing(words)? };
+                let (count, words) =
+                    if conditions & (C11 | TASKS | TIMING) == 0 { (&0, words) } else { words.split_first()? };
                 let (deviations, schedule) = words.split_at_checked(usize::try_from(*count).ok()?)?;
                 let shape = Shape::new(within(copies, MOST_THREADS)?, within(runs, MOST_RUNS)?);
                 let (scenario, schedule) = match *schedule {
@@ -245,6 +264,7 @@ impl Token {
                 let setup = Setup { scenario, apart, ..Setup::new(Flavor::Explore, shape, seed) };
                 Method::Schedule(setup.following(schedule).with(|scheduling| {
                     scheduling.clock = if conditions & PATIENT == 0 { ClockMode::Hurried } else { ClockMode::Patient };
+                    scheduling.timing = timing;
                     scheduling.real_cores = conditions & REAL_CORES != 0;
                     scheduling.memory_model = memory_model;
                     scheduling.varies_tasks = conditions & TASKS != 0;
@@ -281,6 +301,7 @@ fn checksum(bytes: &[u8]) -> [u8; 3] {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::protocol::Stall;
     use proptest::prelude::*;
 
     fn tokens() -> impl Strategy<Value = Token> {
@@ -302,6 +323,15 @@ mod tests {
                 let setup = Setup { scenario, apart, ..setup };
                 Method::Schedule(setup.with(|scheduling| {
                     (scheduling.real_cores, scheduling.varies_tasks) = (real_cores, seed % 3 == 0);
+                    if seed % 7 < 3 {
+                        let stall = Stall { thread: seed as u16, moment: seed >> 40, nanos: seed >> 30 };
+                        scheduling.timing = Timing {
+                            short_timeout: (seed % 7 > 0).then_some(std::time::Duration::from_nanos(seed >> 20)),
+                            stall: (seed % 7 < 2).then_some(stall),
+                            sites_under_test: vec![seed >> 48; seed as usize % 2],
+                            ..Timing::default()
+                        };
+                    }
                     if let Some(deviations) = deviations {
                         (scheduling.memory_model, scheduling.deviations) = (MemoryModel::C11, deviations);
                     }

@@ -1,8 +1,10 @@
 //! Writes a token's lists as numbers, and its numbers as bytes.
 
 use crate::model::Resource;
-use crate::protocol::Segment;
+use crate::protocol::{Segment, Stall};
+use crate::round::Timing;
 use std::collections::HashMap;
+use std::time::Duration;
 
 /// Of a compressed schedule once it is unpacked: ten for each turn that a round can hold.
 const MOST_BYTES: usize = 10 * crate::protocol::MAX_SEGMENTS;
@@ -75,4 +77,30 @@ pub fn decompress(bytes: &[u8]) -> Option<Vec<Segment>> {
         schedule.push(Segment { thread, until });
     }
     Some(schedule)
+}
+
+/// The short timeout and one, or zero. Then the stall's moment, and unless that is zero its thread and its length. Then
+/// the sites, with their count.
+pub fn put_timing(timing: &Timing, numbers: &mut Vec<u64>) {
+    numbers.push(timing.short_timeout.map_or(0, |time| time.as_nanos() as u64 + 1));
+    match timing.stall {
+        Some(Stall { thread, moment, nanos }) => numbers.extend([moment, thread.into(), nanos]),
+        None => numbers.push(0),
+    }
+    numbers.push(timing.sites_under_test.len() as u64);
+    numbers.extend(&timing.sites_under_test);
+}
+
+pub fn take_timing(numbers: &[u64]) -> Option<(Timing, &[u64])> {
+    let (short_timeout, stall, rest) = match *numbers {
+        [short_timeout, 0, ref rest @ ..] => (short_timeout, None, rest),
+        [short_timeout, moment, thread, nanos, ref rest @ ..] => {
+            (short_timeout, Some(Stall { thread: thread as u16, moment, nanos }), rest)
+        }
+        _ => return None,
+    };
+    let (count, rest) = rest.split_first()?;
+    let (sites, rest) = rest.split_at_checked(usize::try_from(*count).ok()?)?;
+    let short_timeout = short_timeout.checked_sub(1).map(Duration::from_nanos);
+    Some((Timing { short_timeout, stall, sites_under_test: sites.to_vec(), ..Timing::default() }, rest))
 }

@@ -64,6 +64,7 @@ impl<'a> ProcessRunner<'a> {
         let (job, hooks, settings) = (self.job, &self.job.hooks, &self.job.settings);
         let sees_all_ordering = job.group.instrumented.get().is_none_or(|target| !target.has_unseen_ordering);
         let models_memory = setup.scheduling.memory_model == MemoryModel::C11 && sees_all_ordering;
+        let timing = &setup.scheduling.timing;
         let mut scheduling = protocol::Scheduling {
             script: Some(script),
             hold: None,
@@ -79,10 +80,12 @@ impl<'a> ProcessRunner<'a> {
             models_memory,
             step_limit: setup.scheduling.step_limit,
             lets_go_at_limit: setup.scheduling.lets_go_at_limit,
-            short_timeout: settings.short_timeout.as_nanos() as u64,
+            short_timeout: timing.short_timeout.unwrap_or(settings.short_timeout).as_nanos() as u64,
             timeout: (settings.timeout.as_nanos() as u64).saturating_mul(setup.shape.copies.into()),
             clock: setup.scheduling.clock,
-            stall: if let Company::Stalled(stall) = setup.company { Some(stall) } else { None },
+            stall: timing.stall,
+            sites_under_test: &timing.sites_under_test,
+            waits_out_a_cut_sleep: timing.waits_out_a_cut_sleep,
             real_cores: setup.scheduling.real_cores,
             record: setup.scheduling.record,
             varies_tasks: setup.scheduling.varies_tasks,

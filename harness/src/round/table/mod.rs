@@ -110,7 +110,7 @@ impl Table<'_> {
         let thread = self.labels.of_task(remark.who, own.map_or(0, |step| step.task));
         // It takes the place of its own step's verb.
         let is_its_own = |step: &&Step| !step.held && step.calls.location() == remark.calls.location();
-        let own = own.filter(is_its_own).filter(|_| remark.about != About::Free);
+        let own = own.filter(is_its_own).filter(|_| !matches!(remark.about, About::Free | About::Time));
         let name = own.map(words::object_name).unwrap_or_default();
         let mut draft = Draft::new(thread, format!("{} {name}", remark.operation), sources.whereabouts(&remark.calls));
         if let Some(last) = drafts.last_mut().filter(|last| own.is_some() && last.is_at(&draft)) {

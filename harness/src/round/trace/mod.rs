@@ -110,7 +110,7 @@ impl Reader<'_> {
         let failures = &observation.failures;
         let mut tables = failures.first().map_or(Vec::new(), |first| vec![table(first, None); failures.len()]);
         tables.extend(observation.detected.iter().zip(races).map(|(race, position)| table(race, Some(*position))));
-        Trace { aims: super::sites::aims_of(steps), usages, overlaps, tables }
+        Trace { aims: super::sites::aims_of(steps), usages, overlaps, reliance: self.reliance(), tables }
     }
 
     fn story(&mut self) -> Story {

@@ -2,7 +2,8 @@ use super::round::{MILLISECOND, Round, scheduling};
 use crate::fake::REAL_TIME;
 use crate::model::board;
 use crate::model::clock::{self, ClockKind};
-use crate::protocol::{ClockMode, Scheduling};
+use crate::model::threads::Wait;
+use crate::protocol::Operation;
 use std::sync::atomic::Ordering::Relaxed;
 
 #[test]
@@ -12,9 +13,9 @@ fn sleepers_time_out_in_the_order_of_their_deadlines() {
     round.on(long).sleep(20 * MILLISECOND);
     round.on(short).sleep(10 * MILLISECOND);
     assert_eq!(round.next_deadline(), Some(start + 10 * MILLISECOND));
-    round.advance_to(start + 10 * MILLISECOND - 1, None);
+    round.advance_to(start + 10 * MILLISECOND - 1);
     assert_eq!(round.blocked(), [long.index(), short.index()]);
-    round.advance_to(start + 10 * MILLISECOND, None);
+    round.advance_to(start + 10 * MILLISECOND);
     assert_eq!(round.blocked(), [long.index()]);
     assert!(round.threads[short].timed_out);
     assert_eq!(round.next_deadline(), Some(start + 20 * MILLISECOND));
@@ -25,8 +26,8 @@ fn both_clocks_move_together_and_never_go_back() {
     let (mut round, []) = Round::new();
     let shown = || [ClockKind::Monotonic, ClockKind::Wall].map(clock::shown);
     let (start, before) = (clock::now(), shown());
-    round.advance_to(start + 5, None);
-    round.advance_to(start, None);
+    round.advance_to(start + 5);
+    round.advance_to(start);
     assert_eq!(shown(), before.map(|time| time + 5));
     assert!(before.map(clock::clock_of) == [ClockKind::Monotonic, ClockKind::Wall]);
 }
@@ -43,28 +44,45 @@ fn work_takes_a_nanosecond_a_step_and_stops_at_a_deadline() {
 }
 
 #[test]
-fn a_short_wait_may_expire_early_unless_a_long_one_would_end_with_it() {
+fn waits_end_early_for_a_short_timeout_of_stall_in_all() {
     let (mut round, [long, short]) = Round::new();
-    let may_expire =
-        |round: &Round| [long, short].map(|id| round.clock.can_expire_early(&round.threads[id], &round.threads));
-    round.on(long).sleep(10 * MILLISECOND);
-    round.on(short).sleep(MILLISECOND);
-    assert_eq!(may_expire(&round), [false, true]);
-    round.pass_time_for_everyone(9 * MILLISECOND + 1);
-    round.on(short).sleep(MILLISECOND);
-    assert_eq!(may_expire(&round), [false, false]);
+    let may_end =
+        |round: &Round| [long, short].map(|id| round.stalls.early_end(&round.threads[id], &round.threads).is_some());
+    round.on(long).sleep(MILLISECOND + 1);
+    round.on(short).sleep(MILLISECOND / 2 + 1);
+    assert_eq!(may_end(&round), [false, true]);
+    round.expire_early(short);
+    round.on(short).sleep(MILLISECOND / 2 - 1);
+    assert_eq!(may_end(&round), [false, true]);
 }
 
 #[test]
-fn one_mode_hides_from_a_thread_the_time_for_which_it_was_held_back() {
-    for (mode, seen) in [(ClockMode::Patient, 100), (ClockMode::Compensated, 0)] {
-        let (mut round, [held, mover]) = Round::under(Scheduling { clock: mode, ..scheduling() });
-        round.on(held).me_mut().has_read_a_clock = true;
-        let start = round.shown_to_me(ClockKind::Monotonic);
-        round.on(mover).pass_time_for_work(100);
-        assert_eq!(round.on(mover).shown_to_me(ClockKind::Monotonic), start + 100);
-        assert_eq!(round.on(held).shown_to_me(ClockKind::Monotonic), start + seen);
+fn no_wait_ends_early_at_or_past_one_of_the_kits() {
+    let (mut round, [kits, earlier, later]) = Round::new();
+    round.on(kits).me_mut().in_kit = true;
+    [(kits, 20), (earlier, 10), (later, 30)].into_iter().for_each(|(id, nanos)| round.on(id).sleep(nanos));
+    let may_end = [kits, earlier, later].map(|id| round.stalls.early_end(&round.threads[id], &round.threads).is_some());
+    assert_eq!(may_end, [false, true, false]);
+}
+
+#[test]
+fn one_sleep_of_the_code_under_test_is_cut_short_and_takes_no_time() {
+    let (mut round, [first, second]) = Round::new();
+    let start = clock::now();
+    let sleep = Wait { own_sleep: Some(7), ..Wait::on(Operation::Sleep, 0, Some(start + 500 * MILLISECOND)) };
+    for id in [first, second] {
+        round.on(id).wait(sleep);
+        round.expire_early(id);
     }
+    assert_eq!((clock::now(), round.blocked()), (start, vec![second.index()]));
+}
+
+#[test]
+fn work_keeps_another_thread_waiting_for_no_longer_than_the_short_timeout() {
+    let (mut round, [_held, worker]) = Round::new();
+    let start = clock::now();
+    (0..3).for_each(|_| round.on(worker).pass_time_for_work(MILLISECOND / 2));
+    assert_eq!(clock::now(), start + MILLISECOND);
 }
 
 #[test]
@@ -73,7 +91,7 @@ fn a_round_is_overdue_a_timeout_after_its_last_progress() {
     round.clock.note_progress();
     let limit = clock::now() + scheduling().timeout;
     assert_eq!([limit, limit + 1].map(|time| round.clock.is_overdue(time)), [false, true]);
-    round.advance_to(limit, None);
+    round.advance_to(limit);
     board::progress().beats.fetch_add(1, Relaxed);
     assert!(!round.clock.is_overdue(limit + 1));
 }

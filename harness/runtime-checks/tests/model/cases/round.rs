@@ -149,9 +149,8 @@ impl Round {
     /// Blocks the mover as `Turn::block` does, but passes no turn.
     pub fn wait(&mut self, wait: Wait) {
         let order = self.threads.live().map(|thread| thread.wait_order).max().unwrap() + 1;
-        let is_brief = wait.deadline.is_some_and(|deadline| self.clock.is_near(deadline));
         let me = self.me_mut();
-        (me.status, me.wait, me.wait_order, me.waits_briefly) = (Status::Blocked, wait, order, is_brief);
+        (me.status, me.wait, me.wait_order) = (Status::Blocked, wait, order);
     }
 
     pub fn sleep(&mut self, nanos: u64) {

@@ -13,7 +13,7 @@ mod walk;
 use super::Guided;
 use crate::model::{Covered, Footprint, Shape};
 use crate::profile::Subject;
-use crate::protocol::{holding_takes_time, yields_per_turn};
+use crate::protocol::yields_per_turn;
 use crate::rng::mix;
 use crate::round::{Observation, Setup};
 pub use bounded::Bounded;
@@ -183,10 +183,10 @@ fn shapes_of(subject: Subject, guided: &Guided) -> &'static [Shape] {
     }
 }
 
-/// Those with which a yield ends a turn at once, and no time passes for a switch.
+/// Those with which a yield ends a turn at once.
 fn seeds(subject: Subject) -> impl Iterator<Item = u64> {
     let all = (0..).map(move |attempt| mix(subject.restrictions.seed, attempt) >> 36);
-    all.filter(|seed| yields_per_turn(*seed) == 0 && !holding_takes_time(*seed))
+    all.filter(|seed| yields_per_turn(*seed) == 0)
 }
 
 pub(super) fn base_of(subject: Subject, shape: Shape) -> Setup {

@@ -1,0 +1,150 @@
+//! Stalls: time that passes while a thread which could move does not.
+//!
+//! A round has them in one of two ways. The chooser may end a wait early, for `short_timeout` of stall in all. Or the
+//! request names one [`Stall`], and that thread then sleeps at that **moment**: a step that synchronises, or a reading of
+//! a clock. Anywhere else a stall would be the same as at the next moment.
+//!
+//! One sleep of the code under test may also be cut short. No time passes for that, so it is no stall: it stands for a
+//! sleep that began earlier.
+
+use super::board;
+use super::clock::now;
+use super::event::Event;
+use super::execution::Execution;
+use super::platform::{Os, Platform};
+use super::threads::{Status, Thread, ThreadId, Threads, Wait};
+use super::turn::Turn;
+use crate::protocol::{self, ClockMode, Expiry, Operation, Scheduling, Stall};
+
+/// A thread that polls with tiny sleeps would otherwise keep the others from moving.
+const MOST_EARLY_EXPIRIES: u32 = 4;
+
+pub struct Stalls {
+    named: Option<Stall>,
+    /// What the chooser may still spend.
+    left: u64,
+    expiries_left: u32,
+    may_cut_a_sleep: bool,
+    waits_out_a_cut_sleep: bool,
+}
+
+impl Stalls {
+    pub(super) fn new(scheduling: &Scheduling) -> Self {
+        // A named stall is the only one, so that it is all that a failure needs.
+        let is_free = scheduling.stall.is_none();
+        Self {
+            named: scheduling.stall,
+            left: scheduling.short_timeout,
+            expiries_left: if is_free { MOST_EARLY_EXPIRIES } else { 0 },
+            may_cut_a_sleep: is_free,
+            waits_out_a_cut_sleep: scheduling.waits_out_a_cut_sleep,
+        }
+    }
+
+    /// How this thread's wait may end now, though others could run.
+    pub(super) fn early_end(&self, thread: &Thread, threads: &Threads) -> Option<Expiry> {
+        let deadline = thread.wait.deadline.filter(|_| thread.status == Status::Blocked && !thread.in_kit)?;
+        let nanos = deadline.saturating_sub(now());
+        // The kit takes a call to wait for good once its own timeout has come.
+        let is_the_kits = |other: &Thread| other.in_kit && other.wait.deadline.is_some_and(|its| its <= deadline);
+        if self.expiries_left > 0 && nanos <= self.left && !threads.blocked().any(is_the_kits) {
+            Some(Expiry::AfterAStall { nanos })
+        } else {
+            let site = thread.wait.own_sleep.filter(|_| self.may_cut_a_sleep)?;
+            Some(Expiry::CutShort { site, nanos })
+        }
+    }
+}
+
+/// True if the supervisor has found this site to be in the code under test.
+pub fn is_under_test(site: u16) -> bool {
+    Os::request().scheduling.is_some_and(|scheduling| scheduling.sites_under_test.contains(&site.into()))
+}
+
+impl Execution {
+    /// Ends the wait of a thread that the chooser has picked.
+    pub(super) fn expire_early(&mut self, thread: ThreadId) {
+        let Some(expiry) = self.stalls.early_end(&self.threads[thread], &self.threads) else { return };
+        self.threads[thread].expiry = expiry;
+        match expiry {
+            Expiry::CutShort { site, nanos } => {
+                self.stalls.may_cut_a_sleep = false;
+                board::log(protocol::Event::CutASleep { site, nanos });
+                if self.stalls.waits_out_a_cut_sleep {
+                    self.pass_time(nanos);
+                    self.clock.note_progress();
+                }
+                self.threads[thread].wake(true);
+            }
+            Expiry::AfterAStall { nanos } => {
+                (self.stalls.left, self.stalls.expiries_left) =
+                    (self.stalls.left - nanos, self.stalls.expiries_left - 1);
+                if self.clock.mode == ClockMode::Patient {
+                    self.waiting_for_real(|_| Os::poll(&mut [], nanos));
+                }
+                self.pass_time(nanos);
+            }
+            Expiry::InTime => {}
+        }
+    }
+
+    /// Cuts down the time that the mover's work takes, so that no other thread waits for its turn for longer than
+    /// `short_timeout`.
+    pub(super) fn bearable_by_the_others(&mut self, nanos: u64) -> u64 {
+        let mover = self.mover;
+        let is_held = |thread: &Thread| thread.id != mover && !thread.in_harness;
+        let longest = self.threads.runnable().filter(|thread| is_held(thread)).map(|thread| thread.held_for).max();
+        let Some(longest) = longest else { return nanos };
+        let nanos = nanos.min(self.clock.short_timeout.saturating_sub(longest));
+        self.threads.change_each(Status::Runnable, |thread| thread.held_for += if is_held(thread) { nanos } else { 0 });
+        nanos
+    }
+}
+
+impl Turn {
+    /// Counts a moment of the mover's, and stalls it there if the request says so.
+    #[inline(always)]
+    pub(super) fn moment(mut self, site: u16, reads_a_clock: bool) -> Option<Self> {
+        if self.me().in_harness || self.me().in_kit {
+            return Some(self);
+        }
+        self.me_mut().moments += 1;
+        self.emit(Event::Moment { site, reads_a_clock });
+        match self.stalls.named {
+            Some(stall) if (stall.thread, stall.moment) == (self.me().name, self.me().moments) => {
+                self.stall(stall.nanos)
+            }
+            _ => Some(self),
+        }
+    }
+
+    #[cold]
+    fn stall(mut self, nanos: u64) -> Option<Self> {
+        self.stalls.named = None;
+        self.emit(Event::Stalls { nanos });
+        let wait = Wait::on(Operation::Continue, 0, Some(now().saturating_add(nanos)));
+        let timed_out = self.timed_out();
+        self = self.block(wait)?;
+        while !self.timed_out() {
+            self = self.block(wait)?;
+        }
+        self.me_mut().timed_out = timed_out;
+        self.clock.note_progress();
+        Some(self)
+    }
+
+    /// Sleeps until the deadline, or for good.
+    pub fn sleep_until(mut self, deadline: Option<u64>) -> Option<Self> {
+        let point = self.point(Operation::Sleep, 0).always();
+        self.emit(Event::MayBeUnderTest(point.site));
+        let own_sleep = Some(point.site).filter(|site| is_under_test(*site));
+        self = self.before(&point)?;
+        loop {
+            let wait = Wait { own_sleep, ..Wait::on(Operation::Sleep, 0, deadline).cancellable() };
+            self = self.cancellation_point()?.block(wait)?;
+            if self.timed_out() {
+                return Some(self);
+            }
+        }
+    }
+}

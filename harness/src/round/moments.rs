@@ -1,0 +1,85 @@
+//! Reads where a round's threads could be stalled, and what a stalled round relied on.
+
+use super::failure::Reader;
+use crate::debuginfo::{Calls, Owner, TestCode};
+use crate::model::Location;
+use crate::protocol::{Event, Who};
+use std::collections::HashMap;
+
+/// A point at which a thread could be stalled.
+#[derive(Clone, Debug, Default)]
+pub struct Moment {
+    /// These two are as in a `Stall`.
+    pub thread: u16,
+    pub number: u64,
+    pub reads_a_clock: bool,
+    /// The project's innermost line.
+    pub line: Option<Location>,
+    /// It is one of the run's own thread, which is in test code or has just begun a call from there.
+    pub is_between_calls: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Reliance {
+    /// The one that stalled.
+    pub thread: String,
+    pub stalled_at: Option<Location>,
+    pub waited_at: Option<Location>,
+}
+
+/// The innermost of the project's code is no test code.
+fn is_under_test(calls: &Calls, test_code: &TestCode) -> bool {
+    calls.0.iter().find(|code| code.owner == Owner::Project).is_some_and(|code| !test_code.holds(code))
+}
+
+impl Reader<'_> {
+    /// Of several in a row at one line, only the first and each reading of a clock.
+    pub fn moments(&mut self) -> Vec<Moment> {
+        let (test_code, mut moments, mut last) = (self.test_code(), Vec::new(), HashMap::new());
+        for event in self.round.log.events() {
+            let Event::Moment { who, thread, number, reads_a_clock, stack } = event else { continue };
+            let calls = self.calls(stack);
+            let (line, call) = (calls.project_location(), calls.0.iter().find(|code| test_code.holds(code)));
+            let call = call.and_then(|code| code.frame.location.clone());
+            let before = last.insert(thread, (line.clone(), call.clone()));
+            let begins_a_call = before.as_ref().is_none_or(|(_, earlier)| *earlier != call);
+            let is_between_calls = who.thread == 0 && (begins_a_call || !is_under_test(&calls, &test_code));
+            if reads_a_clock || before.is_none_or(|(earlier, _)| earlier != line) {
+                moments.push(Moment { thread, number, reads_a_clock, line, is_between_calls });
+            }
+        }
+        moments
+    }
+
+    pub fn sites_under_test(&mut self) -> Vec<(u16, bool)> {
+        let (mut test_code, mut sites) = (None, Vec::new());
+        for event in self.round.log.events() {
+            let Event::Site { site, stack } = event else { continue };
+            let test_code = test_code.get_or_insert_with(|| self.test_code());
+            sites.push((site, is_under_test(&self.calls(stack), test_code)));
+        }
+        sites
+    }
+
+    /// The time that was relied on is that of the last wait of another thread to time out. Failing that, it is the
+    /// stalled thread's own last, or else the last reading of a clock before the stall.
+    pub fn reliance(&mut self) -> Reliance {
+        let (mut stalled, mut reading, mut waits): (_, _, Vec<(Who, &[u64])>) = (None, None, Vec::new());
+        for event in self.round.log.events() {
+            match event {
+                Event::Stalls { who, stack, .. } => stalled = Some((who, stack)),
+                Event::TimedOut { who, stack, .. } if stalled.is_some() => waits.push((who, stack)),
+                Event::UsedTheWorld { step } if stalled.is_none() => reading = Some(step.stack),
+                Event::Panics { .. } | Event::Failed { .. } if stalled.is_some() => break,
+                _ => {}
+            }
+        }
+        let Some((who, stack)) = stalled else { return Reliance::default() };
+        waits.sort_by_key(|(waiter, _)| *waiter != who);
+        let mut candidates = reading.into_iter().chain(waits.into_iter().map(|(_, stack)| stack)).rev();
+        let waited_at = candidates.find_map(|stack| self.calls(stack).project_location());
+        let calls = self.calls(stack);
+        let thread = if who.thread == 0 { "its own thread".to_owned() } else { format!("its thread {}", who.thread) };
+        Reliance { thread, stalled_at: calls.project_location().or(calls.location()), waited_at }
+    }
+}
