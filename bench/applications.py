@@ -1,0 +1,187 @@
+#!/usr/bin/env python3
+"""Bugs planted in published applications, beside their unedited tests. Usage: bench/applications.py [SECTION]...
+
+BENCH_CRATES narrows it to some crates. bench/applications has a file for each, with the keys of `Crate`, `Bug` and `Edit`.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import search
+from run import ENV, RACEHORSE, ROOT, TRIALS, WORK, fetch, main, racehorse, shell
+
+SCRATCH = WORK / "applications"
+KINDS = ["lock dropped early", "check then act", "lost wake-up", "reply before its write", "lock order", "wrong ordering", "unsafe cancellation"]
+HANG_SECONDS = 30
+
+
+@dataclass
+class Edit:
+    file: str
+    old: str
+    new: str
+
+
+@dataclass
+class Bug:
+    name: str
+    kind: str
+    description: str
+    # Cargo's flags, and filters for the tests that reach the patched code.
+    targets: str
+    filters: str
+    edits: list[Edit]
+
+
+@dataclass
+class Crate:
+    name: str
+    version: str
+    bugs: list[Bug]
+    # A command that is run once in a new copy.
+    setup: str = "true"
+    # What its tests need of racehorse, with or without a bug.
+    gate_flags: str = ""
+
+
+@dataclass
+class Failure:
+    # Equal for what is the same failure with and without a patch.
+    identity: tuple[str, ...]
+    test: str
+    headline: str
+
+
+def load(file: Path) -> Crate:
+    table = tomllib.loads(file.read_text())
+    bugs = [Bug(**bug | {"edits": [Edit(**edit) for edit in bug["edits"]]}) for bug in table.pop("bugs")]
+    if unknown := {bug.kind for bug in bugs} - set(KINDS):
+        sys.exit(f"{file}: no kind {', '.join(unknown)}")
+    return Crate(file.stem, bugs=bugs, **table)
+
+
+def chosen() -> list[Crate]:
+    files = {file.stem: file for file in sorted((ROOT / "bench" / "applications").glob("*.toml"))}
+    names = os.environ.get("BENCH_CRATES", "").split() or list(files)
+    if unknown := set(names) - set(files):
+        sys.exit(f"no crate {', '.join(unknown)}; there are {', '.join(files)}")
+    return [load(files[name]) for name in names]
+
+
+def patch(crate: Crate, bug: Bug) -> dict[str, str]:
+    """The text of each file that the bug changes."""
+    texts = {edit.file: (fetch(crate.name, crate.version) / edit.file).read_text() for edit in bug.edits}
+    for edit in bug.edits:
+        if (count := texts[edit.file].count(edit.old)) != 1:
+            sys.exit(f"{crate.name}, {bug.name}: {edit.file} has this text {count} times, and must have it once:\n{edit.old}")
+        texts[edit.file] = texts[edit.file].replace(edit.old, edit.new)
+    return texts
+
+
+def unpatched(crate: Crate) -> Path:
+    """The scratch copy with its published sources, whatever an interrupted run left there."""
+    published, folder, draft = fetch(crate.name, crate.version), SCRATCH / crate.name, SCRATCH / f"{crate.name}.draft"
+    if not folder.exists():
+        shutil.rmtree(draft, ignore_errors=True)
+        shell(crate.setup, shutil.copytree(published, draft))
+        draft.rename(folder)
+    for source in (published / "src").rglob("*.rs"):
+        copy = folder / source.relative_to(published)
+        if copy.read_bytes() != source.read_bytes():
+            copy.write_bytes(source.read_bytes())
+    return folder
+
+
+@contextmanager
+def patched(crate: Crate, bug: Bug) -> Iterator[Path]:
+    folder = unpatched(crate)
+    try:
+        for file, text in patch(crate, bug).items():
+            (folder / file).write_text(text)
+        yield folder
+    finally:
+        unpatched(crate)
+
+
+def cargo_test(folder: Path, bug: Bug) -> list[Failure]:
+    """The failures of all runs. A patch that does not compile stops the script."""
+    command = f"cargo test --no-fail-fast {bug.targets} -- {bug.filters}"
+    listed = Counter(re.findall(r"(?m)^(\S+): test$", shell(f"{command} --list", folder)))
+    if not listed:
+        sys.exit(f"{bug.name}: its filters choose no test")
+    failures = []
+    for _ in range(TRIALS):
+        done = subprocess.run(f"timeout {HANG_SECONDS} {command}", shell=True, cwd=folder, env=ENV, capture_output=True, text=True, errors="replace")
+        results = re.findall(r"(?m)^test (\S+) .*\.\.\. (ok|FAILED|ignored)", done.stdout)
+        for test in (test for test, result in results if result == "FAILED"):
+            panic = re.search(rf"(?s)---- {re.escape(test)} stdout ----.*?panicked at [^\n]*\n([^\n]*)", done.stdout)
+            failures.append(Failure((test,), test, panic[1] if panic else "it failed"))
+        # Tests start in the order of the list, so the first with no result is one that was running.
+        for test in list(listed - Counter(test for test, _ in results))[: done.returncode != 0]:
+            failures.append(Failure((test,), test, f"no end in {HANG_SECONDS} s" if done.returncode == 124 else "its process died"))
+    return failures
+
+
+def gate(binary: str, folder: Path, crate: Crate, bug: Bug) -> list[Failure]:
+    failures = []
+    for test in racehorse(f"{bug.filters} {bug.targets} {crate.gate_flags}", folder, binary=binary).report["tests"]:
+        for finding in test["findings"]:
+            if {test["verdict"], finding.get("verdict", test["verdict"])} <= {"race", "broken"}:
+                # `at` names a statement by its text, so it holds when a patch moves the lines.
+                places = sorted(finding.get("at", [test["id"]]))
+                headline = f"{test['verdict']}, {finding['kind']}: " + finding["message"].strip().partition("\n")[0]
+                failures.append(Failure((finding["kind"], *places), test["name"], headline))
+    return failures
+
+
+def measure(check: Callable[[Path, Crate, Bug], list[Failure]]) -> None:
+    ENV["CARGO_TARGET_DIR"] = str(WORK / "applications-target")
+    bugs = [(crate, bug) for crate in chosen() for bug in crate.bugs]
+    for crate, bug in bugs:
+        patch(crate, bug)
+    baselines: dict[tuple[str, str, str], list[Failure]] = {}
+    found: Counter[str] = Counter()
+    print("| crate | bug | kind | found | test | headline |\n| --- | --- | --- | --- | --- | --- |", flush=True)
+    for crate, bug in bugs:
+        tests = (crate.name, bug.targets, bug.filters)
+        if tests not in baselines:
+            baselines[tests] = check(unpatched(crate), crate, bug)
+        known = {failure.identity for failure in baselines[tests]}
+        with patched(crate, bug) as folder:
+            new = [failure for failure in check(folder, crate, bug) if failure.identity not in known]
+        found[bug.kind] += bool(new)
+        cells = ["yes", f"`{new[0].test}`", new[0].headline[:120].replace("|", r"\|")] if new else ["no", "", ""]
+        print(f"| {' | '.join([crate.name, bug.name, bug.kind, *cells])} |", flush=True)
+    print(f"| total | | | {found.total()} of {len(bugs)} | | |\n")
+    for kind, count in Counter(bug.kind for _, bug in bugs).items():
+        print(f"{kind}: {found[kind]} of {count}")
+    for line in sorted({f"{name}, {failure.test}" for (name, _, _), failures in baselines.items() for failure in failures}):
+        print(f"fails with no patch: {line}", flush=True)
+
+
+def plain() -> None:
+    measure(lambda folder, _, bug: cargo_test(folder, bug))
+
+
+def current() -> None:
+    measure(lambda folder, crate, bug: gate(RACEHORSE, folder, crate, bug))
+
+
+def released() -> None:
+    # Its build must not go to the crates' target folder.
+    ENV.pop("CARGO_TARGET_DIR", None)
+    binary = search.released()
+    measure(lambda folder, crate, bug: gate(binary, folder, crate, bug))
+
+
+if __name__ == "__main__":
+    main([plain, current, released])
