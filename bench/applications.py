@@ -13,7 +13,7 @@ import tomllib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import search
@@ -128,7 +128,8 @@ def cargo_test(folder: Path, bug: Bug) -> list[Failure]:
         # Tests start in the order of the list, so the first with no result is one that was running.
         for test in list(listed - Counter(test for test, _ in results))[: done.returncode != 0]:
             failures.append(Failure((test,), test, f"no end in {HANG_SECONDS} s" if done.returncode == 124 else "its process died"))
-    return failures
+    runs = Counter(failure.test for failure in failures)
+    return [replace(failure, headline=f"{runs[failure.test]} of {TRIALS} runs: {failure.headline}") for failure in failures]
 
 
 def gate(binary: str, folder: Path, crate: Crate, bug: Bug) -> list[Failure]:
