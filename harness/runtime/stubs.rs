@@ -12,6 +12,8 @@ mod atomics;
 mod syscall;
 #[path = "os/task_abi.rs"]
 mod task_abi;
+#[path = "protocol/task_call.rs"]
+mod task_call;
 #[path = "os/tsan_abi.rs"]
 mod tsan_abi;
 
@@ -25,6 +27,7 @@ fn module_loaded() {}
 
 mod hooks {
     use crate::atomics::{Access, Atomic, Ordering, Performed};
+    pub use crate::task_call::TaskCall;
 
     pub fn plain(_: Access) {}
 
@@ -39,18 +42,8 @@ mod hooks {
 
     pub fn assembly(_: bool) {}
 
-    pub fn enter_task(_: u64) {}
-
-    pub fn pick_task(_: usize) -> usize {
+    pub fn task(_: TaskCall, _: u64) -> u64 {
         0
-    }
-
-    pub fn interrupts_tasks() -> bool {
-        false
-    }
-
-    pub fn task_yields() -> bool {
-        false
     }
 
     pub fn acquire(_: usize) {}

@@ -10,6 +10,7 @@ use super::event::{Context, Event};
 use super::execution::Execution;
 use super::image::Span;
 use super::memory::Memory;
+use super::stalls;
 use super::step::Point;
 use super::turn::own_work;
 use crate::protocol::{self, Deviation, Operation, Scheduling};
@@ -18,10 +19,10 @@ impl Execution {
     /// Zero for no deviation, and otherwise which of `most` it is.
     pub(super) fn deviates(&mut self, freedom: Freedom, site: u16, most: u8) -> u8 {
         let opening = Opening { freedom, site, most };
-        if freedom != Freedom::ReusedBlocks {
+        if freedom != Freedom::ReusedBlocks && (freedom != Freedom::ShortTransfer || stalls::is_under_test(site)) {
             self.emit(Event::HasAnOpening);
         }
-        if matches!(freedom, Freedom::TaskOrder | Freedom::TaskYield) {
+        if matches!(freedom, Freedom::TaskOrder | Freedom::TaskYield | Freedom::NewWaker | Freedom::ShortTransfer) {
             self.cut_set_up_short();
         }
         let choice = self.ask(|chooser, view| chooser.deviates(&opening, view)).min(most);
@@ -121,6 +122,23 @@ impl Execution {
             self.emit(Event::Spurious(Operation::Wait));
         }
         wakes
+    }
+
+    /// How many of these bytes a stream is to transfer: all of them, one, half, or all but one.
+    #[inline(always)]
+    pub fn shorten(&mut self, length: usize) -> usize {
+        if length < 2 || self.me().in_harness {
+            return length;
+        }
+        let point = self.point(Operation::Short, 0);
+        self.emit(Event::MayBeUnderTest(point.site));
+        self.me_mut().count_bare_step();
+        let choice = self.deviates(Freedom::ShortTransfer, point.site, 3);
+        if choice > 0 {
+            board::log(protocol::Event::Disturbed);
+            self.emit(Event::Held(&point));
+        }
+        [length, 1, length / 2, length - 1][usize::from(choice)]
     }
 
     /// Frees a block of the heap. Returns the block that the allocator is to get now, which may be an older one.

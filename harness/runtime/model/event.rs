@@ -72,6 +72,8 @@ pub enum Event<'a> {
     TimedOut(Expiry),
     /// It makes a call that we would disturb, if we knew its site to be in the code under test.
     MayBeUnderTest(u16),
+    /// Something for which a schedule has a row, with the number that goes with it.
+    OfATask(Operation, u16),
     DrawsEntropy,
     /// Its turn is over, though the next may be its own again.
     TurnEnds,

@@ -78,7 +78,7 @@ impl Execution {
             observers: Observers::new(scheduling, &image),
             memory: Memory::new(scheduling.models_memory, scheduling.record, copies),
             idle: Idle::default(),
-            tasks: Tasks::new(scheduling.varies_tasks),
+            tasks: Tasks::new(scheduling.tasks),
             real_time: RealTime::default(),
             image,
             panic_hook,

@@ -7,10 +7,11 @@ use super::execution::Execution;
 use super::image::{Region, Span};
 use super::platform::{Os, Platform};
 use super::step::Point;
-pub use super::tasks::{enter_task, interrupts_tasks, pick_task, task_yields};
+pub use super::tasks::task;
 use super::turn::{self, Turn};
 use super::{memory, sites};
 use crate::protocol::Operation;
+pub use crate::protocol::TaskCall;
 
 #[inline(always)]
 fn turn() -> Option<Turn> {

@@ -68,7 +68,12 @@ pub fn begin(prepared: Prepared, scheduling: &Scheduling<'static>, seed: u64) {
 
 pub fn note_panic() {
     HAS_PANICKED.store(true, Relaxed);
-    turn::emit(Event::Panics);
+    if let Some(mut turn) = Turn::take() {
+        turn.emit(Event::Panics);
+        if turn.me().polling.was_made_to_yield {
+            board::log(crate::protocol::Event::PanickedWhereItHadToYield);
+        }
+    }
 }
 
 fn has_panicked() -> bool {

@@ -18,6 +18,8 @@ use crate::protocol::{self, ClockMode, Expiry, Operation, Scheduling, Stall};
 
 /// A thread that polls with tiny sleeps would otherwise keep the others from moving.
 const MOST_EARLY_EXPIRIES: u32 = 4;
+/// Threads that all watch the clock have to see it move, whatever `short_timeout` is.
+const LEAST_WAIT_FOR_A_TURN: u64 = 100_000;
 
 pub struct Stalls {
     named: Option<Stall>,
@@ -95,7 +97,7 @@ impl Execution {
         let is_held = |thread: &Thread| thread.id != mover && !thread.in_harness;
         let longest = self.threads.runnable().filter(|thread| is_held(thread)).map(|thread| thread.held_for).max();
         let Some(longest) = longest else { return nanos };
-        let nanos = nanos.min(self.clock.short_timeout.saturating_sub(longest));
+        let nanos = nanos.min(self.clock.short_timeout.max(LEAST_WAIT_FOR_A_TURN).saturating_sub(longest));
         self.threads.change_each(Status::Runnable, |thread| thread.held_for += if is_held(thread) { nanos } else { 0 });
         nanos
     }

@@ -6,6 +6,7 @@ use super::image::Span;
 use super::pacing::Quantum;
 use super::platform::Descriptor;
 use super::step::Polls;
+use super::tasks::Polling;
 use super::turn::Seat;
 use crate::protocol::{Expiry, Operation, Who};
 use crate::rng::mix;
@@ -83,6 +84,7 @@ pub struct Thread {
     pub who: Who,
     /// tokio's id of the task that it is polling, or zero.
     pub task: u64,
+    pub polling: Polling,
     /// Harness code runs first, is never held back, and is not part of the schedule.
     pub in_harness: bool,
     /// The kit is keeping its books, or making calls alone. That is worth no switch, and no row of a schedule.
@@ -197,6 +199,7 @@ impl Threads {
             in_harness: parent.is_none_or(|parent| self[parent].in_harness),
             in_kit: false,
             task: 0,
+            polling: Polling::default(),
             status: Status::Runnable,
             cause: Cause::Thread,
             wait: Wait::on(Operation::Wait, 0, None),

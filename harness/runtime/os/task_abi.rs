@@ -1,25 +1,10 @@
-//! The functions that our copy of tokio calls. `source/cargo/tokio_patch` declares them.
+//! The function that our copy of tokio calls. `source/cargo/tokio_patch` declares it.
 
-use super::hooks;
+use super::hooks::{self, TaskCall};
 use super::tsan_abi::export;
 
-extern "C" fn enter(id: u64) {
-    hooks::enter_task(id)
+extern "C" fn task(call: TaskCall, argument: u64) -> u64 {
+    hooks::task(call, argument)
 }
 
-extern "C" fn pick(ready: usize) -> usize {
-    hooks::pick_task(ready)
-}
-
-extern "C" fn interrupts() -> bool {
-    hooks::interrupts_tasks()
-}
-
-extern "C" fn yields() -> bool {
-    hooks::task_yields()
-}
-
-export!(@plain enter, "__racehorse_enter_task");
-export!(@plain pick, "__racehorse_pick_task");
-export!(@plain interrupts, "__racehorse_interrupts_tasks");
-export!(@plain yields, "__racehorse_task_yields");
+export!(@plain task, "__racehorse_task");

@@ -42,8 +42,12 @@ wire! {
         Shortage { message: &'a str },
         /// A single-threaded runtime has run a task that was spawned.
         SpawnedTasks,
-        /// The round has had a choice of tasks, or of making one yield.
-        VariedTasks,
+        /// The test is a `#[tokio::test]`.
+        RunsATokioTest,
+        /// It pauses tokio's clock, or has a `LocalSet`.
+        NeedsOneThread,
+        /// A thread has panicked in a poll that was made to yield.
+        PanickedWhereItHadToYield,
         /// This stack has locked something, or used an atomic.
         Caller { key: u64, stack: &'a [u64] },
         /// It has done so on an object that another thread was using.
@@ -63,6 +67,8 @@ wire! {
         /// In a trace, where the `Taken` of this number comes among the steps.
         Took { number: u64 },
         Blind { blind: Blind<'a> },
+        /// A transfer was short, or a child went first.
+        Disturbed,
         /// A packed `Deviation` that the round took.
         Deviated { deviation: u64 },
         /// A thread's steps from a stale load to its next load of the same atomic.
@@ -82,7 +88,7 @@ wire! {
         Stalls { who: Who, nanos: u64, stack: &'a [u64] },
         TimedOut { who: Who, expiry: Expiry, stack: &'a [u64] },
         /// A `Stall` can name this thread and this number.
-        Moment { who: Who, thread: u16, number: u64, reads_a_clock: bool, stack: &'a [u64] },
+        Moment { who: Who, task: u64, thread: u16, number: u64, reads_a_clock: bool, stack: &'a [u64] },
         /// The stack of a sleep, or of a read or a write of a stream.
         Site { site: u16, stack: &'a [u64] },
         /// The round has ended the sleep at this site, so long before its time.
@@ -169,8 +175,11 @@ wire! {
     #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
     pub enum Operation {
         Read, Write, Load, Store, Update, Lock, Unlock, Wait, Wake, Spawn, Join, Sleep, Io, Continue,
-        /// These two are only ever held: a task has to yield, or is not the one that goes next.
-        Yield, Reorder,
+        /// These are only ever held: a task has to yield, is not the one that goes next or gets another waker, or a
+        /// transfer is short.
+        Yield, Reorder, NewWaker, Short,
+        /// These are only in a trace. The site of the last is the number of its branch.
+        Await, Abort, Select,
     }
 }
 

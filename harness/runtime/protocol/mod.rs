@@ -10,6 +10,7 @@ pub mod kit;
 mod mark;
 mod memory;
 mod request;
+mod task_call;
 mod wire;
 
 pub use effect::*;
@@ -20,6 +21,8 @@ pub use memory::*;
 pub use request::*;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+#[cfg_attr(not(flavor = "explore"), allow(unused_imports))]
+pub use task_call::TaskCall;
 pub use wire::Wire;
 
 /// Holds the path of the board. Without it, a test binary behaves like libtest.
@@ -149,6 +152,8 @@ progress! {
     is_overdue,
     /// Nonzero once test code has read a clock or waited with a timeout.
     used_clock,
+    /// The times that it could have changed the order of tasks, or the like.
+    task_choices,
     /// The times that test code has blocked, yielded or been stopped in a loop that may be a wait.
     waits,
     /// Nonzero once test code has asked for random bytes.

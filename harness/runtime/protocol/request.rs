@@ -116,8 +116,9 @@ wire! {
         /// Show the test the real cores, and do not pin it to one.
         pub real_cores: bool,
         pub record: Record,
-        /// tokio's tasks may go out of order, and yield.
-        pub varies_tasks: bool,
+        pub tasks: TaskMode,
+        /// A task may be made to yield, if the mode lets it.
+        pub forces_yields: bool,
         /// Log the callers that synchronise, and which of them meet.
         pub notes_callers: bool,
         /// Begin with a set-up, in which nothing is chosen or observed. That does not suit a footprint or a trace.
@@ -138,6 +139,7 @@ impl Scheduling<'_> {
             may_deviate: false,
             tracking: None,
             sites_under_test: &[],
+            forces_yields: false,
             step_limit: STEP_LIMIT,
             lets_go_at_limit: false,
             record: Record::Nothing,
@@ -205,6 +207,20 @@ wire! {
         /// Counts its steps that synchronise and its readings of a clock, from one.
         pub moment: u64,
         pub nanos: u64,
+    }
+}
+
+wire! {
+    /// How a round runs tokio's tasks.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub enum TaskMode {
+        /// As tokio would.
+        Usual,
+        /// They may yield and go out of order, but begin in tokio's order, and run on through a `yield_now` of the test's.
+        InOrder,
+        AnyOrder,
+        /// As `InOrder`, and the runtime of a plain `#[tokio::test]` has several threads.
+        OnWorkers,
     }
 }
 

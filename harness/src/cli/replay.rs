@@ -7,6 +7,7 @@ use crate::error::{Error, Result};
 use crate::model::Verdict;
 use crate::plan::Plan;
 use crate::plan::options::{Effort, Filter, Seed, Selection};
+use crate::protocol::TaskMode;
 use crate::report::files::Outputs;
 use crate::report::terminal;
 use crate::status;
@@ -39,7 +40,8 @@ pub fn run(options: &Options) -> Result<u8> {
     let mut effort = Effort { engines: vec![token.engine()], ..options.effort.clone() };
     effort.budget = effort.budget.or(Some(Span(SEARCH_BUDGET)));
     effort.memory_model = token.memory_model();
-    effort.tasks = Some(token.varies_tasks());
+    effort.tasks = effort.tasks.or((token.tasks() == TaskMode::AnyOrder).then_some(true));
+    effort.short_timeout = effort.short_timeout.or(token.short_timeout().map(Span));
     if let Method::Search { seed, threads, runs, .. } = token.method {
         effort =
             Effort { seed: Some(Seed::Fixed(seed)), threads: Some(Count(threads)), runs: Some(Count(runs)), ..effort };

@@ -25,7 +25,8 @@ fn settings(options: &Options, packages: &[&str]) -> String {
         ("rounds", effort.rounds.map(|count| count.0.to_string()), "50", "exact, in place of the budget"),
         ("budget", time(effort.budget), "2s", "per test and engine"),
         ("timeout", time(effort.timeout), "30s", "for one run alone"),
-        ("tasks", effort.tasks.map(|on| on.to_string()), "false", "true also varies the order of tokio's tasks"),
+        ("tasks", effort.tuning().tasks.map(|on| on.to_string()), "false", "runs tokio's tasks only as tokio would"),
+        ("short_timeout", time(effort.short_timeout), "20ms", "a failure within this much stall is a race"),
         (
             "memory_model",
             effort.memory_model.map(|model| model.to_string()),

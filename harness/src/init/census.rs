@@ -80,4 +80,6 @@ pub fn lacks_a_detector(run: &Job, listed: &Job) -> bool {
     [Engine::Explore, Engine::Tsan, Engine::Loom].iter().any(is_left_out)
         || lacks_the_model
         || asked.tasks && !own.tasks
+        || asked.tasks_are_named && !own.tasks_are_named
+        || asked.short_timeout > own.short_timeout
 }

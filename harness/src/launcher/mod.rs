@@ -87,6 +87,7 @@ pub struct Round {
     pub outline: Vec<Mark>,
     pub failures: u64,
     pub used_clock: bool,
+    pub task_choices: u64,
     pub waits: u64,
     pub used_entropy: bool,
     pub refused_a_task: bool,

@@ -230,6 +230,7 @@ impl Launcher {
             novelties: progress.novelties.load(Relaxed),
             meetings: progress.meetings.load(Relaxed),
             failures: progress.failures.load(Relaxed),
+            task_choices: progress.task_choices.load(Relaxed),
             waits: progress.waits.load(Relaxed),
             used_entropy: progress.used_entropy.load(Relaxed) != 0,
             refused_a_task: progress.refused_a_task.load(Relaxed) != 0,

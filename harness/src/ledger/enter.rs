@@ -34,7 +34,7 @@ impl Ledger {
         let is_alone = is_one_copy && !setup.is_handicapped();
         let has_threads = observation.started_threads || round.test_has_threads || setup.flavor == Flavor::Loom;
         // What we did to it stands in for the rest of the world.
-        let is_disturbed = !setup.stall().is_zero();
+        let is_disturbed = !setup.stall().is_zero() || observation.scheduled.is_disturbed;
         let (found_by, round_number, subjects) = match (purpose, setup.flavor) {
             (Purpose::Search(engine, number), _) => (FoundBy::Engine(engine), number, &[][..]),
             (Purpose::Examine(subjects), Flavor::Plain) if is_one_copy => (FoundBy::Control, 1, subjects),

@@ -48,6 +48,7 @@ pub struct FailedRound {
     pub used_clock: bool,
     /// As in `Scheduled`.
     pub cut_sleep: Option<(u16, Duration)>,
+    pub failed_where_it_had_to_yield: bool,
     pub started_threads: bool,
     /// At most so many runs had begun when it failed.
     pub runs_begun: u32,
@@ -106,6 +107,7 @@ impl FailedRound {
             was_in_a_reused_process: setup.scheduling.reuses_process && !observation.was_refused_reuse,
             used_clock: scheduled.used_clock,
             cut_sleep: scheduled.cut_sleep,
+            failed_where_it_had_to_yield: scheduled.failed_where_it_had_to_yield,
             started_threads: observation.started_threads,
             runs_begun: setup.shape.total().min((observation.runs as u32).saturating_add(setup.shape.copies)),
             elapsed: observation.elapsed,

@@ -44,6 +44,8 @@ words! {
         Margin = "margin",
         /// It comes of the time that the scheduler skips.
         Clock = "clock",
+        /// It comes of an order of tasks that the test's own runtime never has.
+        Order = "order",
         /// It comes of the scheduler's made-up machine.
         Machine = "machine",
         /// It comes of giving each copy its own folder, file, variable or static.

@@ -25,6 +25,8 @@ pub struct Settings {
     pub short_timeout: Duration,
     pub memory_model: MemoryModel,
     pub tasks: bool,
+    /// Asked for by name, so a test has to bear any order of them.
+    pub tasks_are_named: bool,
     pub pairs: bool,
     /// A finding does not end the search. `init` sets it, to list them all.
     pub searches_on: bool,
@@ -48,7 +50,8 @@ impl Settings {
             timeout: tuning.timeout.map_or(Duration::from_secs(30), |span| span.0),
             short_timeout: tuning.short_timeout.map_or(Duration::from_millis(20), |span| span.0),
             memory_model: tuning.memory_model.unwrap_or(MemoryModel::C11),
-            tasks: tuning.tasks.unwrap_or(false),
+            tasks: tuning.tasks.unwrap_or(true),
+            tasks_are_named: tuning.tasks == Some(true),
             pairs,
             searches_on: false,
         }

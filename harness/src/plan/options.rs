@@ -135,10 +135,13 @@ pub struct Effort {
     #[arg(long, env = "RACEHORSE_PAIRS", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_name = "BOOL", value_parser = BoolishValueParser::new())]
     pub pairs: Option<bool>,
-    /// Also vary the order of a single-threaded tokio runtime's tasks, and make them yield
+    /// Vary tokio's tasks, as by default, and also fail a test that counts on the order in which they begin
     #[arg(long, env = "RACEHORSE_TASKS", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_name = "BOOL", value_parser = BoolishValueParser::new())]
     pub tasks: Option<bool>,
+    /// Run tokio's tasks only as tokio would. This wins over --tasks
+    #[arg(long, env = "RACEHORSE_NO_TASKS", value_parser = BoolishValueParser::new())]
+    pub no_tasks: bool,
     #[command(flatten)]
     pub deny: Deny,
     /// Tests to stress at once [default: the number of cores]
@@ -172,7 +175,8 @@ fn positive_span(text: &str) -> Result<Span, String> {
 
 impl Effort {
     pub fn tuning(&self) -> Tuning {
-        let Self { threads, runs, rounds, budget, timeout, short_timeout, memory_model, tasks, .. } = *self;
+        let Self { threads, runs, rounds, budget, timeout, short_timeout, memory_model, .. } = *self;
+        let tasks = if self.no_tasks { Some(false) } else { self.tasks };
         let engines = (!self.engines.is_empty()).then(|| List(self.engines.clone()));
         Tuning {
             engines,

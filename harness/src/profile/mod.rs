@@ -33,6 +33,11 @@ pub struct Profile {
     /// It uses a clock, and waits for the world outside, which does not skip time.
     pub needs_real_waits: bool,
     pub uses_clock: bool,
+    /// The most that one run has had.
+    pub task_choices: u64,
+    pub spawns_tasks: bool,
+    pub runs_a_tokio_test: bool,
+    pub needs_one_thread: bool,
     /// The sites of its sleeps and transfers, each with whether it has only ever been in the code under test.
     pub sites: BTreeMap<u16, bool>,
     /// None where the test cannot run under the scheduler.
@@ -58,14 +63,10 @@ impl Profile {
             run_work: Work { price: scheduled.map(price::of_a_real_run).unwrap_or_default(), measured },
             steps: scheduled.map_or(0, |round| round.scheduled.steps),
             sees_its_waits,
-            starts_threads: false,
             starts_own_copies: control.kit.starts_own_copies,
             spaces: control.kit.spaces.clone(),
-            needs_own_process: None,
             needs_real_waits: scheduled.is_some_and(|round| round.scheduled.used_clock) && !is_deterministic,
-            uses_clock: false,
-            sites: BTreeMap::new(),
-            footprint: None,
+            ..Self::default()
         };
         profile.absorb(control);
         if let Some(round) = scheduled {
@@ -79,6 +80,10 @@ impl Profile {
     pub fn absorb(&mut self, observation: &Observation) {
         self.starts_threads |= observation.started_threads;
         self.uses_clock |= observation.scheduled.used_clock;
+        self.task_choices = self.task_choices.max(observation.scheduled.task_choices / observation.runs.max(1));
+        self.spawns_tasks |= observation.spawned_tasks;
+        self.runs_a_tokio_test |= observation.runs_a_tokio_test;
+        self.needs_one_thread |= observation.needs_one_thread;
         for (site, is_under_test) in &observation.sites_under_test {
             *self.sites.entry(*site).or_insert(true) &= is_under_test;
         }

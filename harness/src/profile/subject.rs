@@ -4,7 +4,7 @@ use super::Profile;
 use crate::ledger::Alone;
 use crate::model::{Apart, Asker, Engine, Flavor, Footprint, MemoryModel, Shape};
 use crate::plan::Settings;
-use crate::protocol::{ClockMode, LONG_SET_UP};
+use crate::protocol::{ClockMode, LONG_SET_UP, TaskMode};
 use crate::round::Setup;
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use std::time::Duration;
 pub const SLOW_TESTS_COPIES: u32 = 3;
 
 /// What rounds keep to, so that they draw no failure of our own making.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Restrictions {
     /// The test's own, so that no other test's presence changes its rounds.
     pub seed: u64,
@@ -20,6 +20,9 @@ pub struct Restrictions {
     pub real_waits: bool,
     /// Sites of sleeps that are not to be cut short.
     pub whole_sleeps: Vec<u16>,
+    pub tasks_in_order: bool,
+    pub no_workers: bool,
+    pub no_yields: bool,
     pub real_cores: bool,
     pub can_be_scheduled: bool,
     pub reuses_processes: bool,
@@ -35,6 +38,9 @@ pub enum Restriction {
     MostCopies(u32),
     RealWaits,
     WholeSleep(u16),
+    TasksInOrder,
+    NoWorkers,
+    NoYields,
     RealCores,
     NoScheduler,
     NoReuse,
@@ -43,17 +49,7 @@ pub enum Restriction {
 
 impl Restrictions {
     pub fn new(seed: u64, can_be_scheduled: bool) -> Self {
-        Self {
-            seed,
-            most_copies: u32::MAX,
-            real_waits: false,
-            whole_sleeps: Vec::new(),
-            real_cores: false,
-            can_be_scheduled,
-            reuses_processes: true,
-            apart: Apart::default(),
-            threads_has_one_copy: false,
-        }
+        Self { seed, most_copies: u32::MAX, can_be_scheduled, reuses_processes: true, ..Self::default() }
     }
 
     pub fn add(&mut self, restriction: Restriction) {
@@ -62,6 +58,9 @@ impl Restrictions {
             Restriction::MostCopies(copies) => self.most_copies = self.most_copies.min(copies),
             Restriction::RealWaits => self.real_waits = true,
             Restriction::WholeSleep(site) => self.whole_sleeps.push(site),
+            Restriction::TasksInOrder => self.tasks_in_order = true,
+            Restriction::NoWorkers => self.no_workers = true,
+            Restriction::NoYields => self.no_yields = true,
             Restriction::RealCores => self.real_cores = true,
             Restriction::NoScheduler => self.can_be_scheduled = false,
             Restriction::NoReuse => self.reuses_processes = false,
@@ -147,8 +146,27 @@ impl Subject<'_> {
             // For other engines, the scheduler only takes footprints and names causes.
             let explores = self.settings.engines.contains(&Engine::Explore);
             scheduling.memory_model = if explores { self.settings.memory_model } else { MemoryModel::Sc };
-            scheduling.varies_tasks = explores && self.settings.tasks;
+            scheduling.forces_yields = !self.restrictions.no_yields;
+            scheduling.tasks = match explores && self.settings.tasks {
+                true if self.settings.tasks_are_named => TaskMode::AnyOrder,
+                true => TaskMode::InOrder,
+                false => TaskMode::Usual,
+            };
         })
+    }
+
+    /// True if a search may have rounds of this kind, beside those that `scheduled` gives.
+    pub fn may_also_run_tasks(self, mode: TaskMode) -> bool {
+        let Profile { spawns_tasks, runs_a_tokio_test, needs_one_thread, .. } = *self.profile;
+        self.settings.tasks
+            && spawns_tasks
+            && match mode {
+                TaskMode::AnyOrder => !self.restrictions.tasks_in_order,
+                TaskMode::OnWorkers => {
+                    runs_a_tokio_test && !needs_one_thread && !self.restrictions.no_workers && !self.is_pair
+                }
+                TaskMode::Usual | TaskMode::InOrder => false,
+            }
     }
 
     pub fn on_real_threads(self, flavor: Flavor, shape: Shape, seed: u64) -> Setup {

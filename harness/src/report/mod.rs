@@ -11,8 +11,7 @@ mod schedule;
 pub mod terminal;
 
 use crate::model::{
-    Covered, Engine, Gap, Kind, Location, NotChecked, ScheduleTable, Shared, ThreadStack, Unshared, Verdict, gist,
-    words,
+    Covered, Engine, Kind, Location, NotChecked, ScheduleTable, Shared, ThreadStack, Unshared, Verdict, gist, words,
 };
 use crate::plan::{Job, Shard};
 use crate::text::count;
@@ -286,9 +285,6 @@ impl Report {
         let mut lines = Vec::new();
         if self.unshared.iter().any(|function| function.location.file.ends_with(".rs")) {
             lines.push("racehorse-kit's `linearizable` or `shared` puts several threads on one instance".to_owned());
-        }
-        if let tests @ 1.. = self.not_checked.iter().filter(|item| item.code == Gap::Tasks.to_string()).count() {
-            lines.push(format!("--tasks varies the order of the tasks in {}", count(tests, "test")));
         }
         if self.tests_that_could_pair > 0 {
             let tests = count(self.tests_that_could_pair, "test");

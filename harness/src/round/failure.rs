@@ -13,7 +13,8 @@ use crate::text::short_path;
 use std::time::Duration;
 
 /// Parts of what std and tokio say when a `join` passes on a thread's panic without its message.
-const RELAYS: [&str; 4] = ["Any { .. }", "a scoped thread panicked", "JoinError::Panic", "payload is not text"];
+const RELAYS: [&str; 5] =
+    ["Any { .. }", "a scoped thread panicked", "JoinError::Panic", " panicked with message \"", "payload is not text"];
 /// Parts of what they say when a thread has died holding a lock, or one end of a channel.
 const ABANDONED: [&str; 5] =
     ["PoisonError", "previously been poisoned", "poisoned lock: another task", "RecvError", "SendError"];

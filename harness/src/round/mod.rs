@@ -74,6 +74,9 @@ pub struct Observation {
     pub started_threads: bool,
     /// On a single-threaded runtime.
     pub spawned_tasks: bool,
+    /// These two are as the events of their names.
+    pub runs_a_tokio_test: bool,
+    pub needs_one_thread: bool,
     /// The supervisor ended it for making no progress.
     pub timed_out: bool,
     /// We ended it early, so it shows only what had failed by then.
@@ -148,6 +151,11 @@ pub struct Scheduled {
     /// The site of the sleep that it cut short, and how long that still had to go.
     pub cut_sleep: Option<(u16, Duration)>,
     pub waits: u64,
+    pub task_choices: u64,
+    /// A transfer was short, or a child went first.
+    pub is_disturbed: bool,
+    /// A thread panicked in a poll that was made to yield.
+    pub failed_where_it_had_to_yield: bool,
 }
 
 /// A thread's steps from a stale load to its next load of the same atomic: in a spin loop, one pass.
@@ -165,6 +173,8 @@ pub struct Trace {
     pub usages: Usages,
     pub overlaps: Overlaps,
     pub reliance: Reliance,
+    /// Before the failure, a thread or a task was held back there.
+    pub disturbs_code_under_test: bool,
     /// For each of `Observation::all_failures`, the steps that led to it.
     pub tables: Vec<ScheduleTable>,
 }

@@ -4,7 +4,7 @@ use super::failure::Reader;
 use crate::debuginfo::{Calls, Owner, TestCode};
 use crate::model::Location;
 use crate::protocol::{Event, Who};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 /// A point at which a thread could be stalled.
 #[derive(Clone, Debug, Default)]
@@ -15,7 +15,7 @@ pub struct Moment {
     pub reads_a_clock: bool,
     /// The project's innermost line.
     pub line: Option<Location>,
-    /// It is one of the run's own thread, which is in test code or has just begun a call from there.
+    /// The run's own thread, or a task, is in test code there, or has just begun a call from there, or its work.
     pub is_between_calls: bool,
 }
 
@@ -28,7 +28,7 @@ pub struct Reliance {
 }
 
 /// The innermost of the project's code is no test code.
-fn is_under_test(calls: &Calls, test_code: &TestCode) -> bool {
+pub(super) fn is_under_test(calls: &Calls, test_code: &TestCode) -> bool {
     calls.0.iter().find(|code| code.owner == Owner::Project).is_some_and(|code| !test_code.holds(code))
 }
 
@@ -36,14 +36,21 @@ impl Reader<'_> {
     /// Of several in a row at one line, only the first and each reading of a clock.
     pub fn moments(&mut self) -> Vec<Moment> {
         let (test_code, mut moments, mut last) = (self.test_code(), Vec::new(), HashMap::new());
+        let mut begun = HashSet::new();
         for event in self.round.log.events() {
-            let Event::Moment { who, thread, number, reads_a_clock, stack } = event else { continue };
+            let Event::Moment { who, task, thread, number, reads_a_clock, stack } = event else { continue };
             let calls = self.calls(stack);
             let (line, call) = (calls.project_location(), calls.0.iter().find(|code| test_code.holds(code)));
             let call = call.and_then(|code| code.frame.location.clone());
-            let before = last.insert(thread, (line.clone(), call.clone()));
+            let before = last.insert((thread, task), (line.clone(), call.clone()));
             let begins_a_call = before.as_ref().is_none_or(|(_, earlier)| *earlier != call);
-            let is_between_calls = who.thread == 0 && (begins_a_call || !is_under_test(&calls, &test_code));
+            let begins_its_work = line.is_some()
+                && before.as_ref().is_none_or(|(earlier, _)| earlier.is_none())
+                && begun.insert((thread, task));
+            let is_the_tests = who.thread == 0 || task != 0;
+            let is_between_calls = is_the_tests
+                && line.is_some()
+                && (begins_a_call || begins_its_work || !is_under_test(&calls, &test_code));
             if reads_a_clock || before.is_none_or(|(earlier, _)| earlier != line) {
                 moments.push(Moment { thread, number, reads_a_clock, line, is_between_calls });
             }

@@ -211,9 +211,10 @@ impl<'a> ProcessRunner<'a> {
             elapsed: round.elapsed,
             cpu_time: round.cpu_time,
             runs: round.runs,
-            started_threads: round.threads_started > 0
-                || round.log.events().any(|event| matches!(event, Event::VariedTasks)),
-            spawned_tasks: round.log.events().any(|event| matches!(event, Event::SpawnedTasks)),
+            started_threads: round.threads_started > 0 || round.task_choices > 0,
+            spawned_tasks: has_logged(round, |event| matches!(event, Event::SpawnedTasks)),
+            runs_a_tokio_test: has_logged(round, |event| matches!(event, Event::RunsATokioTest)),
+            needs_one_thread: has_logged(round, |event| matches!(event, Event::NeedsOneThread)),
             was_interrupted: round.was_interrupted(),
             stop: stop_after(round, setup, baseline),
             threads: round.threads_started,
@@ -263,6 +264,10 @@ impl<'a> ProcessRunner<'a> {
         };
         Ok(observation)
     }
+}
+
+fn has_logged(round: &Round, is_it: fn(Event) -> bool) -> bool {
+    round.log.events().any(is_it)
 }
 
 /// A round that `--max-time` ends has hung if it is blocked, or has been silent for far longer than a run should take.
@@ -352,6 +357,9 @@ fn scheduled(round: &Round, setup: &Setup) -> Scheduled {
             _ => None,
         }),
         waits: round.waits,
+        is_disturbed: has_logged(round, |event| matches!(event, Event::Disturbed)),
+        task_choices: round.task_choices,
+        failed_where_it_had_to_yield: has_logged(round, |event| matches!(event, Event::PanickedWhereItHadToYield)),
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{Meetings, Observation};
 use crate::model::{Apart, Flavor, MemoryModel, Shape};
 pub use crate::protocol::STEP_LIMIT;
-use crate::protocol::{ClockMode, Deviation, Hold, LONG_SET_UP, Record, Scenario, Segment, Stall, Strategy};
+use crate::protocol::{ClockMode, Deviation, Hold, LONG_SET_UP, Record, Scenario, Segment, Stall, Strategy, TaskMode};
 use std::fmt::{self, Display};
 use std::time::Duration;
 
@@ -30,8 +30,10 @@ pub struct Scheduling {
     pub memory_model: MemoryModel,
     /// The stale loads and spurious events that go with a schedule.
     pub deviations: Vec<Deviation>,
-    /// tokio's tasks may go out of order, and yield. Those are deviations too.
-    pub varies_tasks: bool,
+    /// What it does with tokio's tasks is deviations too.
+    pub tasks: TaskMode,
+    /// A strategy may make a task yield.
+    pub forces_yields: bool,
     pub clock: ClockMode,
     pub timing: Timing,
     pub real_cores: bool,
@@ -122,7 +124,8 @@ impl Setup {
             notes_callers: false,
             reuses_process: false,
             sets_up_first: false,
-            varies_tasks: false,
+            tasks: TaskMode::Usual,
+            forces_yields: true,
         };
         Self {
             flavor,
@@ -189,6 +192,16 @@ impl Setup {
         self.with(|scheduling| scheduling.choices = Choices::Schedule(schedule))
     }
 
+    pub fn with_tasks(&self, mode: TaskMode) -> Self {
+        self.with(|scheduling| {
+            scheduling.tasks = mode;
+            if mode == TaskMode::OnWorkers {
+                // On the runtime that the test names, no task stands still while the test's timers run.
+                scheduling.timing.short_timeout = Some(Duration::ZERO);
+            }
+        })
+    }
+
     pub fn knowing(&self, met: &Meetings) -> Self {
         self.with(|scheduling| scheduling.met = met.clone())
     }
@@ -210,6 +223,10 @@ impl Setup {
                 // The steps of its set-up may now count towards the limit.
                 let steps = observation.scheduled.set_up.map_or(LONG_SET_UP, |set_up| set_up.steps);
                 scheduling.step_limit = STEP_LIMIT.min(scheduling.step_limit + steps);
+            }
+            scheduling.forces_yields = true;
+            if observation.scheduled.task_choices == 0 && scheduling.tasks != TaskMode::OnWorkers {
+                scheduling.tasks = TaskMode::Usual;
             }
             // What it did not use would only make its token longer.
             let timing = &mut scheduling.timing;
@@ -269,6 +286,11 @@ impl Display for Setup {
             if let Some(Stall { thread, moment, .. }) = self.scheduling.timing.stall {
                 write!(out, ", thread {thread} stalling for {:.1?} at its moment {moment}", self.stall())?;
             }
+            out.write_str(match self.scheduling.tasks {
+                TaskMode::Usual | TaskMode::InOrder => "",
+                TaskMode::AnyOrder => ", tasks in any order",
+                TaskMode::OnWorkers => ", tasks on workers",
+            })?;
             out.write_str(if self.scheduling.reuses_process { ", reused process" } else { "" })?;
             out.write_str(if self.scheduling.sets_up_first { ", set-up first" } else { "" })?;
             out.write_str(if *real_cores { ", real cores" } else { "" })?;

@@ -33,7 +33,7 @@ macro_rules! tunable {
             pub short_timeout: Option<Span>,
             /// Under `explore`, `c11` finds data races and stale loads, and `sc` does not. By default, c11.
             pub memory_model: Option<MemoryModel>,
-            /// Under `explore`, also vary the order of tokio's tasks, and make them yield. By default, false.
+            /// Under `explore`, vary tokio's tasks. That is the default, and `true` also fails a test that counts on the order in which they begin.
             pub tasks: Option<bool>,
             /// The codes of `not_checked` that fail the gate. By default, none.
             pub deny: Option<List<Gap>>,

@@ -4,7 +4,7 @@ use super::{Case, Lab, apart, repeat};
 use crate::ledger::{EntryId, Purpose};
 use crate::model::{Apart, Engine, Failure, Footprint, Gap, Shape, Shared, Stop};
 use crate::profile::{Profile, Restriction, Subject};
-use crate::protocol::Record;
+use crate::protocol::{Record, TaskMode};
 use crate::rng::mix;
 use crate::round::{Runner, Setup};
 use crate::text::one_line;
@@ -45,8 +45,8 @@ pub fn first_runs(case: &mut Case, runner: &mut dyn Runner) -> Result<Vec<Failur
         ended => ended?,
     };
     case.profile = Profile::new(&control, Some(&scheduled));
-    if scheduled.spawned_tasks && !setup.scheduling.varies_tasks {
-        let reason = "a single-threaded runtime runs them in one order, unless `explore` has --tasks";
+    if scheduled.spawned_tasks && setup.scheduling.tasks == TaskMode::Usual {
+        let reason = "a single-threaded runtime runs them in one order, unless `explore` runs with `tasks` on";
         case.ledger.leave_unchecked(Gap::Tasks, format!("other orders of the tasks of {}", case.ledger.name), reason);
     }
     failures.extend(scheduled.failures);

@@ -115,7 +115,7 @@ fn is_too_slow(lab: &mut Lab, id: EntryId, entry: &Entry) -> Result<bool, Stop> 
     }
     let may_stall = lab.restrictions.can_be_scheduled
         && (is_searched || !lab.profile.copies_may_share() || setup.shape.copies == 1);
-    Ok(may_stall && margin::comes_with_a_stall(lab, id, took, |_| true)? || comes_beside_busy_threads(lab, id, entry)?)
+    Ok(may_stall && margin::comes_with_a_stall(lab, id, took)? || comes_beside_busy_threads(lab, id, entry)?)
 }
 
 fn comes_beside_busy_threads(lab: &mut Lab, id: EntryId, entry: &Entry) -> Result<bool, Stop> {

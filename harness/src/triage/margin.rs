@@ -4,7 +4,8 @@ use super::{Lab, Outcome};
 use crate::ledger::{EntryId, Purpose};
 use crate::model::{Rule, Stop};
 use crate::profile::Restriction;
-use crate::round::Moment;
+use crate::protocol::TaskMode;
+use crate::round::{Moment, Setup};
 use crate::search::stalls;
 use crate::text::brief;
 use std::time::Duration;
@@ -30,24 +31,34 @@ pub(super) fn examine_cut_sleep(lab: &mut Lab, id: EntryId) -> Result<Outcome, S
     let Some((site, left)) = lab.ledger[id].round.cut_sleep else { return Ok(Outcome::default()) };
     let setup = lab.ledger[id].round.setup.with(|scheduling| scheduling.timing.sites_under_test.clear());
     let stall = left + lab.settings.short_timeout;
-    if lab.shows(id, &setup)? || !comes_with_a_stall(lab, id, stall, |moment| moment.is_between_calls)? {
+    if lab.shows(id, &setup)? || !comes_when_late(lab, id, setup.scheduling.tasks, stall)? {
         return Ok(Outcome::default());
     }
     let evidence = format!("it also comes if the test is {} late between two of its calls", brief(left));
     Ok(Outcome::holds(Rule::Margin, evidence).with(Restriction::WholeSleep(site)))
 }
 
-/// True if one copy has this very failure when it stalls for so long at such a moment.
-pub(super) fn comes_with_a_stall(
+/// True if one copy has this very failure when it stalls for so long.
+pub(super) fn comes_with_a_stall(lab: &mut Lab, id: EntryId, time: Duration) -> Result<bool, Stop> {
+    comes_at(lab, id, stalls::survey(lab.subject()), time, |_| true)
+}
+
+/// As `comes_with_a_stall`, where each call from the test runs whole.
+pub(super) fn comes_when_late(lab: &mut Lab, id: EntryId, tasks: TaskMode, time: Duration) -> Result<bool, Stop> {
+    comes_at(lab, id, stalls::survey(lab.subject()).with_tasks(tasks), time, |moment| moment.is_between_calls)
+}
+
+fn comes_at(
     lab: &mut Lab,
     id: EntryId,
+    survey: Setup,
     time: Duration,
     suits: fn(&Moment) -> bool,
 ) -> Result<bool, Stop> {
-    let survey = stalls::survey(lab.subject());
     let mut undisturbed = lab.run(&survey, Purpose::Examine(&[id]))?;
     if !undisturbed.failures.is_empty() {
-        return Ok(false);
+        // On workers, the plainest order is itself one in which every task is late.
+        return Ok(survey.scheduling.tasks == TaskMode::OnWorkers && lab.sighting_of(id, &undisturbed).is_some());
     }
     undisturbed.moments.retain(suits);
     for round in stalls::rounds(&survey, &undisturbed.moments).iter().take(MOST_MOMENTS) {

@@ -18,6 +18,7 @@ mod lab;
 pub mod load;
 mod machine;
 pub mod margin;
+mod order;
 pub mod pair;
 pub mod repeat;
 pub mod reproduce;
@@ -59,10 +60,11 @@ impl Outcome {
 /// These need no round.
 const EVIDENT: [Excuse; 3] = [aftermath::examine, fence::examine, internals::examine];
 /// `spoil` excuses nothing. It comes early because no later experiment could tell anything if it holds.
-const EXPERIMENTAL: [Excuse; 10] = [
+const EXPERIMENTAL: [Excuse; 11] = [
     margin::examine_long_stall,
     load::examine_handicapped,
     reuse::examine,
+    order::examine,
     repeat::examine,
     spoil::examine,
     clock::examine_cut_sleep,

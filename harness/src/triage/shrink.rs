@@ -89,7 +89,9 @@ impl Shrinker<'_, '_> {
 
     /// It deviates only if the best round does.
     fn search_of(&self, shape: Shape) -> Guided {
-        Guided::of_shape(shape).deviating(!self.best.scheduling.deviations.is_empty())
+        Guided::of_shape(shape)
+            .with_tasks(self.best.scheduling.tasks)
+            .deviating(!self.best.scheduling.deviations.is_empty())
     }
 
     fn search_like_the_best(&self) -> Guided {

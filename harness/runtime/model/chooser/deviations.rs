@@ -18,6 +18,8 @@ pub struct Deviations {
     wakes: Allowance,
     task_orders: Allowance,
     task_yields: Allowance,
+    wakers: Allowance,
+    transfers: Allowance,
 }
 
 struct Allowance {
@@ -43,7 +45,7 @@ impl Allowance {
 
 impl Deviations {
     /// It has a generator of its own, so that a seed gives the same turns under either memory model until it deviates.
-    pub fn new(mut rng: Rng) -> Self {
+    pub fn new(mut rng: Rng, forces_yields: bool) -> Self {
         let mut in_some_rounds = |quarters: u64, most: u32| {
             let left = if rng.below(4) < quarters { most } else { 0 };
             Allowance::new(&mut rng, left)
@@ -51,11 +53,16 @@ impl Deviations {
         let stale_loads = in_some_rounds(3, MOST_STALE_LOADS);
         let (failures, wakes) = (in_some_rounds(2, MOST_SPURIOUS), in_some_rounds(1, MOST_SPURIOUS));
         let mut of_tasks = Rng(mix(rng.0, 1));
-        let [task_orders, task_yields] = [(); 2].map(|()| {
+        let [task_orders, mut task_yields] = [(); 2].map(|()| {
             let left = if of_tasks.one_in(4) { 0 } else { MOST_OF_TASKS };
             Allowance::new(&mut of_tasks, left)
         });
-        Self { rng, stale_loads, failures, wakes, task_orders, task_yields }
+        task_yields.left *= u32::from(forces_yields);
+        let [wakers, transfers] = [4, 2].map(|odds| {
+            let left = if of_tasks.one_in(odds) { MOST_SPURIOUS } else { 0 };
+            Allowance::new(&mut of_tasks, left)
+        });
+        Self { rng, stale_loads, failures, wakes, task_orders, task_yields, wakers, transfers }
     }
 
     pub fn draw(&mut self, &Opening { freedom, site, most }: &Opening) -> u8 {
@@ -70,6 +77,9 @@ impl Deviations {
             Freedom::TaskOrder if self.task_orders.takes(site, rng) => 1 + rng.below(most.into()) as u8,
             Freedom::TaskOrder => 0,
             Freedom::TaskYield => self.task_yields.takes(site, rng).into(),
+            Freedom::NewWaker => self.wakers.takes(site, rng).into(),
+            Freedom::ShortTransfer if self.transfers.takes(site, rng) => 1 + rng.below(most.into()) as u8,
+            Freedom::ShortTransfer => 0,
             Freedom::ReusedBlocks => rng.one_in(4).into(),
         }
     }

@@ -48,9 +48,12 @@ pub enum Freedom {
     SpuriousWake,
     /// For the whole round, `malloc` may hand out a freed block again at once.
     ReusedBlocks,
-    /// These two are what tokio allows, under any memory model.
+    /// These three are what tokio allows, under any memory model.
     TaskOrder,
     TaskYield,
+    NewWaker,
+    /// A read or a write of a stream does only a part.
+    ShortTransfer,
 }
 
 /// A point at which the mover could deviate, in one of `most` ways.

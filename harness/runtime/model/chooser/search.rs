@@ -6,10 +6,10 @@
 
 use super::deviations::Deviations;
 use super::priorities::Priorities;
-use super::{Chooser, Interest, Offer, Opening, UNHURRIED_QUANTA, View, lockstep, pos, walk};
-use crate::model::arena;
+use super::{Chooser, Freedom, Interest, Offer, Opening, UNHURRIED_QUANTA, View, lockstep, pos, walk};
 use crate::model::pacing::QUANTUM;
 use crate::model::threads::ThreadId;
+use crate::model::{arena, stalls};
 use crate::protocol::{self, Scheduling};
 use crate::rng::Rng;
 
@@ -78,7 +78,7 @@ impl Search {
             expires_early: !rng.one_in(4),
             rng,
             priorities: Priorities::default(),
-            deviations: scheduling.may_deviate.then(|| Deviations::new(for_deviations)),
+            deviations: scheduling.may_deviate.then(|| Deviations::new(for_deviations, scheduling.forces_yields)),
             only_sites: scheduling.only_sites,
             quanta_per_turn,
             is_serial: scheduling.strategy == protocol::Strategy::Serial,
@@ -130,6 +130,9 @@ impl Chooser for Search {
     }
 
     fn deviates(&mut self, opening: &Opening, _: &View) -> u8 {
+        if opening.freedom == Freedom::ShortTransfer && !stalls::is_under_test(opening.site) {
+            return 0;
+        }
         self.deviations.as_mut().map_or(0, |deviations| deviations.draw(opening))
     }
 

@@ -12,7 +12,7 @@ mod statics;
 use super::event::{Context, Event, Observer};
 use super::turn::own_work;
 use crate::model::image::Image;
-use crate::protocol::{Record, Scheduling};
+use crate::protocol::{Record, Scheduling, TaskMode};
 use callers::Callers;
 use effects::Effects;
 use moments::Moments;
@@ -39,7 +39,7 @@ impl Observers {
             sharing: Sharing::new(),
             outline,
             effects: scheduling.tracking.map(Effects::new),
-            callers: scheduling.notes_callers.then(|| Callers::new(scheduling.varies_tasks)),
+            callers: scheduling.notes_callers.then(|| Callers::new(scheduling.tasks != TaskMode::Usual)),
             moments: (names_sites || lists_moments).then(|| Moments::new(lists_moments)),
             recorder: records.then(|| Recorder::new(scheduling.record, image)),
         }

@@ -49,11 +49,12 @@ impl Observer for Moments {
             }
             Event::Moment { site, reads_a_clock } if self.lists_moments && self.may_matter(reads_a_clock) => {
                 // SAFETY: a thread's stack is readable above its stack pointer, as `set_stack` requires.
-                let key = unsafe { Os::by_frame_pointers(me.stack) }.fold(mix(me.name.into(), site.into()), mix);
+                let key = unsafe { Os::by_frame_pointers(me.stack) }
+                    .fold(mix(mix(me.name.into(), me.task), site.into()), mix);
                 if self.is_among_the_first(REPEATS, key) {
                     Os::log_modules();
                     let (who, thread, number, stack) = (me.who, me.name, me.moments, &Os::backtrace());
-                    board::log(protocol::Event::Moment { who, thread, number, reads_a_clock, stack });
+                    board::log(protocol::Event::Moment { who, task: me.task, thread, number, reads_a_clock, stack });
                 }
             }
             _ => {}

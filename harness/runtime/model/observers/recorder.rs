@@ -72,6 +72,14 @@ impl Observer for Recorder {
             (Event::Stalls { nanos }, Record::Trace) if self.late_steps.is_none() => {
                 self.log_event(&protocol::Event::Stalls { who: context.me.who, nanos, stack: &Os::backtrace() });
             }
+            (Event::OfATask(operation, site), Record::Trace) if self.late_steps.is_none() => {
+                let stack = Os::backtrace();
+                if self.count(stack.iter().copied().fold(mix(context.me.task, site.into()), mix)) <= CALLERS_PER_TURN {
+                    self.log_event(&protocol::Event::Step {
+                        step: Step { operation, site, ..bare_step(&stack, context) },
+                    });
+                }
+            }
             (Event::TimedOut(expiry), Record::Trace) if self.late_steps.is_none() => self.timed_out(expiry, context),
             (Event::Step(point), Record::Sites) if point.is_contended() || sites::synchronises(point.site) => {
                 self.name_site(point, context)

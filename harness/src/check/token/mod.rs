@@ -4,7 +4,7 @@ mod numbers;
 
 use crate::model::{Apart, Engine, Failure, Flavor, FoundBy, MemoryModel, Shape, Verdict, gist};
 use crate::plan::Job;
-use crate::protocol::{ClockMode, Deviation, Scenario, Segment};
+use crate::protocol::{ClockMode, Deviation, Scenario, Segment, TaskMode};
 use crate::round::{Setup, Timing};
 use crate::suite::{MOST_ROUNDS, MOST_RUNS, MOST_THREADS};
 use crate::text::{digest, shell_command};
@@ -31,10 +31,15 @@ const APART: u64 = 32;
 const SCENARIO: u64 = 64;
 /// Tasks are varied. As with `C11`, a schedule then has deviations.
 const TASKS: u64 = 128;
+/// With `TASKS`, one of these says how. Otherwise it is in any order.
+const IN_ORDER: u64 = 2048;
+const ON_WORKERS: u64 = 4096;
 /// The schedule's words are the bytes of [`compress`].
 const COMPRESSED: u64 = 256;
 /// The timing comes before the deviations, as [`put_timing`] writes it. A schedule then has deviations.
 const TIMING: u64 = 512;
+const CONDITIONS: u64 =
+    PATIENT | REAL_CORES | C11 | OWN_TMPDIR | APART | SCENARIO | TASKS | IN_ORDER | ON_WORKERS | COMPRESSED | TIMING;
 /// If this stands before the method, a lead follows it: the round, and the aims with their count.
 const LEAD: u64 = 1024;
 
@@ -144,17 +149,34 @@ impl Token {
         }
     }
 
-    pub fn varies_tasks(&self) -> bool {
+    pub fn tasks(&self) -> TaskMode {
         match &self.method {
-            Method::Schedule(setup) => setup.scheduling.varies_tasks,
-            Method::Search { tasks, .. } => *tasks,
-            Method::Model => false,
+            Method::Schedule(setup) => setup.scheduling.tasks,
+            Method::Search { tasks: true, .. } => TaskMode::AnyOrder,
+            _ => TaskMode::Usual,
         }
+    }
+
+    /// What a test had to bear when it failed, if its round tells.
+    pub fn short_timeout(&self) -> Option<std::time::Duration> {
+        let Method::Schedule(setup) = &self.method else { return None };
+        setup
+            .scheduling
+            .timing
+            .short_timeout
+            .filter(|_| self.tasks() != TaskMode::OnWorkers)
+            .map(|short| short.max(setup.stall()))
     }
 
     pub fn encode(&self) -> String {
         let c11 = if self.memory_model() == Some(MemoryModel::C11) { C11 } else { 0 };
-        let freedoms = c11 | if self.varies_tasks() { TASKS } else { 0 };
+        let freedoms = c11
+            | match self.tasks() {
+                TaskMode::Usual => 0,
+                TaskMode::InOrder => TASKS | IN_ORDER,
+                TaskMode::AnyOrder => TASKS,
+                TaskMode::OnWorkers => TASKS | ON_WORKERS,
+            };
         let mut numbers = vec![
             self.test.into(),
             self.partner.map_or(0, |partner| u64::from(partner) + 1),
@@ -238,11 +260,7 @@ impl Token {
         };
         let memory_model = if rest.first()? & C11 == 0 { MemoryModel::Sc } else { MemoryModel::C11 };
         let method = match *rest {
-            [conditions, copies, runs, seed, ref words @ ..]
-                if conditions
-                    & !(PATIENT | REAL_CORES | C11 | OWN_TMPDIR | APART | SCENARIO | TASKS | COMPRESSED | TIMING)
-                    == 0 =>
-            {
+            [conditions, copies, runs, seed, ref words @ ..] if conditions & !CONDITIONS == 0 => {
                 let (resources, words) =
                     if conditions & APART == 0 { (Vec::new(), words) } else { take_resources(words)? };
                 let apart = Apart { tmpdir: conditions & OWN_TMPDIR != 0, resources };
@@ -267,7 +285,12 @@ impl Token {
                     scheduling.timing = timing;
                     scheduling.real_cores = conditions & REAL_CORES != 0;
                     scheduling.memory_model = memory_model;
-                    scheduling.varies_tasks = conditions & TASKS != 0;
+                    scheduling.tasks = match conditions & (TASKS | IN_ORDER | ON_WORKERS) {
+                        0 => TaskMode::Usual,
+                        TASKS => TaskMode::AnyOrder,
+                        bits if bits & IN_ORDER != 0 => TaskMode::InOrder,
+                        _ => TaskMode::OnWorkers,
+                    };
                     scheduling.deviations = deviations.iter().map(|word| Deviation::unpack(*word)).collect();
                 }))
             }
@@ -322,7 +345,8 @@ mod tests {
                 let scenario = scenario.map(|(seed, omitted)| Scenario::Given { seed, omitted });
                 let setup = Setup { scenario, apart, ..setup };
                 Method::Schedule(setup.with(|scheduling| {
-                    (scheduling.real_cores, scheduling.varies_tasks) = (real_cores, seed % 3 == 0);
+                    let modes = [TaskMode::Usual, TaskMode::InOrder, TaskMode::AnyOrder, TaskMode::OnWorkers];
+                    (scheduling.real_cores, scheduling.tasks) = (real_cores, modes[(seed >> 8) as usize % 4]);
                     if seed % 7 < 3 {
                         let stall = Stall { thread: seed as u16, moment: seed >> 40, nanos: seed >> 30 };
                         scheduling.timing = Timing {

@@ -88,7 +88,8 @@ impl<'a> ProcessRunner<'a> {
             waits_out_a_cut_sleep: timing.waits_out_a_cut_sleep,
             real_cores: setup.scheduling.real_cores,
             record: setup.scheduling.record,
-            varies_tasks: setup.scheduling.varies_tasks,
+            tasks: setup.scheduling.tasks,
+            forces_yields: setup.scheduling.forces_yields,
             notes_callers: setup.scheduling.notes_callers,
             sets_up_first: setup.scheduling.sets_up_first,
         };

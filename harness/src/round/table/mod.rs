@@ -46,7 +46,10 @@ impl Table<'_> {
         }
         let taken = self.schedule.into_iter().flatten();
         let preemptions = taken.filter(|word| Segment::unpack(**word).until.is_some()).count();
-        let of_tasks = self.steps.iter().filter(|step| matches!(step.operation, Operation::Yield | Operation::Reorder));
+        let of_tasks = self
+            .steps
+            .iter()
+            .filter(|step| matches!(step.operation, Operation::Yield | Operation::Reorder | Operation::NewWaker));
         ScheduleTable {
             copies: self.copies,
             threads,
@@ -94,7 +97,9 @@ impl Table<'_> {
         let mut draft = Draft::new(self.labels.of_task(step.who, step.task), verb, whereabouts);
         if step.held {
             (draft.row.held, draft.weight) = (true, Weight::Forced);
-        } else if meetings.communicating.contains(&step.number) {
+        } else if step.operation == Operation::Abort {
+            draft.weight = Weight::Forced;
+        } else if meetings.communicating.contains(&step.number) || step.is_of_a_task() {
             draft.weight = Weight::Communicates;
         } else if step.calls.is_in_machinery() {
             draft.weight = Weight::Machinery;
@@ -143,6 +148,8 @@ impl Table<'_> {
         step.calls.location().is_some()
             && step.who.copy.is_some()
             && !step.is_cleanup
-            && (step.operation == Operation::Spawn || is_shared && !is_routine)
+            && (step.operation == Operation::Spawn
+                || step.is_of_a_task() && step.calls.project_location().is_some()
+                || is_shared && !is_routine)
     }
 }

@@ -33,6 +33,11 @@ pub fn describe(step: &Step, held: bool, whereabouts: &Whereabouts) -> String {
         Operation::Io => "input or output",
         Operation::Yield => "",
         Operation::Reorder => return "made to run its tasks in another order".to_owned(),
+        Operation::NewWaker => return "polled with a waker that is then replaced".to_owned(),
+        Operation::Short => return "short read or write".to_owned(),
+        Operation::Await => return "await".to_owned(),
+        Operation::Abort => return "abort a task".to_owned(),
+        Operation::Select => return format!("select! takes branch {}", step.site + 1),
         Operation::Continue => return if held { "held back".to_owned() } else { "go on".to_owned() },
     };
     // std's locks and channels are made of atomics, but are better known by their own names.

@@ -5,6 +5,7 @@ mod step;
 use super::deviations::{About, Freed, Remark};
 use super::failure::Reader;
 use super::journal::Journal;
+use super::moments::is_under_test;
 use super::parties::Parties;
 use super::table::Table;
 use super::usage::Usages;
@@ -110,7 +111,11 @@ impl Reader<'_> {
         let failures = &observation.failures;
         let mut tables = failures.first().map_or(Vec::new(), |first| vec![table(first, None); failures.len()]);
         tables.extend(observation.detected.iter().zip(races).map(|(race, position)| table(race, Some(*position))));
-        Trace { aims: super::sites::aims_of(steps), usages, overlaps, reliance: self.reliance(), tables }
+        let test_code = self.test_code();
+        let is_inside = |step: &Step| !step.calls.is_between_tasks() && is_under_test(&step.calls, &test_code);
+        let disturbs_code_under_test = steps.iter().any(|step| step.held && is_inside(step));
+        let (aims, reliance) = (super::sites::aims_of(steps), self.reliance());
+        Trace { aims, usages, overlaps, reliance, disturbs_code_under_test, tables }
     }
 
     fn story(&mut self) -> Story {

@@ -77,6 +77,11 @@ impl Step {
         self.operation.writes() || self.io.as_ref().is_some_and(sends)
     }
 
+    /// It only tells a reader where a task waits, or which way it goes.
+    pub fn is_of_a_task(&self) -> bool {
+        matches!(self.operation, Operation::Await | Operation::Abort | Operation::Select)
+    }
+
     /// On a descriptor.
     pub fn waits(&self) -> bool {
         self.io.as_ref().is_some_and(|io| io.transfer == Transfer::Wait)

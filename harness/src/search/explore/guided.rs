@@ -7,7 +7,7 @@ use super::corpus::{Branch, Corpus, Held};
 use super::outline;
 use crate::model::{Footprint, Shape};
 use crate::profile::Subject;
-use crate::protocol::{Mark, OUTSIDE, Record, Scenario, Strategy};
+use crate::protocol::{Mark, OUTSIDE, Record, Scenario, Strategy, TaskMode};
 use crate::rng::{Rng, mix};
 use crate::round::{Choices, Meetings, Observation, Setup};
 
@@ -34,6 +34,9 @@ const PATIENCE_FOR_LIVE_STATE: u64 = 200;
 const PATIENCE_FOR_A_FIRST_MEETING: u64 = 160;
 /// A new scenario of the kit's, or a new order of tasks, can reach a new state with no new kind of meeting.
 const PATIENCE_BEYOND_THREADS: u64 = 400;
+const PATIENCE_FOR_A_CHOICE_OF_TASKS: u64 = 12;
+/// Of eight fresh rounds, for a test that can have them. The rest run its tasks as `Subject::scheduled` does.
+const OTHER_TASK_MODES: [TaskMode; 3] = [TaskMode::OnWorkers, TaskMode::OnWorkers, TaskMode::AnyOrder];
 
 /// Of the rounds that draw theirs.
 pub fn usual_largest_shape(subject: Subject) -> Shape {
@@ -47,6 +50,8 @@ pub struct Guided {
     only_sites: Option<Vec<u64>>,
     scenario: Option<Scenario>,
     never_deviates: bool,
+    /// Otherwise each round draws its own.
+    tasks: Option<TaskMode>,
     /// Digests of the functions in which a switch has failed the test before.
     aims: Vec<u16>,
 
@@ -89,6 +94,10 @@ impl Guided {
         Self { scenario, ..self }
     }
 
+    pub fn with_tasks(self, mode: TaskMode) -> Self {
+        Self { tasks: Some(mode), ..self }
+    }
+
     pub fn deviating(self, may_deviate: bool) -> Self {
         Self { never_deviates: !may_deviate, ..self }
     }
@@ -124,8 +133,11 @@ impl Guided {
     /// If the small shapes `are_covered`, only the larger ones are left for it to try.
     pub(super) fn has_had_enough(&self, subject: Subject, are_covered: bool) -> bool {
         let varies = subject.profile.copies_may_share() && subject.profile.footprint_is(Footprint::varies);
-        let floor = if self.has_had_a_scenario || subject.settings.tasks && subject.profile.starts_threads {
+        let floor = if self.has_had_a_scenario {
             PATIENCE_BEYOND_THREADS
+        } else if let choices @ 1.. = subject.profile.task_choices {
+            let for_each = if subject.profile.spawns_tasks { PATIENCE_FOR_A_CHOICE_OF_TASKS } else { 2 };
+            PATIENCE_BEYOND_THREADS.min(PATIENCE + for_each * choices)
         } else if varies && !self.has_met {
             PATIENCE_FOR_A_FIRST_MEETING
         } else {
@@ -201,6 +213,13 @@ impl Guided {
         branch.filter(|branch| self.shape.is_some() || subject.fit(branch.round.shape) == branch.round.shape)
     }
 
+    fn draw_task_mode(&self, subject: Subject, seed: u64) -> Option<TaskMode> {
+        // An experiment has to meet its failure as it came.
+        let drawn =
+            OTHER_TASK_MODES.get(mix(seed, 5) as usize % 8).filter(|_| self.shape.is_none() && self.fresh_rounds > 1);
+        self.tasks.or(drawn.copied().filter(|mode| subject.may_also_run_tasks(*mode)))
+    }
+
     pub fn next(&mut self, subject: Subject) -> Setup {
         let search_seed = match self.shape {
             Some(Shape { copies, runs }) => mix(subject.restrictions.seed, u64::from(copies) << 32 | u64::from(runs)),
@@ -213,16 +232,24 @@ impl Guided {
             Some(Branch { round, prefix, hold, held }) => {
                 self.held = held;
                 let mut setup = subject.scheduled(round.shape, round.seed);
+                let mode = round.scheduling.tasks;
+                if self.tasks.is_some() || subject.may_also_run_tasks(mode) {
+                    setup = setup.with_tasks(mode);
+                }
                 setup.scheduling.deviations.clone_from(&round.scheduling.deviations);
                 (setup, Strategy::Steady, Some((prefix, hold)))
             }
             None => {
                 let slow_seed = mix(!search_seed, self.fresh_rounds / ROUNDS_PER_SET_UP);
                 let (shape, strategy) = self.next_fresh(subject, &mut rng, slow_seed);
-                let shape = self.shape.unwrap_or(subject.fit(shape));
+                let shape = subject.fit(shape);
+                let mode = self.draw_task_mode(subject, seed);
+                // Workers are what is new there, and each copy would have its own.
+                let shape = self.shape.unwrap_or(if mode == Some(TaskMode::OnWorkers) { Shape::ONCE } else { shape });
                 // A short seed keeps the token short.
                 let seed = if self.sets_up_first(subject, shape) { slow_seed } else { rng.next() } >> 36;
-                (subject.scheduled(shape, seed), strategy, None)
+                let setup = subject.scheduled(shape, seed);
+                (mode.map_or_else(|| setup.clone(), |mode| setup.with_tasks(mode)), strategy, None)
             }
         };
         setup.scheduling.sets_up_first = self.sets_up_first(subject, setup.shape);

@@ -186,6 +186,10 @@ impl Wrapping {
             compile_a_copy(call, |lib| loom_patch::patched(lib).map(Some))?;
             call.add(self.runtime.extern_flags("racehorse_runtime"));
         } else if self.flavor == Flavor::Explore && for_target && call.is_library_of("tokio") {
+            let has_a_runtime = call.values("--cfg").any(|value| value == "feature=\"rt\"");
+            if has_a_runtime && call.source().is_some_and(|lib| tokio_patch::can_have_workers(Path::new(&lib))) {
+                call.add(["--cfg", "feature=\"rt-multi-thread\""]);
+            }
             compile_a_copy(call, tokio_patch::patched)?;
         }
         Ok(is_test || is_loom)

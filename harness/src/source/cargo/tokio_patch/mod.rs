@@ -1,8 +1,10 @@
 //! Makes a copy of tokio's source that asks the scheduler which task goes next, and whether one has to yield.
 //!
 //! Every `explore` build gets it, so that a run without `tasks` can say what it left unchecked, and a schedule can
-//! name its tasks. It changes nothing until the scheduler says so. A tokio that lacks any of the lines below is built
-//! as it is, and listed.
+//! name its tasks. It changes nothing until the scheduler says so. A tokio that lacks any of the lines of `edits` is
+//! built as it is, and listed.
+
+mod edits;
 
 use super::loom_patch::copy_tree;
 use crate::cache;
@@ -11,43 +13,11 @@ use crate::error::Result;
 use crate::model::{Gap, NotChecked};
 use crate::text::hex_digest;
 use cargo_metadata::Artifact;
+use edits::{EDITS, FOR_READERS};
 use std::path::{Path, PathBuf};
 
 const CALLS: &str = include_str!("calls.rs.txt");
-
-/// The places where a file has been, a text in it, and what takes its place on the same line.
-type Edit = (&'static [&'static str], &'static str, &'static str);
-
-const SCHEDULER: &[&str] = &["runtime/scheduler/current_thread/mod.rs", "runtime/scheduler/current_thread.rs"];
-const EDITS: [Edit; 7] = [
-    (SCHEDULER, "self.tasks.pop_front()", "crate::racehorse::pick(&mut self.tasks)"),
-    (&["task/local.rs"], "(*ptr).pop_front()", "crate::racehorse::pick(&mut *ptr)"),
-    (
-        SCHEDULER,
-        "for _ in 0..handle.shared.config.event_interval {",
-        "for polled in 0..handle.shared.config.event_interval { \
-         if polled > 0 && !core.tasks.is_empty() && crate::racehorse::interrupts() { break; }",
-    ),
-    (
-        &["task/coop/mod.rs", "runtime/coop.rs"],
-        "let mut budget = cell.get();",
-        "if cell.get().0.map_or(false, |left| left > 0) && crate::racehorse::yields() { cell.set(Budget(Some(0))); } \
-         let mut budget = cell.get();",
-    ),
-    // A runtime's own wait for its pool at shutdown is no choice of the test's.
-    (
-        &["runtime/blocking/shutdown.rs"],
-        "e.block_on(&mut self.rx)",
-        "e.block_on(crate::task::unconstrained(&mut self.rx))",
-    ),
-    (
-        &["runtime/context.rs"],
-        "fn set_current_task_id(id: Option<Id>) -> Option<Id> {",
-        "fn set_current_task_id(id: Option<Id>) -> Option<Id> { crate::racehorse::enter(id.map_or(0, |id| id.as_u64()));",
-    ),
-    // The edit above needs it.
-    (&["runtime/task/id.rs"], "pub(crate) fn as_u64(&self)", "pub(crate) fn as_u64(&self)"),
-];
+const TASK_CALL: &str = include_str!("../../../../runtime/protocol/task_call.rs");
 
 /// Crates that run several tasks on one thread. async-std and smol use the first.
 const OTHER_EXECUTORS: [&str; 7] =
@@ -55,7 +25,7 @@ const OTHER_EXECUTORS: [&str; 7] =
 
 /// Changes with what is put into tokio, which cargo cannot see.
 pub fn digest() -> String {
-    hex_digest(&(CALLS, EDITS))
+    hex_digest(&(CALLS, TASK_CALL, EDITS, FOR_READERS))
 }
 
 /// Each file that changes, with its new text. None for a tokio that we do not know.
@@ -65,15 +35,20 @@ fn edited(lib: &Path) -> Option<Vec<(&'static str, String)>> {
         return None;
     }
     let source = lib.parent()?;
-    let mut files = vec![("lib.rs", std::fs::read_to_string(lib).ok()? + CALLS)];
-    for (places, old, new) in EDITS {
+    let mut files = vec![("lib.rs", std::fs::read_to_string(lib).ok()? + &CALLS.replace("TASK_CALL", TASK_CALL))];
+    let mut apply = |(places, old, new): edits::Edit| {
         let file = places.iter().find(|file| source.join(file).is_file())?;
         if files.iter().all(|(known, _)| known != file) {
             files.push((file, std::fs::read_to_string(source.join(file)).ok()?));
         }
         let (_, text) = files.iter_mut().find(|(known, text)| known == file && text.contains(old))?;
-        *text = text.replacen(old, new, 1);
-    }
+        let new = new.replace("@ask(", "crate::racehorse::ask(crate::racehorse::TaskCall::");
+        let new = new.replace("@tell(", "crate::racehorse::tell(crate::racehorse::TaskCall::");
+        *text = text.replacen(old, &new.replace("@old", old), 1);
+        Some(())
+    };
+    EDITS.into_iter().try_for_each(&mut apply)?;
+    FOR_READERS.into_iter().for_each(|edit| _ = apply(edit));
     Some(files)
 }
 
@@ -85,6 +60,12 @@ pub fn patched(lib: &Path) -> Result<Option<PathBuf>> {
         files.iter().try_for_each(|(file, text)| cache::write(&copy.join(file), text))
     })?;
     Ok(Some(copy.join("lib.rs")))
+}
+
+/// True if this tokio's workers need no further dependency, so that our copy can have them whatever the features say.
+pub fn can_have_workers(lib: &Path) -> bool {
+    let manifest = lib.ancestors().nth(2).and_then(|root| std::fs::read_to_string(root.join("Cargo.toml")).ok());
+    manifest.is_some_and(|text| text.contains("\nrt-multi-thread = [\"rt\"]")) && edited(lib).is_some()
 }
 
 /// The executors in a build whose tasks we cannot reach. `packages` are those under test.
