@@ -104,7 +104,9 @@ pub fn install() {
         let line = format!("\nthread '{}' panicked at {at}:\n{text}\n", thread.name().unwrap_or("<unnamed>"));
         let _ = std::io::stderr().write_all(line.as_bytes());
         // Under loom, the first panic is followed by an abort, so a run's own panics are logged too.
-        if (!IS_RUN_THREAD.get() || crate::models::began_any()) && is_worth_logging(&at, &failure.message) {
+        if (!IS_RUN_THREAD.get() || engine::is_in_a_task() || crate::models::began_any())
+            && is_worth_logging(&at, &failure.message)
+        {
             stack::log_modules();
             board::log(Event::Panicked { panic: failure.as_panic() });
         }

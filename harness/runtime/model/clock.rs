@@ -12,7 +12,7 @@ use super::execution::Execution;
 use super::platform::{Os, Platform};
 use super::threads::{Status, Thread, Threads};
 use super::turn::Turn;
-use crate::protocol::{ClockMode, Operation, Record, Scheduling};
+use crate::protocol::{ClockMode, MomentKind, Operation, Record, Scheduling};
 use crate::rng::{Rng, mix};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -46,6 +46,13 @@ pub(super) fn run_freely(unaccounted: u64) {
     if DIAL.free_since.compare_exchange(0, Os::now(ClockKind::Monotonic), Relaxed, Relaxed).is_ok() {
         DIAL.now.fetch_add(unaccounted, Relaxed);
     }
+}
+
+/// For a child, whose clocks go on from what they have shown it so far.
+pub(super) fn go_on_from([monotonic, wall]: [u64; 2]) {
+    DIAL.monotonic_zero.store(monotonic - now(), Relaxed);
+    DIAL.wall_zero.store(wall - now(), Relaxed);
+    DIAL.free_since.store(0, Relaxed);
 }
 
 pub fn now() -> u64 {
@@ -165,6 +172,9 @@ impl Execution {
 
     pub(super) fn pass_time(&mut self, nanos: u64) {
         DIAL.now.fetch_add(nanos, Relaxed);
+        if self.stalls.end_for_a_child.take_if(|end| *end <= now()).is_some() {
+            Os::resume_the_stalled_child();
+        }
         let clock = &mut self.clock;
         self.threads.change_each(Status::Blocked, |thread| {
             if thread.wait.deadline.is_some_and(|deadline| clock.has_passed(deadline)) {
@@ -210,7 +220,7 @@ impl Turn {
     /// What test code reads on a clock. None for a clock that stays real, or if the round has left control.
     pub fn read_clock(mut self, clock: Option<ClockKind>) -> Option<u64> {
         board::progress().used_clock.store(1, Relaxed);
-        self = self.moment(0, true)?;
+        self = self.moment(0, MomentKind::Reading)?;
         self.emit(Event::ReadsClock);
         // A loop that watches the clock is a spin loop.
         self = self.note_poll(0, 0)?;

@@ -22,7 +22,10 @@ impl Execution {
         if freedom != Freedom::ReusedBlocks && (freedom != Freedom::ShortTransfer || stalls::is_under_test(site)) {
             self.emit(Event::HasAnOpening);
         }
-        if matches!(freedom, Freedom::TaskOrder | Freedom::TaskYield | Freedom::NewWaker | Freedom::ShortTransfer) {
+        if matches!(
+            freedom,
+            Freedom::TaskOrder | Freedom::TaskYield | Freedom::NewWaker | Freedom::ShortTransfer | Freedom::ChildFirst
+        ) {
             self.cut_set_up_short();
         }
         let choice = self.ask(|chooser, view| chooser.deviates(&opening, view)).min(most);
@@ -126,19 +129,28 @@ impl Execution {
 
     /// How many of these bytes a stream is to transfer: all of them, one, half, or all but one.
     #[inline(always)]
-    pub fn shorten(&mut self, length: usize) -> usize {
+    pub fn shorten(&mut self, length: usize, writes: bool) -> usize {
         if length < 2 || self.me().in_harness {
             return length;
         }
-        let point = self.point(Operation::Short, 0);
-        self.emit(Event::MayBeUnderTest(point.site));
+        let point = self.point_in(writes.into(), Operation::Short, 0);
+        self.emit(Event::MayBeUnderTest { site: point.site, writes });
+        [length, 1, length / 2, length - 1][usize::from(self.disturbs(&point, Freedom::ShortTransfer, 3))]
+    }
+
+    /// True if the child that the mover has just started is to get as far as it can before the mover goes on.
+    pub fn lets_its_child_go_first(&mut self) -> bool {
+        self.disturbs(&self.point(Operation::ChildFirst, 0), Freedom::ChildFirst, 1) > 0
+    }
+
+    fn disturbs(&mut self, point: &Point, freedom: Freedom, most: u8) -> u8 {
         self.me_mut().count_bare_step();
-        let choice = self.deviates(Freedom::ShortTransfer, point.site, 3);
+        let choice = self.deviates(freedom, point.site, most);
         if choice > 0 {
-            board::log(protocol::Event::Disturbed);
-            self.emit(Event::Held(&point));
+            board::log(protocol::Event::Disturbed { operation: point.operation });
+            self.emit(Event::Held(point));
         }
-        [length, 1, length / 2, length - 1][usize::from(choice)]
+        choice
     }
 
     /// Frees a block of the heap. Returns the block that the allocator is to get now, which may be an older one.

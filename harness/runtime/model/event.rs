@@ -4,7 +4,7 @@ use super::atomics::{Access, Atomic, Ordering, Performed};
 use super::image::{Image, Span};
 use super::step::Point;
 use super::threads::{Thread, ThreadId, Threads, Wait};
-use crate::protocol::{Expiry, Operation, Transfer};
+use crate::protocol::{Expiry, MomentKind, Operation, Transfer};
 
 #[derive(Clone, Copy)]
 pub enum Event<'a> {
@@ -63,15 +63,19 @@ pub enum Event<'a> {
     /// It could be stalled here.
     Moment {
         site: u16,
-        reads_a_clock: bool,
+        kind: MomentKind,
     },
     Stalls {
         nanos: u64,
+        is_its_child: bool,
     },
     /// Its wait has ended by its timeout.
     TimedOut(Expiry),
     /// It makes a call that we would disturb, if we knew its site to be in the code under test.
-    MayBeUnderTest(u16),
+    MayBeUnderTest {
+        site: u16,
+        writes: bool,
+    },
     /// Something for which a schedule has a row, with the number that goes with it.
     OfATask(Operation, u16),
     DrawsEntropy,

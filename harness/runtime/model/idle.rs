@@ -30,6 +30,7 @@ pub struct Idle {
     /// What `waited` was when a descriptor last became ready.
     last_ready: u64,
     is_influenced: bool,
+    pub is_of_a_child: bool,
     /// The round is over, and the turn goes round only for each thread to log its stack.
     pub is_hung: bool,
 }
@@ -93,7 +94,13 @@ impl Turn {
             return Some(self);
         }
         let has_children = Os::has_children();
-        match self.next_alarm() {
+        match self.next_alarm().into_iter().chain(self.stalls.end_for_a_child).min() {
+            // Its parent may end any wait of a child's, and does not share its clock.
+            Some(deadline) if self.idle.is_of_a_child => self.wait_for_real(deadline),
+            None if self.idle.is_of_a_child && self.anyone_polls() => self.wait_for_real(u64::MAX),
+            None if self.idle.is_of_a_child => {
+                self.leave_control("only another process or a signal could wake a thread")
+            }
             Some(deadline) if has_children => {
                 self.note_outside_influence();
                 self.wait_for_real(deadline)
@@ -122,7 +129,8 @@ impl Turn {
     }
 
     fn wait_for_real(mut self, deadline: u64) -> Option<Self> {
-        let (start, longest) = (Os::now(ClockKind::Monotonic), (deadline - self.clock.now()).clamp(1, SLICE));
+        let (start, longest) =
+            (Os::now(ClockKind::Monotonic), deadline.saturating_sub(self.clock.now()).clamp(1, SLICE));
         let mut passed = longest;
         if self.waiting_for_real(|execution| execution.wake_ready_descriptors(longest)) {
             self.note_outside_influence();

@@ -66,6 +66,34 @@ pub fn begin(prepared: Prepared, scheduling: &Scheduling<'static>, seed: u64) {
     turn::take_control(execution);
 }
 
+/// As `begin`, for a child that has only this thread. The thread works for this copy, and has this stack.
+pub fn begin_in_a_child(
+    prepared: Prepared,
+    scheduling: &Scheduling<'static>,
+    seed: u64,
+    stack: image::Span,
+    copy: u32,
+) {
+    use clock::ClockKind::{Monotonic, Wall};
+    use platform::{Os, Platform};
+    let shown = [Monotonic, Wall].map(|kind| if turn::has_begun() { clock::shown(kind) } else { Os::now(kind) });
+    turn::forget_the_parents_round();
+    sites::take_all_that_synchronise_as_contended();
+    let mut execution = Execution::new(prepared, scheduling, seed);
+    clock::go_on_from(shown);
+    execution.note_file_times();
+    execution.idle.is_of_a_child = true;
+    // SAFETY: it is the stack that this thread runs on.
+    unsafe { execution.me_mut().set_stack(stack) };
+    turn::take_control(execution);
+    enter_test_code(Who { copy: Some(copy), ..Who::default() });
+}
+
+/// True if this thread is polling one of tokio's tasks.
+pub fn is_in_a_task() -> bool {
+    Turn::take().is_some_and(|turn| turn.me().task != 0)
+}
+
 pub fn note_panic() {
     HAS_PANICKED.store(true, Relaxed);
     if let Some(mut turn) = Turn::take() {

@@ -101,6 +101,8 @@ pub trait Platform {
     /// True if the last `poll` found the descriptor ready.
     fn is_ready(descriptor: &Self::Descriptor) -> bool;
     fn has_children() -> bool;
+    /// Lets the child that was stopped for a stall go on, if there is one.
+    fn resume_the_stalled_child();
     fn has_alarm() -> bool;
     fn waker_of(descriptors: &mut [Self::Descriptor]) -> Waker;
 

@@ -58,6 +58,12 @@ pub fn mark_contended(site: u16) {
     }
 }
 
+/// For a child, which learns nothing from earlier rounds.
+pub fn take_all_that_synchronise_as_contended() {
+    contention().contended.iter().for_each(|bits| bits.store(0b1010_1010, Relaxed));
+    contention().site_count.store(1, Relaxed);
+}
+
 /// Two threads have used the same memory at these sites, in this order.
 pub fn note_meeting(earlier: u16, later: u16) {
     let progress = board::progress();

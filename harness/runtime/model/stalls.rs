@@ -14,7 +14,7 @@ use super::execution::Execution;
 use super::platform::{Os, Platform};
 use super::threads::{Status, Thread, ThreadId, Threads, Wait};
 use super::turn::Turn;
-use crate::protocol::{self, ClockMode, Expiry, Operation, Scheduling, Stall};
+use crate::protocol::{self, ClockMode, Expiry, MomentKind, Operation, Scheduling, Stall};
 
 /// A thread that polls with tiny sleeps would otherwise keep the others from moving.
 const MOST_EARLY_EXPIRIES: u32 = 4;
@@ -23,6 +23,8 @@ const LEAST_WAIT_FOR_A_TURN: u64 = 100_000;
 
 pub struct Stalls {
     named: Option<Stall>,
+    /// While a child is stopped.
+    pub(super) end_for_a_child: Option<u64>,
     /// What the chooser may still spend.
     left: u64,
     expiries_left: u32,
@@ -36,6 +38,7 @@ impl Stalls {
         let is_free = scheduling.stall.is_none();
         Self {
             named: scheduling.stall,
+            end_for_a_child: None,
             left: scheduling.short_timeout,
             expiries_left: if is_free { MOST_EARLY_EXPIRIES } else { 0 },
             may_cut_a_sleep: is_free,
@@ -104,26 +107,37 @@ impl Execution {
 }
 
 impl Turn {
-    /// Counts a moment of the mover's, and stalls it there if the request says so.
+    /// Counts a moment of the mover's. Returns how long it is to stall there, if it is.
     #[inline(always)]
-    pub(super) fn moment(mut self, site: u16, reads_a_clock: bool) -> Option<Self> {
+    fn count_moment(&mut self, site: u16, kind: MomentKind) -> Option<u64> {
         if self.me().in_harness || self.me().in_kit {
-            return Some(self);
+            return None;
         }
         self.me_mut().moments += 1;
-        self.emit(Event::Moment { site, reads_a_clock });
-        match self.stalls.named {
-            Some(stall) if (stall.thread, stall.moment) == (self.me().name, self.me().moments) => {
-                self.stall(stall.nanos)
-            }
-            _ => Some(self),
+        self.emit(Event::Moment { site, kind });
+        let here = (self.me().name, self.me().moments);
+        let Stall { nanos, .. } = self.stalls.named.take_if(|stall| (stall.thread, stall.moment) == here)?;
+        self.emit(Event::Stalls { nanos, is_its_child: kind == MomentKind::Child });
+        Some(nanos)
+    }
+
+    #[inline(always)]
+    pub(super) fn moment(mut self, site: u16, kind: MomentKind) -> Option<Self> {
+        match self.count_moment(site, kind) {
+            Some(nanos) => self.stall(nanos),
+            None => Some(self),
         }
+    }
+
+    /// True if the child that the mover has just started is to be stopped. The platform is told when it may go on.
+    pub fn stalls_its_child(&mut self) -> bool {
+        let end = self.count_moment(0, MomentKind::Child).map(|nanos| now() + nanos);
+        self.stalls.end_for_a_child = self.stalls.end_for_a_child.or(end);
+        end.is_some()
     }
 
     #[cold]
     fn stall(mut self, nanos: u64) -> Option<Self> {
-        self.stalls.named = None;
-        self.emit(Event::Stalls { nanos });
         let wait = Wait::on(Operation::Continue, 0, Some(now().saturating_add(nanos)));
         let timed_out = self.timed_out();
         self = self.block(wait)?;
@@ -138,7 +152,7 @@ impl Turn {
     /// Sleeps until the deadline, or for good.
     pub fn sleep_until(mut self, deadline: Option<u64>) -> Option<Self> {
         let point = self.point(Operation::Sleep, 0).always();
-        self.emit(Event::MayBeUnderTest(point.site));
+        self.emit(Event::MayBeUnderTest { site: point.site, writes: false });
         let own_sleep = Some(point.site).filter(|site| is_under_test(*site));
         self = self.before(&point)?;
         loop {

@@ -5,7 +5,7 @@ use super::event::Event;
 use super::execution::Execution;
 use super::sites;
 use super::turn::Turn;
-use crate::protocol::{OUTSIDE, Operation, Place, Wire};
+use crate::protocol::{MomentKind, OUTSIDE, Operation, Place, Wire};
 use crate::rng::mix;
 
 /// Polls of an unchanged value, close together and with no write between, that make a spin loop.
@@ -88,7 +88,7 @@ impl Execution {
 impl Turn {
     /// The step before an operation that synchronises.
     pub fn before(mut self, point: &Point) -> Option<Self> {
-        self = self.moment(point.site, false)?;
+        self = self.moment(point.site, MomentKind::Step)?;
         self.me_mut().quantum.has_synchronised = true;
         self = self.step(point, if point.is_contended() { Interest::Always } else { Interest::LoneAtomic })?;
         if !self.me().in_harness {

@@ -82,7 +82,7 @@ impl Execution {
             }
             TaskCall::Reads if std::mem::take(&mut self.me_mut().polling.has_read_short) => return argument,
             TaskCall::Reads if self.tasks.mode != TaskMode::Usual && !self.keeps_order(false) => {
-                let fewer = argument - self.shorten(argument as usize) as u64;
+                let fewer = argument - self.shorten(argument as usize, false) as u64;
                 self.me_mut().polling.has_read_short = fewer > 0;
                 return fewer;
             }

@@ -31,10 +31,12 @@ const LEFT_CONTROL: u8 = 2;
 /// The round is over. Threads without the turn stay parked.
 const FROZEN: u8 = 3;
 static MODE: AtomicU8 = AtomicU8::new(NOT_BEGUN);
+static TAKEN: AtomicBool = AtomicBool::new(false);
+static LEAVING: AtomicBool = AtomicBool::new(false);
 
 struct Slot(UnsafeCell<MaybeUninit<Execution>>);
 
-// SAFETY: it is written once before control begins, and is then reached only through the one `Turn`.
+// SAFETY: it is written before control begins, and is then reached only through the one `Turn`.
 unsafe impl Sync for Slot {}
 
 static EXECUTION: Slot = Slot(UnsafeCell::new(MaybeUninit::uninit()));
@@ -171,7 +173,6 @@ pub fn is_at_own_work() -> bool {
 
 /// Puts the round under the scheduler, with the turn at this thread.
 pub(super) fn take_control(execution: Execution) {
-    static TAKEN: AtomicBool = AtomicBool::new(false);
     assert!(!TAKEN.swap(true, SeqCst), "a process runs one round");
     let seat = execution.me().seat;
     Os::adopt(&seat.parker);
@@ -184,7 +185,6 @@ pub(super) fn take_control(execution: Execution) {
 
 /// Lets every thread run. Modelled waits end as spurious wake-ups, and are made again for real.
 pub fn leave_control(reason: &str) {
-    static LEAVING: AtomicBool = AtomicBool::new(false);
     if !in_control() || LEAVING.swap(true, SeqCst) {
         return Os::yield_core();
     }
@@ -194,6 +194,7 @@ pub fn leave_control(reason: &str) {
     board::progress().turn_holder.store(0, Relaxed);
     board::log(protocol::Event::LeftControl { reason });
     seats().for_each(|seat| seat.signal(Signal::Released));
+    Os::resume_the_stalled_child();
     Os::unpin();
 }
 
@@ -201,6 +202,13 @@ pub fn leave_control(reason: &str) {
 pub fn leave_control_in_forked_child() {
     clock::run_freely(0);
     MODE.store(LEFT_CONTROL, SeqCst);
+}
+
+/// Lets a child take control anew. It has only the calling thread, which holds no `Turn`.
+pub(super) fn forget_the_parents_round() {
+    TAKEN.store(false, SeqCst);
+    LEAVING.store(false, SeqCst);
+    NEWEST_SEAT.store(std::ptr::null_mut(), SeqCst);
 }
 
 /// Ends the round. No thread gets a `Turn` from now on.

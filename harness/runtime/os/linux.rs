@@ -119,6 +119,10 @@ impl Platform for Linux {
         raw::has_children()
     }
 
+    fn resume_the_stalled_child() {
+        super::spawning::resume_the_stalled_child()
+    }
+
     fn has_alarm() -> bool {
         outside::has_alarm()
     }

@@ -40,6 +40,8 @@ mod annotations;
 #[cfg(flavor = "explore")]
 mod apart;
 #[cfg(flavor = "explore")]
+pub mod children;
+#[cfg(flavor = "explore")]
 mod clock;
 #[cfg(flavor = "explore")]
 mod described;
@@ -63,6 +65,8 @@ pub mod raw;
 pub mod reuse;
 #[cfg(flavor = "explore")]
 pub mod scheduled;
+#[cfg(flavor = "explore")]
+mod spawning;
 #[cfg(flavor = "explore")]
 mod task_abi;
 #[cfg(flavor = "explore")]

@@ -1,12 +1,13 @@
-//! Notes when the test is refused a process, or signals itself. The supervisor needs both to tell the test's own
+//! Notes the children that the test starts, and when it is refused one or signals itself. The supervisor needs that to tell the test's own
 //! failures from a shortage, or from a kill that came from outside.
 //!
 //! Each function trusts its arguments as libc's own would.
 
 use super::{board, engine};
 use crate::os::symbols::interpose;
+use crate::protocol::Event;
 use libc::{pid_t, pthread_t};
-use std::ffi::c_int;
+use std::ffi::{CStr, c_int};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// A pointer that is only passed on.
@@ -20,12 +21,41 @@ pub fn note_refusal(error: c_int) -> c_int {
     error
 }
 
-/// Comes before a thread is started. No engine follows one in a process that test code forked.
-pub fn note_thread() {
+/// A thread is about to be started in a process that no engine follows.
+#[cfg(flavor = "explore")]
+pub fn note_unfollowed_thread() {
     // A constructor may start one before the round has said which process it is.
-    if board::get().is_some_and(|board| board.progress.pid.load(Relaxed) != 0) && !board::is_the_round() {
-        board::progress().has_threads_in_a_child.store(1, Relaxed);
+    if let Some(round) = board::of_the_round().filter(|board| board.progress.pid.load(Relaxed) != 0) {
+        round.progress.has_threads_in_a_child.store(1, Relaxed);
     }
+}
+
+/// # Safety
+/// The name must be null, or NUL-terminated.
+unsafe fn note_program(name: Word) {
+    if let Some(round) = board::of_the_round().filter(|_| cfg!(flavor = "explore") && name != 0) {
+        round.log(&Event::StartsProgram { name: CStr::from_ptr(name as *const _).to_bytes() });
+    }
+}
+
+fn note_child(child: pid_t) {
+    if child > 0 && board::is_reporting() {
+        board::progress().children_started.fetch_add(1, Relaxed);
+        engine::has_started_a_child(child);
+    }
+}
+
+/// # Safety
+/// The first two must be as for `posix_spawn`.
+unsafe fn spawn(out: *mut pid_t, name: Word, real: impl FnOnce(*mut pid_t) -> c_int) -> c_int {
+    note_program(name);
+    let mut child = 0;
+    let error = note_refusal(real(&mut child));
+    if error == 0 {
+        out.as_mut().into_iter().for_each(|out| *out = child);
+        note_child(child);
+    }
+    error
 }
 
 /// `target` is a process, or a negated group, as for `kill`. A round leads its own group.
@@ -48,15 +78,28 @@ interpose! {
         if child < 0 {
             note_refusal(*libc::__errno_location());
         }
+        note_child(child);
         child
     }
-    fn posix_spawn(child: Word, path: Word, actions: Word, attributes: Word, arguments: Word, variables: Word) -> c_int {
+    fn posix_spawn(child: *mut pid_t, path: Word, actions: Word, attributes: Word, arguments: Word, variables: Word) -> c_int {
         engine::starts_process("posix_spawn");
-        note_refusal(posix_spawn::real(child, path, actions, attributes, arguments, variables))
+        spawn(child, path, |child| posix_spawn::real(child, path, actions, attributes, arguments, variables))
     }
-    fn posix_spawnp(child: Word, name: Word, actions: Word, attributes: Word, arguments: Word, variables: Word) -> c_int {
+    fn posix_spawnp(child: *mut pid_t, name: Word, actions: Word, attributes: Word, arguments: Word, variables: Word) -> c_int {
         engine::starts_process("posix_spawnp");
-        note_refusal(posix_spawnp::real(child, name, actions, attributes, arguments, variables))
+        spawn(child, name, |child| posix_spawnp::real(child, name, actions, attributes, arguments, variables))
+    }
+    fn execv(path: Word, arguments: Word) -> c_int {
+        note_program(path);
+        execv::real(path, arguments)
+    }
+    fn execve(path: Word, arguments: Word, variables: Word) -> c_int {
+        note_program(path);
+        execve::real(path, arguments, variables)
+    }
+    fn execvp(name: Word, arguments: Word) -> c_int {
+        note_program(name);
+        execvp::real(name, arguments)
     }
     fn system(command: Word) -> c_int {
         engine::starts_process("system");

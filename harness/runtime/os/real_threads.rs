@@ -39,6 +39,10 @@ pub fn set_in_kit(_: bool) -> bool {
 
 pub fn scenario_begins() {}
 
+pub fn is_in_a_task() -> bool {
+    false
+}
+
 pub fn note_panic() {}
 
 pub fn test_failed() {}
@@ -89,6 +93,8 @@ mod interposed {
 
     pub fn starts_process(_: &str) {}
 
+    pub fn has_started_a_child(_: libc::pid_t) {}
+
     pub fn sends_signal(_: &str) {}
 
     pub fn signals_another_thread() {}
@@ -98,7 +104,6 @@ mod interposed {
             if !super::STARTS_HARNESS_THREAD.get() {
                 super::count_thread();
             }
-            crate::os::processes::note_thread();
             let (start, argument): (Start, _) = match tmpdir::own_value_of(b"TMPDIR") {
                 Some(_) => (start_for_a_copy, Box::into_raw(Box::new(Launch { copy: tmpdir::copy(), start, argument })) as usize),
                 None => (start, argument),
@@ -107,7 +112,6 @@ mod interposed {
         }
         fn thrd_create(thread: usize, start: usize, argument: usize) -> i32 {
             super::count_thread();
-            crate::os::processes::note_thread();
             thrd_create::real(thread, start, argument)
         }
     }

@@ -88,9 +88,29 @@ pub fn is_in_a_module(address: u64) -> bool {
     is_found
 }
 
+/// The stack of the calling thread, with the thread-locals above it.
+#[cfg(flavor = "explore")]
+pub fn of_this_thread() -> crate::model::image::Span {
+    // SAFETY: the attributes are filled before they are read, and then destroyed.
+    unsafe {
+        let (mut attributes, mut start, mut length) = (std::mem::zeroed(), std::ptr::null_mut(), 0);
+        libc::pthread_getattr_np(libc::pthread_self(), &mut attributes);
+        libc::pthread_attr_getstack(&attributes, &mut start, &mut length);
+        libc::pthread_attr_destroy(&mut attributes);
+        crate::model::image::Span { start: start as usize, length }
+    }
+}
+
+/// A digest of the module map that was logged last.
+static LOGGED: AtomicU64 = AtomicU64::new(0);
+
+#[cfg(flavor = "explore")]
+pub fn forget_logged_modules() {
+    LOGGED.store(0, Relaxed);
+}
+
 /// Logs the module map, unless it is the same as last time.
 pub fn log_modules() {
-    static LOGGED: AtomicU64 = AtomicU64::new(0);
     let mut digest = 1;
     for_each_module(|module| digest = crate::rng::mix(digest, module.base));
     if LOGGED.swap(digest, Relaxed) == digest {

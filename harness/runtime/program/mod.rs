@@ -2,7 +2,8 @@
 //!
 //! The launcher forks before the program's constructors run, so each round has its own, as it has its own
 //! destructors. The round is then the program itself, on its main thread, and ends when the program exits. The
-//! supervisor judges the exit code. Started by anything else, the program runs as if we were not there.
+//! supervisor judges the exit code. Started by a round, the program is a child: see `os::children`. Started by
+//! anything else, it runs as if we were not there.
 
 mod googletest;
 pub(crate) mod host;
@@ -17,6 +18,8 @@ use std::ffi::{c_int, c_void};
 /// As for [`Start::run`].
 pub unsafe fn enter(mut start: Start) -> c_int {
     if !board::attach() {
+        #[cfg(flavor = "explore")]
+        crate::os::children::note_program();
         return start.run();
     }
     start::buffer_output_by_line();

@@ -68,7 +68,11 @@ wire! {
         Took { number: u64 },
         Blind { blind: Blind<'a> },
         /// A transfer was short, or a child went first.
-        Disturbed,
+        Disturbed { operation: Operation },
+        /// A child says what it runs.
+        Program { path: &'a [u8] },
+        /// As the test names it.
+        StartsProgram { name: &'a [u8] },
         /// A packed `Deviation` that the round took.
         Deviated { deviation: u64 },
         /// A thread's steps from a stale load to its next load of the same atomic.
@@ -85,12 +89,12 @@ wire! {
         UsedTheWorld { step: Step<'a> },
         Freed { who: Who, start: u64, length: u64 },
         /// So do these two.
-        Stalls { who: Who, nanos: u64, stack: &'a [u64] },
+        Stalls { who: Who, nanos: u64, is_its_child: bool, stack: &'a [u64] },
         TimedOut { who: Who, expiry: Expiry, stack: &'a [u64] },
         /// A `Stall` can name this thread and this number.
-        Moment { who: Who, task: u64, thread: u16, number: u64, reads_a_clock: bool, stack: &'a [u64] },
+        Moment { who: Who, task: u64, thread: u16, number: u64, kind: MomentKind, stack: &'a [u64] },
         /// The stack of a sleep, or of a read or a write of a stream.
-        Site { site: u16, stack: &'a [u64] },
+        Site { site: u16, writes: bool, stack: &'a [u64] },
         /// The round has ended the sleep at this site, so long before its time.
         CutASleep { site: u16, nanos: u64 },
         ModelBegan { preemption_bound: Option<usize> },
@@ -104,6 +108,11 @@ wire! {
         /// The runtime itself could not go on.
         Fault { message: &'a str },
     }
+}
+
+wire! {
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+    pub enum MomentKind { #[default] Step, Reading, Child }
 }
 
 wire! {
@@ -178,6 +187,8 @@ wire! {
         /// These are only ever held: a task has to yield, is not the one that goes next or gets another waker, or a
         /// transfer is short.
         Yield, Reorder, NewWaker, Short,
+        /// The start of a child, and that it goes first, which is only ever held.
+        Fork, ChildFirst,
         /// These are only in a trace. The site of the last is the number of its branch.
         Await, Abort, Select,
     }
@@ -196,7 +207,7 @@ impl Operation {
 
     /// To the search, a wake-up or a use of a descriptor is as good as a write: its order against other steps can matter.
     pub fn counts_as_a_write(self) -> bool {
-        self.writes() || matches!(self, Self::Wake | Self::Io)
+        self.writes() || matches!(self, Self::Wake | Self::Io | Self::Fork)
     }
 }
 

@@ -70,6 +70,8 @@ impl Order {
     }
 }
 
+/// So many boards follow a round's own in its file, for the children that it has with threads.
+pub const MOST_CHILDREN: usize = 8;
 pub const MAX_SEGMENTS: usize = 1 << 17;
 const REQUEST_WORDS: usize = MAX_SEGMENTS + (1 << 16);
 const LOG_WORDS: usize = 1 << 23;
@@ -124,8 +126,11 @@ progress! {
     finished,
     /// Threads that test code started.
     threads_started,
-    /// Nonzero once a process that test code forked has started one.
+    /// Nonzero once a child has started one outside any scheduler.
     has_threads_in_a_child,
+    children_started,
+    /// Those that have asked for a board. It may be more than there are.
+    boards_of_children,
     steps,
     /// Those of its steps that count towards the step limit.
     shared_steps,

@@ -123,6 +123,8 @@ wire! {
         pub notes_callers: bool,
         /// Begin with a set-up, in which nothing is chosen or observed. That does not suit a footprint or a trace.
         pub sets_up_first: bool,
+        /// Draws the schedules of its children. Without one, each of their threads runs for as long as it can.
+        pub child_seed: Option<u64>,
     }
 }
 
@@ -140,6 +142,7 @@ impl Scheduling<'_> {
             tracking: None,
             sites_under_test: &[],
             forces_yields: false,
+            child_seed: None,
             step_limit: STEP_LIMIT,
             lets_go_at_limit: false,
             record: Record::Nothing,
@@ -204,7 +207,8 @@ wire! {
     pub struct Stall {
         /// As in a [`Segment`].
         pub thread: u16,
-        /// Counts its steps that synchronise and its readings of a clock, from one.
+        /// Counts its steps that synchronise, its readings of a clock and the children that it starts, from one. At the
+        /// last of these, it is the child that stalls.
         pub moment: u64,
         pub nanos: u64,
     }

@@ -9,7 +9,7 @@ use crate::round::Runner;
 use crate::search::explore;
 use crate::suite::values::Day;
 use crate::text::count;
-use crate::triage::{self, Case, control, flaky, pair};
+use crate::triage::{self, Case, aim, control, flaky, pair};
 use crate::verdict;
 use std::collections::VecDeque;
 
@@ -161,6 +161,7 @@ impl<'a> Course<'a> {
         let case = &mut self.case;
         // Later rounds may have shown how rare a failure is, or that one copy has it too.
         triage::judge(case, runner)?;
+        aim::search_again(&mut case.lab(runner))?;
         flaky::measure(&mut case.lab(runner))?;
         if case.ledger.awaits_judging() {
             triage::judge(case, runner)?;
@@ -223,7 +224,7 @@ fn obstacle(case: &Case, engine: Engine) -> Option<(Gap, &'static str)> {
     });
     let has_timed_out = verdict::standing(ledger, lists).any(|entry| entry.failure.kind == Kind::Timeout);
     // A test with threads is broken only if no order of them passes, which only `explore` can look for.
-    let may_pass_in_some_order = engine == Engine::Explore && case.profile.starts_threads;
+    let may_pass_in_some_order = engine == Engine::Explore && case.profile.can_race_alone();
     if (ledger.alone.never_passed || is_broken && !case.settings.searches_on) && !may_pass_in_some_order {
         Some((Gap::FailsAlone, "it fails alone"))
     } else if ledger.alone.fails_in_every_process() {

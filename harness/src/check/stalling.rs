@@ -2,12 +2,11 @@
 
 use crate::ledger::{Entry, EntryId, Margin, Purpose};
 use crate::model::{Rule, Stop, Stopped, Work};
-use crate::protocol::Record;
+use crate::protocol::{ClockMode, Record};
 use crate::round::{Observation, Runner, Setup};
-use crate::search::stalls::{self, Stalls};
+use crate::search::stalls::{self, LONGEST_STALL, Stalls};
 use crate::triage::{self, Case};
 use crate::verdict;
-use std::time::Duration;
 
 /// Each pass may take one part in so many of the budget.
 const SHARE_OF_SHORT_STALLS: u32 = 4;
@@ -28,7 +27,8 @@ impl Stalling {
         let is_open =
             !case.ledger.alone.never_passed && !case.ledger.alone.fails_in_every_process() && !has_a_race(case);
         // The kit takes a call that is late for one that waits for good.
-        let is_worth_it = case.profile.uses_clock && !subject.is_pair && !subject.needs_no_copy();
+        let is_worth_it =
+            (case.profile.uses_clock || case.profile.starts_children) && !subject.is_pair && !subject.needs_no_copy();
         (is_open && is_worth_it && case.restrictions.can_be_scheduled).then_some(Self {
             search: None,
             has_tried_short_stalls: false,
@@ -44,7 +44,14 @@ impl Stalling {
             // A stall has to be all that makes the difference.
             let moments = if observation.failures.is_empty() { &observation.moments[..] } else { &[] };
             let survey = survey.within(crate::round::steps_to_meet_again(observation.scheduled.steps).max(STEPS));
-            self.search = Some(Stalls::new(stalls::rounds(&survey, moments), case.settings.short_timeout));
+            let longest = match survey.scheduling.clock {
+                ClockMode::Hurried => LONGEST_STALL,
+                // With real waits a stall takes its time, so it only has to outlast the test's own sleeps.
+                ClockMode::Patient => {
+                    LONGEST_STALL.min(2 * observation.scheduled.virtual_time).min(case.settings.budget / 2)
+                }
+            };
+            self.search = Some(Stalls::new(stalls::rounds(&survey, moments), case.settings.short_timeout, longest));
             return Ok(true);
         };
         let (spent, budget) = (case.ledger.work - self.work, case.settings.budget);
@@ -63,8 +70,7 @@ impl Stalling {
         let share = budget / SHARE_OF_LONG_STALLS;
         // Half a bisection would give too large a margin.
         let may_go_on = !case.ledger.has_spent(spent, if search.is_bisecting() { budget } else { share });
-        if let Some(round) = may_go_on.then(|| search.next_long()).flatten().filter(|round| is_affordable(round, share))
-        {
+        if let Some(round) = may_go_on.then(|| search.next_long()).flatten() {
             let known = case.ledger.ids_where(is_beyond_the_margin);
             let observation = run(case, runner, &round, &known)?;
             let needs_the_stall = |failure| {
@@ -83,11 +89,6 @@ impl Stalling {
 
 /// Enough for other threads to spin through the longest stall.
 const STEPS: u64 = 20_000_000;
-
-/// With real waits, a stall takes its time.
-fn is_affordable(round: &Setup, share: Duration) -> bool {
-    round.scheduling.clock == crate::protocol::ClockMode::Hurried || round.stall() <= share
-}
 
 fn is_beyond_the_margin(entry: &Entry) -> bool {
     entry.excuse().is_some_and(|excuse| excuse.rule == Rule::Margin)

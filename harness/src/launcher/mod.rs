@@ -92,7 +92,10 @@ pub struct Round {
     pub used_entropy: bool,
     pub refused_a_task: bool,
     pub signalled_itself: bool,
-    /// A process that it forked has started a thread.
+    pub children_started: u64,
+    /// Those that ran under a scheduler of their own. Of each, only what its board says is known.
+    pub children: Vec<Round>,
+    /// A child has started a thread outside any scheduler.
     pub has_threads_in_a_child: bool,
     pub ended_in_check: bool,
     /// The packed segments that it took under the scheduler, unless they were too many.

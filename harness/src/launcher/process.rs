@@ -196,9 +196,29 @@ impl Launcher {
         if progress.novelties.load(Relaxed) > 0 || contention.site_count.load(Relaxed) != self.met.sites() {
             self.met = Meetings::read(contention);
         }
-        let effects = self.board.effects.get(..progress.effects.load(Relaxed) as usize);
+        let children = self.board.of_children().iter().map(|board| {
+            let log = board.take_log();
+            let path =
+                log.events().find_map(|event| if let Event::Program { path } = event { Some(path) } else { None });
+            let program = PathBuf::from(&*String::from_utf8_lossy(path.unwrap_or_default()));
+            let child = Round { program, ..self.read(board, Ending::Finished, elapsed, log, tmpdir.clone()) };
+            board.progress.reset();
+            child
+        });
+        Round {
+            children: children.collect(),
+            outline: self.outline(),
+            output,
+            sanitizer_log: sanitizer::take_log(&self.binary, self.scratch.path()),
+            ..self.read(&self.board, ending, elapsed, log, tmpdir)
+        }
+    }
+
+    fn read(&self, board: &protocol::Board, ending: Ending, elapsed: Duration, log: Log, tmpdir: PathBuf) -> Round {
+        let progress = &board.progress;
+        let effects = board.effects.get(..progress.effects.load(Relaxed) as usize);
         let unpack = |words: &[AtomicU64; 4]| Effect::unpack(words.each_ref().map(|word| word.load(Relaxed)));
-        let segments = self.board.schedule.get(..progress.segments.load(Relaxed) as usize);
+        let segments = board.schedule.get(..progress.segments.load(Relaxed) as usize);
         let damage = if progress.seal.load(Relaxed) != SEAL {
             Some("the test overwrote the memory through which its rounds report")
         } else if progress.lost_events.load(Relaxed) > 0 {
@@ -209,13 +229,15 @@ impl Launcher {
         Round {
             damage,
             set_up: None,
-            outline: self.outline(),
+            outline: Vec::new(),
+            children: Vec::new(),
+            children_started: progress.children_started.load(Relaxed),
             cpu_time: Some(Duration::from_nanos(progress.cpu_time.load(Relaxed))).filter(|time| !time.is_zero()),
             ending: if progress.finished.load(Relaxed) != 0 { Ending::Finished } else { ending },
             elapsed,
             log,
-            output,
-            sanitizer_log: sanitizer::take_log(&self.binary, self.scratch.path()),
+            output: Output::default(),
+            sanitizer_log: String::new(),
             program: self.binary.program.clone(),
             tmpdir,
             runs: progress.runs.load(Relaxed),

@@ -85,7 +85,7 @@ impl Stall {
             return None;
         }
         let stands_still = self.look(launcher, stalled);
-        if (stands_still || self.cpu_used() > UNSEEN_WORK) && let_go(launcher, stalled) {
+        if (stands_still || self.cpu_used() > UNSEEN_WORK) && let_go(&launcher.board, stalled) {
             return None;
         }
         let has_stood = |states: &[State], long: Duration| {
@@ -110,13 +110,13 @@ impl Stall {
 
 /// The scheduler cannot take the turn back from a thread that blocks or loops where it has no steps.
 /// False if no thread has the turn.
-fn let_go(launcher: &Launcher, stalled: Duration) -> bool {
-    let progress = &launcher.board.progress;
+pub fn let_go(board: &crate::protocol::Board, stalled: Duration) -> bool {
+    let progress = &board.progress;
     if progress.turn_holder.load(Relaxed) == 0 || progress.let_go.load(Relaxed) != 0 {
         return false;
     }
     progress.let_go.store(stalled.as_nanos() as u64, SeqCst);
-    for futex in &launcher.board.parking {
+    for futex in &board.parking {
         futex.fetch_add(1, SeqCst);
         os::wake(futex);
     }

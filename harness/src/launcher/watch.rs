@@ -1,7 +1,7 @@
 //! Waits for a round to end, keeps its output flowing, and judges it if it stops making progress.
 
 use super::quiet::Running;
-use super::stall::Stall;
+use super::stall::{Stall, let_go};
 use super::{Ending, Launcher, Limits, Output};
 use crate::os;
 use crate::os::tasks::{self, State, Tasks};
@@ -11,6 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 const TICK: Duration = Duration::from_millis(5);
+const LONGEST_UNSEEN_TURN_OF_A_CHILD: Duration = Duration::from_millis(500);
 /// Many times what a step takes, even on a busy machine.
 const NANOS_PER_SLOW_STEP: u64 = 2_000;
 
@@ -64,11 +65,12 @@ pub fn follow(
     await_end: impl Fn(&mut Launcher, &mut Output, Duration) -> io::Result<Option<Ending>>,
 ) -> io::Result<Followed> {
     let (mut stall, mut last_progress, mut last_beat) = (Stall::begin(), (0, 0), Instant::now());
-    let mut steps_at_last_beat = 0;
+    let (mut steps_at_last_beat, mut children) = (0, Vec::new());
     loop {
         if let Some(ending) = await_end(launcher, output, TICK)? {
             return Ok(Followed::Ended(ending));
         }
+        let_go_of_stuck_children(launcher, &mut children);
         let progress = (launcher.board.progress.beats.load(Relaxed), launcher.board.progress.steps.load(Relaxed));
         if progress.0 != last_progress.0 {
             (last_beat, steps_at_last_beat) = (Instant::now(), progress.1);
@@ -90,6 +92,20 @@ pub fn follow(
             }
         } else if let Some(ending) = stall.judge(launcher, limits, running) {
             return Ok(Followed::Hung(ending));
+        }
+    }
+}
+
+/// `seen` has each child's steps, and since when it has had its turn with no more.
+fn let_go_of_stuck_children(launcher: &Launcher, seen: &mut Vec<(u64, Instant)>) {
+    let boards = launcher.board.of_children();
+    seen.resize(boards.len(), (0, Instant::now()));
+    for (board, (steps, since)) in boards.iter().zip(seen) {
+        let now = board.progress.steps.load(Relaxed);
+        if std::mem::replace(steps, now) != now || board.progress.turn_holder.load(Relaxed) == 0 {
+            *since = Instant::now();
+        } else if since.elapsed() > LONGEST_UNSEEN_TURN_OF_A_CHILD {
+            let_go(board, since.elapsed());
         }
     }
 }

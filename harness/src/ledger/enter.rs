@@ -32,9 +32,10 @@ impl Ledger {
         let Sighting { setup, purpose, observation, .. } = *round;
         let is_one_copy = setup.shape.copies == 1 && self.partner.is_none();
         let is_alone = is_one_copy && !setup.is_handicapped();
-        let has_threads = observation.started_threads || round.test_has_threads || setup.flavor == Flavor::Loom;
+        let has_company = observation.started_threads || observation.started_children;
+        let has_threads = has_company || round.test_has_threads || setup.flavor == Flavor::Loom;
         // What we did to it stands in for the rest of the world.
-        let is_disturbed = !setup.stall().is_zero() || observation.scheduled.is_disturbed;
+        let is_disturbed = !setup.stall().is_zero() || observation.scheduled.disturbance.is_some();
         let (found_by, round_number, subjects) = match (purpose, setup.flavor) {
             (Purpose::Search(engine, number), _) => (FoundBy::Engine(engine), number, &[][..]),
             (Purpose::Examine(subjects), Flavor::Plain) if is_one_copy => (FoundBy::Control, 1, subjects),
@@ -67,7 +68,7 @@ impl Ledger {
             leader = leader.or(Some(id));
         }
         let has_passed = observation.failures.is_empty() && observation.runs == u64::from(setup.shape.total());
-        if has_passed && observation.started_threads {
+        if has_passed && has_company {
             // Some order of its threads passes, so it is not broken.
             self.alone.never_passed = false;
         }

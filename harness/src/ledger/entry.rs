@@ -2,6 +2,7 @@
 
 use super::EntryId;
 use crate::model::{Failure, FoundBy, Nature, Resource, Rule, ScheduleTable, Shared};
+use crate::protocol::Operation;
 use crate::round::{Observation, Reliance, Setup};
 use std::time::Duration;
 
@@ -49,6 +50,7 @@ pub struct FailedRound {
     /// As in `Scheduled`.
     pub cut_sleep: Option<(u16, Duration)>,
     pub failed_where_it_had_to_yield: bool,
+    pub disturbance: Option<Operation>,
     pub started_threads: bool,
     /// At most so many runs had begun when it failed.
     pub runs_begun: u32,
@@ -108,6 +110,7 @@ impl FailedRound {
             used_clock: scheduled.used_clock,
             cut_sleep: scheduled.cut_sleep,
             failed_where_it_had_to_yield: scheduled.failed_where_it_had_to_yield,
+            disturbance: scheduled.disturbance,
             started_threads: observation.started_threads,
             runs_begun: setup.shape.total().min((observation.runs as u32).saturating_add(setup.shape.copies)),
             elapsed: observation.elapsed,
@@ -200,7 +203,11 @@ impl Entry {
 
     /// Keeps the better of two rounds to show the failure by.
     pub(super) fn prefer(&mut self, sighting: Self) {
-        let rank = |entry: &Self| (entry.follows.is_some(), !entry.round.is_deterministic, entry.round.setup.size());
+        let rank = |Self { follows, round, .. }: &Self| {
+            // Where the world has a say, a failure that we brought about is the likelier to come again.
+            let is_by_luck = !round.is_deterministic && round.disturbance.is_none();
+            (follows.is_some(), !round.is_deterministic, is_by_luck, round.setup.size())
+        };
         if !sighting.round.setup.is_handicapped() && rank(&sighting) < rank(self) {
             // A round that the scheduler controlled may give the replay that the last one could not.
             self.is_explained &= self.round.is_deterministic || !sighting.round.is_deterministic;

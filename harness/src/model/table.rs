@@ -20,6 +20,9 @@ pub struct ScheduleTable {
     /// An x86 processor would not do this, though others and the compiler may.
     #[serde(default)]
     pub beyond_x86: bool,
+    /// The runtime of a plain `#[tokio::test]` was given workers.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub on_workers: bool,
     pub steps: Vec<Row>,
     /// Steps on shared state that have no row, to keep the table short.
     #[serde(default)]

@@ -36,6 +36,8 @@ pub struct Profile {
     /// The most that one run has had.
     pub task_choices: u64,
     pub spawns_tasks: bool,
+    pub starts_children: bool,
+    pub explores_children: bool,
     pub runs_a_tokio_test: bool,
     pub needs_one_thread: bool,
     /// The sites of its sleeps and transfers, each with whether it has only ever been in the code under test.
@@ -81,6 +83,8 @@ impl Profile {
         self.starts_threads |= observation.started_threads;
         self.uses_clock |= observation.scheduled.used_clock;
         self.task_choices = self.task_choices.max(observation.scheduled.task_choices / observation.runs.max(1));
+        self.starts_children |= observation.started_children;
+        self.explores_children |= observation.scheduled.explored_children > 0;
         self.spawns_tasks |= observation.spawned_tasks;
         self.runs_a_tokio_test |= observation.runs_a_tokio_test;
         self.needs_one_thread |= observation.needs_one_thread;
@@ -91,6 +95,11 @@ impl Profile {
         if let Some((known, seen)) = self.footprint.as_mut().zip(observation.footprint.as_ref()) {
             known.absorb(seen);
         }
+    }
+
+    /// One copy has something that runs beside it.
+    pub fn can_race_alone(&self) -> bool {
+        self.starts_threads || self.starts_children
     }
 
     pub fn footprint_is(&self, holds: impl Fn(&Footprint) -> bool) -> bool {

@@ -12,6 +12,9 @@ pub fn shape(schedule: &ScheduleTable) -> String {
             text += &format!(", {}", count(number, what));
         }
     }
+    if schedule.on_workers {
+        text += "; the tasks run on two workers, as they may in production";
+    }
     if schedule.beyond_x86 {
         text += if schedule.stale_loads > 0 {
             "; this needs more reordering than x86 has"

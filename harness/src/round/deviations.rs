@@ -62,13 +62,11 @@ impl Reader<'_> {
             Event::Spurious { who, stack, .. } => {
                 (About::SpuriousWake, who, stack, "spurious wake-up", "the wait ends though nobody woke it".to_owned())
             }
-            Event::Stalls { who, nanos, stack } => (
-                About::Time,
-                who,
-                stack,
-                "stall",
-                format!("it stands still for {}", brief(Duration::from_nanos(nanos))),
-            ),
+            Event::Stalls { who, nanos, is_its_child, stack } => {
+                let (stalled, time) =
+                    (if is_its_child { "its child" } else { "it" }, brief(Duration::from_nanos(nanos)));
+                (About::Time, who, stack, "stall", format!("{stalled} stands still for {time}"))
+            }
             Event::TimedOut { who, expiry: Expiry::AfterAStall { nanos }, stack } => {
                 let text =
                     format!("the threads that could move have stalled for {}", brief(Duration::from_nanos(nanos)));

@@ -26,6 +26,8 @@ pub struct Reader<'a> {
     pub setup: &'a Setup,
     pub baseline: &'a Baseline,
     pub round: &'a Round,
+    /// Its number, if it is a child's board that is read.
+    pub child: Option<usize>,
     pub modules: Modules,
     pub debug: &'a mut DebugInfo,
     pub toolchain_statics: &'a ToolchainStatics,

@@ -10,6 +10,7 @@ pub struct Labels {
     /// For a pair, its two tests in the order of the request.
     tests: Option<[String; 2]>,
     copies: u32,
+    child: Option<usize>,
     /// Those that made a traced step, by their copies.
     tasks: BTreeSet<(Option<u32>, u64)>,
 }
@@ -21,7 +22,7 @@ impl Reader<'_> {
             let last = names.map(|name| name.rsplit("::").next().unwrap_or(name));
             if last[0] == last[1] { names } else { last }.map(str::to_owned)
         });
-        Labels { tests, copies: self.setup.shape.copies, tasks: BTreeSet::new() }
+        Labels { tests, child: self.child, copies: self.setup.shape.copies, tasks: BTreeSet::new() }
     }
 }
 
@@ -40,6 +41,7 @@ impl Labels {
     /// A task keeps its name on whichever thread polls it. A copy's tasks count from one, in the order of spawning.
     pub fn of_task(&self, who: Who, task: u64) -> String {
         let owner = match (who.copy, &self.tests) {
+            _ if self.child.is_some() => format!("child {}", self.child.unwrap_or_default()),
             (None, _) => "hook".to_owned(),
             (Some(copy), Some(tests)) => tests[(if self.copies == 1 { who.run } else { copy }) as usize % 2].clone(),
             (Some(copy), None) => format!("copy {}", copy + 1),

@@ -1,6 +1,7 @@
 //! Runs one round, and returns what it observed. Nothing here decides what a failure means.
 
 mod callers;
+mod children;
 mod crash;
 mod cycles;
 mod deviations;
@@ -26,13 +27,13 @@ mod usage;
 
 pub use crate::launcher::{LongSetUp, Meetings};
 use crate::model::{Callers, Failure, Footprint, Gap, Location, ScheduleTable, Stop};
-use crate::protocol::{Deviation, Effect, Mark, Segment};
+use crate::protocol::{Deviation, Effect, Mark, Operation, Segment};
 pub use kit::KitUse;
 pub use moments::{Moment, Reliance};
 pub use overlaps::Overlaps;
 pub use process::{ProcessRunner, Worker};
 pub use setup::{Choices, Company, Members, STEP_LIMIT, Setup, Timing, Tracking, steps_to_meet_again};
-pub use sites::{Nearness, Site};
+pub use sites::{Nearness, Site, aim_at};
 use std::time::Duration;
 pub use usage::{Usage, Usages};
 
@@ -72,6 +73,7 @@ pub struct Observation {
     pub was_refused_reuse: bool,
     /// It started a thread, or had tasks whose order was ours to choose. One copy can then race by itself, just as with threads.
     pub started_threads: bool,
+    pub started_children: bool,
     /// On a single-threaded runtime.
     pub spawned_tasks: bool,
     /// These two are as the events of their names.
@@ -152,8 +154,9 @@ pub struct Scheduled {
     pub cut_sleep: Option<(u16, Duration)>,
     pub waits: u64,
     pub task_choices: u64,
-    /// A transfer was short, or a child went first.
-    pub is_disturbed: bool,
+    /// The first short transfer, or child that went first.
+    pub disturbance: Option<Operation>,
+    pub explored_children: usize,
     /// A thread panicked in a poll that was made to yield.
     pub failed_where_it_had_to_yield: bool,
 }

@@ -201,6 +201,7 @@ impl<'a> ProcessRunner<'a> {
             setup,
             baseline,
             round,
+            child: None,
             modules: Modules::of(&round.log, &round.program),
             debug,
             toolchain_statics: toolchain_statics
@@ -211,7 +212,8 @@ impl<'a> ProcessRunner<'a> {
             elapsed: round.elapsed,
             cpu_time: round.cpu_time,
             runs: round.runs,
-            started_threads: round.threads_started > 0 || round.task_choices > 0,
+            started_threads: round.threads_started > 0 || round.task_choices > 0 || !round.children.is_empty(),
+            started_children: round.children_started > 0,
             spawned_tasks: has_logged(round, |event| matches!(event, Event::SpawnedTasks)),
             runs_a_tokio_test: has_logged(round, |event| matches!(event, Event::RunsATokioTest)),
             needs_one_thread: has_logged(round, |event| matches!(event, Event::NeedsOneThread)),
@@ -254,6 +256,7 @@ impl<'a> ProcessRunner<'a> {
             Record::Moments => observation.moments = reader.moments(),
             Record::Trace => observation.trace = Some(reader.trace(&mut observation, &races)),
         }
+        reader.read_children(&mut observation)?;
         observation.callers = reader.callers();
         observation.sites_under_test = reader.sites_under_test();
         observation.scheduled.origins = reader.origins();
@@ -357,7 +360,11 @@ fn scheduled(round: &Round, setup: &Setup) -> Scheduled {
             _ => None,
         }),
         waits: round.waits,
-        is_disturbed: has_logged(round, |event| matches!(event, Event::Disturbed)),
+        disturbance: round.log.events().find_map(|event| match event {
+            Event::Disturbed { operation } => Some(operation),
+            _ => None,
+        }),
+        explored_children: round.children.len(),
         task_choices: round.task_choices,
         failed_where_it_had_to_yield: has_logged(round, |event| matches!(event, Event::PanickedWhereItHadToYield)),
     }

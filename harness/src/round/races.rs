@@ -30,10 +30,6 @@ pub fn reached_from(calls: &Calls) -> Option<Location> {
 impl Reader<'_> {
     /// Returns each report's place in the log.
     pub fn read_races(&mut self, observation: &mut Observation) -> Vec<usize> {
-        if self.round.has_threads_in_a_child {
-            let reason = "a child that it forks starts threads, which are not searched".to_owned();
-            observation.scheduled.blind_spots.push((Gap::ForkedThreads, reason));
-        }
         let mut positions = Vec::new();
         for (position, event) in self.round.log.events().enumerate() {
             match event {

@@ -59,9 +59,10 @@ pub struct Timing {
     /// Without one, that of the test's settings.
     pub short_timeout: Option<Duration>,
     pub stall: Option<Stall>,
-    /// These two are as in `protocol::Scheduling`.
+    /// These are as in `protocol::Scheduling`.
     pub sites_under_test: Vec<u64>,
     pub waits_out_a_cut_sleep: bool,
+    pub child_seed: Option<u64>,
 }
 
 /// Asks for the round's effects, as `protocol::Tracking` does.
@@ -231,6 +232,7 @@ impl Setup {
             // What it did not use would only make its token longer.
             let timing = &mut scheduling.timing;
             timing.sites_under_test = Vec::from_iter(observation.scheduled.cut_sleep.map(|(site, _)| site.into()));
+            timing.child_seed = timing.child_seed.filter(|_| observation.scheduled.explored_children > 0);
             timing.short_timeout = timing.short_timeout.filter(|_| observation.scheduled.used_clock);
             scheduling.met = observation.scheduled.met.clone();
             // A tracked round has rules of its own past the end of its script.

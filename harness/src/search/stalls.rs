@@ -26,7 +26,7 @@ pub fn survey(subject: Subject) -> Setup {
 pub fn rounds(survey: &Setup, moments: &[Moment]) -> Vec<Setup> {
     let (mut visits, mut of_thread) = (HashMap::new(), HashMap::new());
     let mut ranked = Vec::from_iter(moments.iter().map(|moment| {
-        let visit = *visits.entry((&moment.line, moment.reads_a_clock)).and_modify(|count| *count += 1).or_insert(0);
+        let visit = *visits.entry((&moment.line, moment.kind)).and_modify(|count| *count += 1).or_insert(0);
         let class = (moment.line.is_none(), visit);
         let place = *of_thread.entry((moment.thread, class)).and_modify(|count| *count += 1).or_insert(0);
         ((class, place), Stall { thread: moment.thread, moment: moment.number, nanos: 0 })
@@ -39,6 +39,7 @@ pub fn rounds(survey: &Setup, moments: &[Moment]) -> Vec<Setup> {
 pub struct Stalls {
     rounds: Vec<Setup>,
     short_timeout: Duration,
+    longest: Duration,
     /// How many of the rounds each pass has tried.
     short_tries: usize,
     long_tries: usize,
@@ -48,10 +49,10 @@ pub struct Stalls {
 }
 
 impl Stalls {
-    pub fn new(rounds: Vec<Setup>, short_timeout: Duration) -> Self {
+    pub fn new(rounds: Vec<Setup>, short_timeout: Duration, longest: Duration) -> Self {
         let short_tries = if short_timeout.is_zero() { rounds.len() } else { 0 };
-        let long_tries = if short_timeout < LONGEST_STALL { 0 } else { rounds.len() };
-        Self { rounds, short_timeout, short_tries, long_tries, borne: None, least: None }
+        let long_tries = if short_timeout < longest { 0 } else { rounds.len() };
+        Self { rounds, short_timeout, longest, short_tries, long_tries, borne: None, least: None }
     }
 
     pub fn next_short(&mut self) -> Option<Setup> {
@@ -74,7 +75,7 @@ impl Stalls {
             let middle = (borne.as_secs_f64().max(1e-6) * least.stall().as_secs_f64()).sqrt();
             return Some(least.stalling_for(Duration::from_micros((middle * 1e6).ceil() as u64)));
         }
-        let less = self.least.as_ref().map_or(LONGEST_STALL, |least| least.stall() - 2 * least.stall() / PRECISION);
+        let less = self.least.as_ref().map_or(self.longest, |least| least.stall() - 2 * least.stall() / PRECISION);
         let round = self.rounds.get(self.long_tries).filter(|_| less > self.short_timeout)?.stalling_for(less);
         self.long_tries += 1;
         Some(round)

@@ -21,6 +21,7 @@ pub use instrument::native::gap_in_shared_libraries;
 pub use origin::{Fault, Member, Origin, build};
 pub use program::googletest::obstacle_to_copies;
 pub use program::{Exit, Outcome, Program};
+pub use runtime::ENTRY_SYMBOL;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::PathBuf;

@@ -1,10 +1,12 @@
-//! Says how often a test fails alone, and whether its random numbers decide that. It excuses nothing.
+//! Says how often a test fails alone, and what decides that: its random numbers, a child or a stall. It excuses nothing.
 
 use super::Lab;
 use crate::ledger::{Entry, EntryId, Purpose};
 use crate::model::{Footprint, FoundBy, Shape, Stop};
+use crate::protocol::Operation;
 use crate::rng::mix;
 use crate::round::Setup;
+use crate::text::brief;
 
 /// Enough for a rate to within a tenth or so.
 const MOST_RUNS: u64 = 100;
@@ -47,10 +49,24 @@ pub fn measure(lab: &mut Lab) -> Result<(), Stop> {
         note = by_seed(lab, &ids)?;
     }
     if note.is_none() {
-        note = sample(lab, &ids, |_, _| Setup::control(1))?.rate();
+        let rate = sample(lab, &ids, |_, _| Setup::control(1))?.rate();
+        note = rate.map(|rate| {
+            cause_of(lab, &ids).map_or(rate.clone(), |cause| format!("{rate}, and what decides is {cause}"))
+        });
     }
     note.into_iter().for_each(|note| lab.ledger.note(note));
     Ok(())
+}
+
+/// What we did to the test in a round that has the same failure.
+fn cause_of(lab: &Lab, ids: &[EntryId]) -> Option<String> {
+    let is_of_our_making = |entry: &Entry| entry.round.disturbance.is_some() || !entry.round.setup.stall().is_zero();
+    let round = &ids.iter().find_map(|id| lab.twin(*id, is_of_our_making))?.round;
+    Some(match round.disturbance {
+        Some(Operation::ChildFirst) => "whether its child gets ahead of it".to_owned(),
+        Some(_) => "whether a read or a write is short".to_owned(),
+        None => format!("a stall: one of {} fails it", brief(round.setup.stall())),
+    })
 }
 
 /// Under the scheduler, one thread's runs differ only in what the seed gives them: random numbers, and the time of day.

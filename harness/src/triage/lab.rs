@@ -75,7 +75,7 @@ impl Lab<'_> {
             setup.scheduling.reuses_process &= self.subject().may_reuse_processes();
             let observation = self.runner.run(&setup, &self.profile.baseline, may_be_cut)?;
             log_round(&setup, purpose, &observation);
-            let test_has_threads = self.profile.starts_threads;
+            let test_has_threads = self.profile.can_race_alone();
             let round = Sighting { setup: &setup, purpose, observation: &observation, test_has_threads };
             self.ledger.enter(&round, &self.profile.baseline, self.lists);
             let paid = observation.scheduled.set_up.filter(|set_up| self.ledger.set_ups.note(set_up.key));

@@ -6,6 +6,7 @@
 //! standing.
 
 mod aftermath;
+pub mod aim;
 mod apart;
 mod cause;
 mod clock;

@@ -43,11 +43,12 @@ fn without_deviations(setup: &Setup) -> Setup {
 /// On workers a task begins at any time, so the test may get ahead of it, or fall behind. That is no fault of the code
 /// under test, which has to be held back in the middle of a call for one.
 fn is_only_late(lab: &mut Lab, id: EntryId, setup: Setup) -> Result<Option<&'static str>, Stop> {
+    if margin::comes_when_late(lab, id, TaskMode::OnWorkers, LATE)? {
+        return Ok(Some("it comes only on workers, and there if the test or a task is merely late between two calls"));
+    }
     let shrunk = drop_switches(lab, id, setup)?;
     let traced = lab.run(&shrunk.recording(Record::Trace), Purpose::Examine(&[id]))?;
-    if lab.sighting_of(id, &traced).is_some() && !traced.trace.is_some_and(|trace| trace.disturbs_code_under_test) {
-        return Ok(Some("it comes only on workers, and there with no switch inside the code under test"));
-    }
-    let is_late = margin::comes_when_late(lab, id, TaskMode::OnWorkers, LATE)?;
-    Ok(is_late.then_some("it comes only on workers, and there if the test or a task is merely late between two calls"))
+    let is_outside =
+        lab.sighting_of(id, &traced).is_some() && !traced.trace.is_some_and(|trace| trace.disturbs_code_under_test);
+    Ok(is_outside.then_some("it comes only on workers, and there with no switch inside the code under test"))
 }

@@ -10,6 +10,7 @@ use crate::triage::shrink::shrink;
 /// Shrinking takes many rounds, and later failures are mostly variations of the first.
 const MOST_SHRUNK: usize = 3;
 const MOST_REPLAYS: usize = 100;
+const TRIES_WITH_THE_WORLD: u32 = 4;
 
 pub(super) fn all(lab: &mut Lab, ids: &[EntryId]) -> Result<(), Stop> {
     let has_a_replay = |entry: &Entry| entry.replay.is_some();
@@ -21,7 +22,10 @@ pub(super) fn all(lab: &mut Lab, ids: &[EntryId]) -> Result<(), Stop> {
     for (number, id) in (lab.ledger.ids_where(has_a_replay).len()..MOST_REPLAYS).zip(distinct(lab, &ids)) {
         let (round, comes_first) = (lab.ledger[id].round.clone(), lab.ledger[id].follows.is_none());
         if !round.is_deterministic {
-            lab.ledger.note("a failure came in a round that the scheduler did not fully control, so it has no replay");
+            if round.left_control || !try_with_the_world(lab, id, &round.setup)? {
+                lab.ledger
+                    .note("a failure came in a round that the scheduler did not fully control, so it has no replay");
+            }
             continue;
         }
         let shrunk = if number < MOST_SHRUNK && comes_first { Some(shrink(lab, id)?) } else { None };
@@ -32,6 +36,21 @@ pub(super) fn all(lab: &mut Lab, ids: &[EntryId]) -> Result<(), Stop> {
         }
     }
     Ok(())
+}
+
+/// A child or a peer had a say in the round. Its schedule may still be all that the failure needs, if it shows that
+/// time and again.
+fn try_with_the_world(lab: &mut Lab, id: EntryId, setup: &Setup) -> Result<bool, Stop> {
+    let alone = Setup { shape: lab.subject().one_copy(1), ..setup.clone() };
+    'candidates: for setup in [&alone.following(Vec::new()), &setup.following(Vec::new()), setup] {
+        for _ in 0..TRIES_WITH_THE_WORLD {
+            if !lab.shows(id, setup)? {
+                continue 'candidates;
+            }
+        }
+        return try_replay(lab, id, setup);
+    }
+    Ok(false)
 }
 
 /// True if one of these entries is the same failure.

@@ -10,7 +10,7 @@ use super::Lab;
 use super::lab::Allowance;
 use crate::ledger::{EntryId, Purpose};
 use crate::model::{Shape, Stop};
-use crate::protocol::{Record, Segment};
+use crate::protocol::{Record, Segment, TaskMode};
 use crate::round::{Detour, Observation, Setup, steps_to_meet_again};
 use crate::search::explore::Guided;
 
@@ -40,6 +40,11 @@ pub fn shrink(lab: &mut Lab, id: EntryId) -> Result<Setup, Stop> {
         return drop_switches(shrinker.lab, id, shrinker.best);
     }
     shrinker.drop_deviations()?;
+    if shrinker.best.scheduling.tasks == TaskMode::OnWorkers {
+        // One thread is far easier to read.
+        let mut search = shrinker.search_like_the_best().with_tasks(TaskMode::InOrder).deviating(true);
+        shrinker.finds_it_in(&mut search, ROUNDS_PER_SHAPE, |_| true)?;
+    }
     shrinker.try_smaller_shapes()?;
     if shrinker.lab.subject().needs_no_copy() {
         shrinker.allow(10.0).drop_calls()?;
@@ -107,7 +112,9 @@ impl Shrinker<'_, '_> {
     /// A schedule does not carry over to another shape, so each is searched anew, smallest first.
     fn try_smaller_shapes(&mut self) -> Result<(), Stop> {
         let own = self.best.shape;
-        let fewest = if self.lab.ledger[self.id].round.started_threads && !self.lab.subject().is_pair { 1 } else { 2 };
+        let round = &self.lab.ledger[self.id].round;
+        let fewest =
+            if (round.started_threads || round.disturbance.is_some()) && !self.lab.subject().is_pair { 1 } else { 2 };
         let shapes =
             (fewest..=own.copies.min(4)).flat_map(|copies| (1..=own.runs).map(move |runs| Shape { copies, runs }));
         let mut shapes: Vec<_> = shapes.filter(|shape| *shape != own).collect();

@@ -119,6 +119,8 @@ impl Platform for Fake {
         false
     }
 
+    fn resume_the_stalled_child() {}
+
     fn has_alarm() -> bool {
         false
     }

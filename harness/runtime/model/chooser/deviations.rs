@@ -80,6 +80,7 @@ impl Deviations {
             Freedom::NewWaker => self.wakers.takes(site, rng).into(),
             Freedom::ShortTransfer if self.transfers.takes(site, rng) => 1 + rng.below(most.into()) as u8,
             Freedom::ShortTransfer => 0,
+            Freedom::ChildFirst => rng.one_in(3).into(),
             Freedom::ReusedBlocks => rng.one_in(4).into(),
         }
     }

@@ -54,6 +54,7 @@ pub enum Freedom {
     NewWaker,
     /// A read or a write of a stream does only a part.
     ShortTransfer,
+    ChildFirst,
 }
 
 /// A point at which the mover could deviate, in one of `most` ways.

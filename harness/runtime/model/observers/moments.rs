@@ -4,7 +4,7 @@ use crate::model::arena::Map;
 use crate::model::board;
 use crate::model::event::{Context, Event, Observer};
 use crate::model::platform::{Os, Platform};
-use crate::protocol;
+use crate::protocol::{self, MomentKind};
 use crate::rng::mix;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -33,8 +33,8 @@ impl Moments {
     }
 
     /// Somebody could notice a stall here.
-    fn may_matter(&mut self, reads_a_clock: bool) -> bool {
-        let follows_a_reading = reads_a_clock && std::mem::replace(&mut self.has_read_a_clock, true);
+    fn may_matter(&mut self, kind: MomentKind) -> bool {
+        let follows_a_reading = kind == MomentKind::Reading && std::mem::replace(&mut self.has_read_a_clock, true);
         follows_a_reading || board::progress().threads_started.load(Relaxed) > 0 || Os::has_children()
     }
 }
@@ -43,18 +43,20 @@ impl Observer for Moments {
     #[inline(always)]
     fn observe(&mut self, event: &Event, Context { me, .. }: &Context) {
         match *event {
-            Event::MayBeUnderTest(site) if !me.in_harness && self.is_among_the_first(1, site.into()) => {
+            Event::MayBeUnderTest { site, writes }
+                if !me.in_harness && self.is_among_the_first(1, mix(site.into(), writes.into())) =>
+            {
                 Os::log_modules();
-                board::log(protocol::Event::Site { site, stack: &Os::backtrace() });
+                board::log(protocol::Event::Site { site, writes, stack: &Os::backtrace() });
             }
-            Event::Moment { site, reads_a_clock } if self.lists_moments && self.may_matter(reads_a_clock) => {
+            Event::Moment { site, kind } if self.lists_moments && self.may_matter(kind) => {
                 // SAFETY: a thread's stack is readable above its stack pointer, as `set_stack` requires.
                 let key = unsafe { Os::by_frame_pointers(me.stack) }
                     .fold(mix(mix(me.name.into(), me.task), site.into()), mix);
                 if self.is_among_the_first(REPEATS, key) {
                     Os::log_modules();
                     let (who, thread, number, stack) = (me.who, me.name, me.moments, &Os::backtrace());
-                    board::log(protocol::Event::Moment { who, task: me.task, thread, number, reads_a_clock, stack });
+                    board::log(protocol::Event::Moment { who, task: me.task, thread, number, kind, stack });
                 }
             }
             _ => {}

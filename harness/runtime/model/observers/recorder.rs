@@ -69,8 +69,13 @@ impl Observer for Recorder {
                 Os::log_modules();
                 board::log(protocol::Event::Spurious { who: context.me.who, operation, stack: &Os::backtrace() });
             }
-            (Event::Stalls { nanos }, Record::Trace) if self.late_steps.is_none() => {
-                self.log_event(&protocol::Event::Stalls { who: context.me.who, nanos, stack: &Os::backtrace() });
+            (Event::Stalls { nanos, is_its_child }, Record::Trace) if self.late_steps.is_none() => {
+                self.log_event(&protocol::Event::Stalls {
+                    who: context.me.who,
+                    nanos,
+                    is_its_child,
+                    stack: &Os::backtrace(),
+                });
             }
             (Event::OfATask(operation, site), Record::Trace) if self.late_steps.is_none() => {
                 let stack = Os::backtrace();
@@ -168,7 +173,7 @@ impl Recorder {
         let address = point.address;
         if let Some(place) = point.outside {
             return place;
-        } else if address == 0 || point.operation == Operation::Io {
+        } else if address == 0 || matches!(point.operation, Operation::Io | Operation::Fork) {
             return Place::Nowhere;
         }
         let is_static = image.region_of(address).is_some_and(|region| region != Region::Constant);

@@ -12,15 +12,31 @@ use crate::protocol::{Operation, STANDARD_STREAM, Transfer};
 use std::ffi::c_int;
 
 const DESCRIPTOR_TABLE: Event = Event::Unseen { name: b"the descriptor table" };
-/// A made-up site, by which later rounds remember that the test has closed a descriptor that was not open.
-const STRAY_CLOSE: u16 = 0;
+/// A made-up site, by which later rounds remember that the test has closed a descriptor that was not open, or has started
+/// a child.
+const TABLE_IS_SHARED: u16 = 0;
 /// A made-up address, where no memory is. To the search, threads that use descriptors in such a test meet there.
 const TABLE_ADDRESS: usize = 8;
 
-/// A number that is closed twice may be another thread's by then. In a test that does so, each use is worth a switch.
+/// A number that is closed twice may be another thread's by then, and a child inherits whatever is open. In a test that
+/// does either, each use of a descriptor is worth a switch.
+pub fn make_descriptors_telling() {
+    sites::mark_contended(TABLE_IS_SHARED);
+}
+
 pub fn step_at_descriptor(turn: Turn) -> Option<Turn> {
-    let mut point = turn.point(Operation::Io, 0);
-    if sites::is_contended(STRAY_CLOSE) {
+    step(turn, Operation::Io)
+}
+
+/// The step before the start of a child.
+pub fn step_at_descriptor_table(turn: Turn) -> Option<Turn> {
+    step(turn, Operation::Fork)
+}
+
+#[inline(always)]
+fn step(turn: Turn, operation: Operation) -> Option<Turn> {
+    let mut point = turn.point(operation, 0);
+    if sites::is_contended(TABLE_IS_SHARED) {
         sites::mark_contended(point.site);
         point = Point { address: TABLE_ADDRESS, ..point.always() };
     }
@@ -41,7 +57,7 @@ fn closing(fd: c_int, real: impl FnOnce() -> c_int) -> c_int {
     }
     if let Some(mut turn) = Turn::take().filter(|_| result < 0 && errno() == libc::EBADF) {
         turn.emit(DESCRIPTOR_TABLE);
-        sites::mark_contended(STRAY_CLOSE);
+        make_descriptors_telling();
     }
     wake_peers();
     result

@@ -9,7 +9,7 @@
 
 use super::closing::step_at_descriptor;
 use super::kernel_order::{self, Channel};
-use super::{Word, errno, fail, interpose, sockets};
+use super::{Word, errno, fail, interpose, short, sockets};
 use crate::model::atomics::Access;
 use crate::model::event::Event;
 use crate::model::hooks;
@@ -18,6 +18,7 @@ use crate::os::outside::{self, Descriptor, loopback};
 use crate::os::raw;
 use crate::protocol::{Operation, Transfer};
 use libc::{MSG_DONTWAIT, MSG_PEEK, MSG_WAITALL, POLLIN, POLLOUT, iovec, msghdr, pollfd};
+use std::cell::Cell;
 use std::ffi::c_int;
 
 /// Of a buffer, the part that counts as accessed. The length that a caller gives may be far more than it has.
@@ -214,17 +215,26 @@ impl Call {
         done as isize
     }
 
-    /// As `transfer`, for one buffer, which the kernel reads or writes for the test.
+    /// As `transfer`, for one buffer, which the kernel reads or writes for the test. `real` takes the length to ask for.
     ///
     /// # Safety
     /// `start` and `length` must be a buffer that is valid for the call.
-    unsafe fn transfer_one(self, start: Word, length: Word, real: impl Fn() -> isize) -> isize {
+    unsafe fn transfer_one(self, start: Word, length: Word, real: impl Fn(Word) -> isize) -> isize {
         let (is_seen, place) = (self.is_scheduled() && start != 0, write as *const () as usize + 1);
         if is_seen && self.events == POLLOUT {
             hooks::plain(Access::read(start, length.min(MOST_ACCESSED), place));
         }
-        let buffer = [iovec { iov_base: start as *mut _, iov_len: length }];
-        let result = self.transfer(|| &buffer, real);
+        let buffer = Cell::new(iovec { iov_base: start as *mut _, iov_len: length });
+        let may_be_short = is_seen && self.flags & MSG_WAITALL == 0;
+        let call = || {
+            if !may_be_short {
+                return real(length);
+            }
+            let (result, chosen) = short::transfer(self.fd, self.events == POLLOUT, length, &real);
+            buffer.set(iovec { iov_len: chosen, ..buffer.get() });
+            result
+        };
+        let result = self.transfer(|| std::slice::from_raw_parts(buffer.as_ptr(), 1), call);
         if is_seen && self.events == POLLIN && result > 0 {
             hooks::plain(Access::write(start, length.min(result as usize).min(MOST_ACCESSED), place));
         }
@@ -260,13 +270,13 @@ unsafe fn noting_each(messages: Word, is_sent: bool, count: c_int) -> isize {
 
 interpose! {
     fn read(fd: c_int, buffer: Word, length: Word) -> isize {
-        input(fd, 0).transfer_one(buffer, length, || read::real(fd, buffer, length))
+        input(fd, 0).transfer_one(buffer, length, |length| read::real(fd, buffer, length))
     }
     fn readv(fd: c_int, buffers: Word, count: c_int) -> isize {
         input(fd, 0).make(|| readv::real(fd, buffers, count))
     }
     fn pread64(fd: c_int, buffer: Word, length: Word, offset: i64) -> isize {
-        input(fd, MSG_DONTWAIT).transfer_one(buffer, length, || pread64::real(fd, buffer, length, offset))
+        input(fd, MSG_DONTWAIT).transfer_one(buffer, length, |length| pread64::real(fd, buffer, length, offset))
     }
     fn pread(fd: c_int, buffer: Word, length: Word, offset: i64) -> isize {
         pread64(fd, buffer, length, offset)
@@ -275,7 +285,7 @@ interpose! {
         recvfrom(fd, buffer, length, flags, 0, 0)
     }
     fn recvfrom(fd: c_int, buffer: Word, length: Word, flags: c_int, peer: Word, peer_length: Word) -> isize {
-        input(fd, flags).transfer_one(buffer, length, || recvfrom::real(fd, buffer, length, flags, peer, peer_length))
+        input(fd, flags).transfer_one(buffer, length, |length| recvfrom::real(fd, buffer, length, flags, peer, peer_length))
     }
     fn recvmsg(fd: c_int, message: *mut msghdr, flags: c_int) -> isize {
         input(fd, flags).transfer(|| buffers_of(message), || noting(message, false, recvmsg::real(fd, message, flags)))
@@ -295,24 +305,24 @@ interpose! {
 
     // What `_FORTIFY_SOURCE` makes of them. The real ones abort where the buffer has too little room.
     fn __read_chk(fd: c_int, buffer: Word, length: Word, room: Word) -> isize {
-        input(fd, 0).transfer_one(buffer, length, || __read_chk::real(fd, buffer, length, room))
+        input(fd, 0).transfer_one(buffer, length, |length| __read_chk::real(fd, buffer, length, room))
     }
     fn __recv_chk(fd: c_int, buffer: Word, length: Word, room: Word, flags: c_int) -> isize {
-        input(fd, flags).transfer_one(buffer, length, || __recv_chk::real(fd, buffer, length, room, flags))
+        input(fd, flags).transfer_one(buffer, length, |length| __recv_chk::real(fd, buffer, length, room, flags))
     }
     fn __recvfrom_chk(fd: c_int, buffer: Word, length: Word, room: Word, flags: c_int, peer: Word, peer_length: Word) -> isize {
-        let real = || __recvfrom_chk::real(fd, buffer, length, room, flags, peer, peer_length);
+        let real = |length| __recvfrom_chk::real(fd, buffer, length, room, flags, peer, peer_length);
         input(fd, flags).transfer_one(buffer, length, real)
     }
 
     fn write(fd: c_int, buffer: Word, length: Word) -> isize {
-        output(fd, 0).transfer_one(buffer, length, || write::real(fd, buffer, length))
+        output(fd, 0).transfer_one(buffer, length, |length| write::real(fd, buffer, length))
     }
     fn writev(fd: c_int, buffers: *const iovec, count: c_int) -> isize {
         output(fd, 0).transfer(|| std::slice::from_raw_parts(buffers, count as usize), || writev::real(fd, buffers, count))
     }
     fn pwrite64(fd: c_int, buffer: Word, length: Word, offset: i64) -> isize {
-        output(fd, MSG_DONTWAIT).transfer_one(buffer, length, || pwrite64::real(fd, buffer, length, offset))
+        output(fd, MSG_DONTWAIT).transfer_one(buffer, length, |length| pwrite64::real(fd, buffer, length, offset))
     }
     fn pwrite(fd: c_int, buffer: Word, length: Word, offset: i64) -> isize {
         pwrite64(fd, buffer, length, offset)
@@ -322,7 +332,7 @@ interpose! {
     }
     fn sendto(fd: c_int, buffer: Word, length: Word, flags: c_int, peer: Word, peer_length: u32) -> isize {
         sockets::note_recipient(peer as *const _, peer_length);
-        output(fd, flags).transfer_one(buffer, length, || sendto::real(fd, buffer, length, flags, peer, peer_length))
+        output(fd, flags).transfer_one(buffer, length, |length| sendto::real(fd, buffer, length, flags, peer, peer_length))
     }
     fn sendmsg(fd: c_int, message: *const msghdr, flags: c_int) -> isize {
         output(fd, flags).transfer(|| buffers_of(message), || noting(message, true, sendmsg::real(fd, message, flags)))

@@ -18,6 +18,7 @@ mod positions;
 pub mod resources;
 mod robust;
 mod rwlocks;
+mod short;
 pub mod signals;
 mod sockets;
 mod stacks;
@@ -26,7 +27,9 @@ mod threads;
 mod time;
 
 use crate::os::symbols::interpose;
+pub use closing::{make_descriptors_telling, step_at_descriptor_table};
 pub use machine::unpin;
+pub use stacks::keep_all_stacks;
 use std::ffi::{CStr, c_char, c_int};
 pub use system_calls::system_call;
 pub use threads::adopt_the_first;

@@ -165,6 +165,8 @@ interpose! {
         }
         let result = epoll_ctl::real(fd, operation, target, event);
         if result == 0 {
+            let event = (event as *const libc::epoll_event).as_ref().filter(|_| operation != libc::EPOLL_CTL_DEL);
+            super::short::note_watcher(fd, target, event.copied());
             wake_peers();
         }
         result

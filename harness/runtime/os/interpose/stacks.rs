@@ -156,3 +156,10 @@ pub unsafe fn describe(handle: pthread_t, attributes: *mut pthread_attr_t) -> bo
     }
     true
 }
+
+/// For a forked child. Its threads count from the start again, and it may run on any of these stacks.
+pub fn keep_all_stacks() {
+    for stack in stacks().all.iter_mut().flat_map(|all| all.iter_mut()) {
+        (stack.owner, stack.is_detached) = (Some(ThreadId::MAIN), false);
+    }
+}

@@ -6,9 +6,9 @@ use crate::model::chooser::Interest;
 use crate::model::image::Span;
 use crate::model::threads::{Status, ThreadId};
 use crate::model::turn::{Seat, Turn};
-use crate::os::processes::{note_refusal, note_thread};
+use crate::os::processes::{note_refusal, note_unfollowed_thread};
 use crate::os::reuse::{self, fibers};
-use crate::os::{clock, raw};
+use crate::os::{children, clock, raw};
 use crate::protocol::Operation;
 use libc::{clockid_t, pthread_attr_t, pthread_t, timespec};
 use std::ffi::{CStr, c_char, c_int, c_void};
@@ -149,7 +149,9 @@ unsafe fn join(handle: pthread_t, result: *mut *mut c_void, deadline: Option<(cl
 
 interpose! {
     fn pthread_create(handle: *mut pthread_t, attributes: *const pthread_attr_t, start: Start, argument: *mut c_void) -> c_int {
-        note_thread();
+        if !children::before_starting_a_thread() {
+            note_unfollowed_thread();
+        }
         let scheduled = create(handle, attributes, start, argument);
         note_refusal(scheduled.unwrap_or_else(|| pthread_create::real(handle, attributes, start, argument)))
     }

@@ -353,6 +353,7 @@ mod tests {
                             short_timeout: (seed % 7 > 0).then_some(std::time::Duration::from_nanos(seed >> 20)),
                             stall: (seed % 7 < 2).then_some(stall),
                             sites_under_test: vec![seed >> 48; seed as usize % 2],
+                            child_seed: (seed % 2 == 0).then_some(seed >> 36),
                             ..Timing::default()
                         };
                     }

@@ -80,13 +80,14 @@ pub fn decompress(bytes: &[u8]) -> Option<Vec<Segment>> {
 }
 
 /// The short timeout and one, or zero. Then the stall's moment, and unless that is zero its thread and its length. Then
-/// the sites, with their count.
+/// the children's seed and one, or zero, and the sites with their count.
 pub fn put_timing(timing: &Timing, numbers: &mut Vec<u64>) {
     numbers.push(timing.short_timeout.map_or(0, |time| time.as_nanos() as u64 + 1));
     match timing.stall {
         Some(Stall { thread, moment, nanos }) => numbers.extend([moment, thread.into(), nanos]),
         None => numbers.push(0),
     }
+    numbers.push(timing.child_seed.map_or(0, |seed| seed + 1));
     numbers.push(timing.sites_under_test.len() as u64);
     numbers.extend(&timing.sites_under_test);
 }
@@ -99,8 +100,9 @@ pub fn take_timing(numbers: &[u64]) -> Option<(Timing, &[u64])> {
         }
         _ => return None,
     };
-    let (count, rest) = rest.split_first()?;
+    let ([child_seed, count], rest) = rest.split_first_chunk()?;
+    let child_seed = child_seed.checked_sub(1);
     let (sites, rest) = rest.split_at_checked(usize::try_from(*count).ok()?)?;
     let short_timeout = short_timeout.checked_sub(1).map(Duration::from_nanos);
-    Some((Timing { short_timeout, stall, sites_under_test: sites.to_vec(), ..Timing::default() }, rest))
+    Some((Timing { short_timeout, stall, child_seed, sites_under_test: sites.to_vec(), ..Timing::default() }, rest))
 }

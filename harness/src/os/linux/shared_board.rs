@@ -1,9 +1,12 @@
 //! The board, in memory that a launcher and its rounds map too.
 
-use crate::protocol::Board;
+use crate::protocol::{Board, MOST_CHILDREN};
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd};
+
+/// Only the pages that are used take memory.
+const LENGTH: usize = size_of::<Board>() * (1 + MOST_CHILDREN);
 
 pub struct SharedBoard {
     file: File,
@@ -19,15 +22,20 @@ impl SharedBoard {
                 descriptor => File::from_raw_fd(descriptor),
             }
         };
-        file.set_len(size_of::<Board>() as u64)?;
+        file.set_len(LENGTH as u64)?;
         let access = libc::PROT_READ | libc::PROT_WRITE;
         // SAFETY: a new mapping of a file of that size.
-        match unsafe {
-            libc::mmap(std::ptr::null_mut(), size_of::<Board>(), access, libc::MAP_SHARED, file.as_raw_fd(), 0)
-        } {
+        match unsafe { libc::mmap(std::ptr::null_mut(), LENGTH, access, libc::MAP_SHARED, file.as_raw_fd(), 0) } {
             libc::MAP_FAILED => Err(io::Error::last_os_error()),
             mapping => Ok(Self { file, mapping: mapping.cast() }),
         }
+    }
+
+    /// Those that the round's children have taken.
+    pub fn of_children(&self) -> &[Board] {
+        let taken = self.progress.boards_of_children.load(std::sync::atomic::Ordering::Relaxed) as usize;
+        // SAFETY: they follow the first in the mapping, which lives as long as `self`, and are valid for any bits.
+        unsafe { std::slice::from_raw_parts(self.mapping.add(1), taken.min(MOST_CHILDREN)) }
     }
 
     /// By which another process can open it.
@@ -47,6 +55,6 @@ impl std::ops::Deref for SharedBoard {
 impl Drop for SharedBoard {
     fn drop(&mut self) {
         // SAFETY: no reference to the mapping outlives `self`.
-        unsafe { libc::munmap(self.mapping.cast(), size_of::<Board>()) };
+        unsafe { libc::munmap(self.mapping.cast(), LENGTH) };
     }
 }

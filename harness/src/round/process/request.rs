@@ -86,6 +86,7 @@ impl<'a> ProcessRunner<'a> {
             stall: timing.stall,
             sites_under_test: &timing.sites_under_test,
             waits_out_a_cut_sleep: timing.waits_out_a_cut_sleep,
+            child_seed: timing.child_seed,
             real_cores: setup.scheduling.real_cores,
             record: setup.scheduling.record,
             tasks: setup.scheduling.tasks,

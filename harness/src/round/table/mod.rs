@@ -148,7 +148,7 @@ impl Table<'_> {
         step.calls.location().is_some()
             && step.who.copy.is_some()
             && !step.is_cleanup
-            && (step.operation == Operation::Spawn
+            && (matches!(step.operation, Operation::Spawn | Operation::Fork)
                 || step.is_of_a_task() && step.calls.project_location().is_some()
                 || is_shared && !is_routine)
     }

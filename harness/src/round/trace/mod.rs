@@ -101,6 +101,7 @@ impl Reader<'_> {
             };
             let journal = || Journal::of(&self.round.log, end.unwrap_or(usize::MAX));
             ScheduleTable {
+                on_workers: self.child.is_none() && self.setup.scheduling.tasks == protocol::TaskMode::OnWorkers,
                 stale_loads: count(About::StaleLoad),
                 spurious_events: count(About::SpuriousFailure) + count(About::SpuriousWake),
                 beyond_x86: count(About::SpuriousFailure) > 0

@@ -32,7 +32,7 @@ const PATIENCE: u64 = 20;
 const PATIENCE_FOR_LIVE_STATE: u64 = 200;
 /// A test whose path varies may reach what it shares only now and then.
 const PATIENCE_FOR_A_FIRST_MEETING: u64 = 160;
-/// A new scenario of the kit's, or a new order of tasks, can reach a new state with no new kind of meeting.
+/// A new scenario of the kit's, or a new order of tasks or of a child's threads, can reach a new state with no new kind of meeting.
 const PATIENCE_BEYOND_THREADS: u64 = 400;
 const PATIENCE_FOR_A_CHOICE_OF_TASKS: u64 = 12;
 /// Of eight fresh rounds, for a test that can have them. The rest run its tasks as `Subject::scheduled` does.
@@ -133,7 +133,7 @@ impl Guided {
     /// If the small shapes `are_covered`, only the larger ones are left for it to try.
     pub(super) fn has_had_enough(&self, subject: Subject, are_covered: bool) -> bool {
         let varies = subject.profile.copies_may_share() && subject.profile.footprint_is(Footprint::varies);
-        let floor = if self.has_had_a_scenario {
+        let floor = if self.has_had_a_scenario || subject.profile.explores_children {
             PATIENCE_BEYOND_THREADS
         } else if let choices @ 1.. = subject.profile.task_choices {
             let for_each = if subject.profile.spawns_tasks { PATIENCE_FOR_A_CHOICE_OF_TASKS } else { 2 };
@@ -256,6 +256,7 @@ impl Guided {
         let (scheduling, only_sites) = (&mut setup.scheduling, self.only_sites.clone());
         scheduling.choices =
             Choices::Strategy { strategy, seed, branch, only_sites, may_deviate: !self.never_deviates };
+        scheduling.timing.child_seed = subject.profile.explores_children.then_some(seed >> 36);
         (scheduling.met, scheduling.reuses_process) = (self.met.clone(), true);
         let is_worth_naming = self.corpus.size() > PLACES_WORTH_NAMING || !self.aims.is_empty();
         if is_worth_naming && self.round >= self.names_sites_at_round.max(2) {

@@ -153,9 +153,14 @@ fn build(packages: &Packages, flavor: Flavor) -> Result<Built> {
     let Packages { workspace, toolchain, choice, left_out } = packages;
     let instrument = || (flavor == Flavor::Explore).then(|| Instrumentation::prepare(toolchain));
     let (runtime, instrumentation) = rayon::join(|| Runtime::build(toolchain, flavor), instrument);
+    let (runtime, has_programs) = (
+        runtime?,
+        workspace.packages.iter().any(|package| package.has_programs) && matches!(instrumentation, Some(Ok(_))),
+    );
     let wrapping = wrapper::Wrapping {
         flavor,
-        runtime: runtime?,
+        entry: has_programs.then(|| runtime.entry(toolchain)).transpose()?,
+        runtime,
         instrumentation: instrumentation.clone().and_then(Result::ok),
         earlier_wrapper: toolchain.wrapper.clone(),
         hollow: workspace.only_for_racehorse.clone(),

@@ -18,6 +18,8 @@ pub struct Package {
     /// The root file of its library, if cargo runs that one's doctests.
     pub doctested: Option<PathBuf>,
     pub has_examples: bool,
+    /// Binaries or examples.
+    pub has_programs: bool,
     pub has_features: bool,
     /// By the names that its manifest gives them.
     pub dependencies: Vec<String>,
@@ -81,6 +83,7 @@ impl Workspace {
                     .iter()
                     .find(|target| target.doctest)
                     .map(|target| target.src_path.clone().into()),
+                has_programs: package.targets.iter().any(|target| target.is_bin() || target.is_example()),
                 has_examples: package.targets.iter().any(|target| target.is_example()),
                 library: package
                     .targets

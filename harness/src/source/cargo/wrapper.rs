@@ -5,7 +5,7 @@ use super::{dylibs, hollow, loom_patch, test_binary, tokio_patch};
 use crate::error::{Context, Result};
 use crate::model::Flavor;
 use crate::source::instrument::{CALL_THE_SCHEDULER, Instrumentation};
-use crate::source::runtime::Runtime;
+use crate::source::runtime::{ENTRY_CRATE, Runtime};
 use crate::source::sysroot;
 use crate::text::hex_digest;
 use serde::{Deserialize, Serialize};
@@ -26,6 +26,8 @@ pub struct Wrapping {
     pub runtime: Runtime,
     pub instrumentation: Option<Instrumentation>,
     pub earlier_wrapper: Option<PathBuf>,
+    /// The folder of the crate by which the runtime takes over a program, if the project's programs are to hold it.
+    pub entry: Option<PathBuf>,
     pub hollow: Vec<PathBuf>,
     /// Packages that are hollow in this run only.
     pub left_out: Vec<PathBuf>,
@@ -48,6 +50,8 @@ enum TestCrate {
     Runtime,
     /// As `Runtime`, but the name does not come into scope, where it can clash with a module called `test`.
     RuntimeOutOfScope,
+    /// It is a program of the project's, which holds the runtime so that a test's child can be explored.
+    NoneInAProgram,
     /// As without racehorse.
     Libtest,
 }
@@ -90,9 +94,26 @@ impl Wrapping {
         call.unwind_in_tests();
         let status = match call.executable().filter(|_| call.has("--test")) {
             Some(executable) => self.compile_test(&call, &executable)?,
+            None if self.is_a_program(&call) => self.compile_program(call)?,
             None => self.run(call, TestCrate::Libtest, Stdio::inherit())?.status,
         };
         Ok(ExitCode::from(status.code().map_or(101, |code| code as u8)))
+    }
+
+    fn is_a_program(&self, call: &Call) -> bool {
+        let is_the_projects =
+            ["CARGO_BIN_NAME", "CARGO_PRIMARY_PACKAGE"].iter().all(|name| std::env::var_os(name).is_some());
+        self.entry.is_some() && is_the_projects && call.has("--target") && call.executable().is_some()
+    }
+
+    /// One that cannot hold the runtime is built without, and a test that starts it is listed.
+    fn compile_program(&self, call: Call) -> Result<ExitStatus> {
+        let output = self.run(call.clone(), TestCrate::NoneInAProgram, Stdio::piped())?;
+        if !output.status.success() {
+            return Ok(self.run(call, TestCrate::Libtest, Stdio::inherit())?.status);
+        }
+        std::io::stderr().write_all(&output.stderr).cannot("pass on rustc's messages")?;
+        Ok(output.status)
     }
 
     /// A target that compiles only without the runtime is built without it, so that the others still run. An error
@@ -125,7 +146,8 @@ impl Wrapping {
     fn run(&self, mut call: Call, test_crate: TestCrate, stderr: Stdio) -> Result<Output> {
         let depends_on_settings = self.adapt(&mut call, test_crate)?;
         let (mut rustc, _argument_file) = call.command()?;
-        if call.has(sysroot::SANITIZE) || test_crate == TestCrate::RuntimeOutOfScope {
+        if call.has(sysroot::SANITIZE) || matches!(test_crate, TestCrate::RuntimeOutOfScope | TestCrate::NoneInAProgram)
+        {
             rustc.env("RUSTC_BOOTSTRAP", "1");
         }
         let output = rustc.stdin(Stdio::inherit()).stdout(Stdio::inherit()).stderr(stderr).output();
@@ -174,7 +196,14 @@ impl Wrapping {
             call.add((!call.has("--cap-lints")).then_some("--cap-lints=allow"));
             return Ok(true);
         }
-        if is_test && test_crate == TestCrate::RuntimeOutOfScope {
+        if let Some(entry) = self.entry.as_ref().filter(|_| test_crate == TestCrate::NoneInAProgram) {
+            let library = entry.join(format!("lib{ENTRY_CRATE}.rlib"));
+            call.add([
+                format!("--extern=force,noprelude:{ENTRY_CRATE}={}", library.display()),
+                self.runtime.search_flag(),
+            ]);
+            call.add(["-Zunstable-options"]);
+        } else if is_test && test_crate == TestCrate::RuntimeOutOfScope {
             call.add(self.runtime.extern_flags("noprelude:test").into_iter().chain(["-Zunstable-options".to_owned()]));
         } else if is_test {
             call.add(self.runtime.extern_flags("test"));
