@@ -56,6 +56,7 @@ impl Execution {
 
 impl Turn {
     pub(super) fn before_starting_a_child(&mut self) {
+        self.note_outside_influence();
         self.keep_pace_with_children();
         self.before_changing_a_file();
         self.real_time.keeps_pace_since = Some((Os::now(ClockKind::Monotonic), self.clock.now()));

@@ -1,14 +1,16 @@
 //! The runtime's end of the board.
 
 use super::sys;
-use crate::protocol::{BOARD_VARIABLE, Board, Event, MOST_CHILDREN, Progress, Request, Wire};
+use crate::protocol::{BOARD_STRIDE, BOARD_VARIABLE, Board, Event, Progress, Request, Wire};
 use std::ffi::CStr;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicU64};
 
 static BOARD: AtomicPtr<Board> = AtomicPtr::new(std::ptr::null_mut());
 /// The first in its file. Those of the round's children follow it.
 static ROUNDS_BOARD: AtomicPtr<Board> = AtomicPtr::new(std::ptr::null_mut());
+/// Of their file, which is short: it lies in /proc.
+static PATH: [AtomicU8; 64] = [const { AtomicU8::new(0) }; 64];
 /// The id of the child that has moved to `BOARD`, if one has.
 static CHILD: AtomicU32 = AtomicU32::new(0);
 
@@ -23,19 +25,20 @@ pub fn attach() -> bool {
 }
 
 pub fn attach_to(path: &CStr) -> bool {
-    let length = size_of::<Board>() * if cfg!(flavor = "explore") { 1 + MOST_CHILDREN } else { 1 };
+    let Some(board) = map(path, 0) else { return false };
+    [&BOARD, &ROUNDS_BOARD].iter().for_each(|known| known.store(board, Relaxed));
+    PATH.iter().zip(path.to_bytes_with_nul()).for_each(|(slot, byte)| slot.store(*byte, Relaxed));
+    true
+}
+
+fn map(path: &CStr, number: u64) -> Option<*mut Board> {
     // SAFETY: the supervisor made the file as large as so many Boards, for which any bits are valid.
     unsafe {
         let file = libc::open(path.as_ptr(), libc::O_RDWR | libc::O_CLOEXEC);
-        let access = libc::PROT_READ | libc::PROT_WRITE;
-        let mapping = libc::mmap(std::ptr::null_mut(), length, access, libc::MAP_SHARED, file, 0);
-        if mapping == libc::MAP_FAILED {
-            return false;
-        }
-        libc::close(file);
-        [&BOARD, &ROUNDS_BOARD].iter().for_each(|board| board.store(mapping.cast(), Relaxed));
+        let (access, offset) = (libc::PROT_READ | libc::PROT_WRITE, (number * BOARD_STRIDE) as libc::off_t);
+        let mapping = libc::mmap(std::ptr::null_mut(), size_of::<Board>(), access, libc::MAP_SHARED, file, offset);
+        (mapping != libc::MAP_FAILED && libc::close(file) == 0).then_some(mapping.cast())
     }
-    true
 }
 
 #[cfg(flavor = "explore")]
@@ -53,11 +56,11 @@ pub fn of_the_round() -> Option<&'static Board> {
 #[cfg(flavor = "explore")]
 pub fn move_to_a_childs() -> Option<u64> {
     let number = of_the_round()?.progress.boards_of_children.fetch_add(1, Relaxed) + 1;
-    (number <= MOST_CHILDREN as u64).then(|| {
-        BOARD.store(ROUNDS_BOARD.load(Relaxed).wrapping_add(number as usize), Relaxed);
-        CHILD.store(std::process::id(), Relaxed);
-        number
-    })
+    let path = PATH.each_ref().map(|byte| byte.load(Relaxed));
+    let path = CStr::from_bytes_until_nul(&path).ok().filter(|_| number <= crate::protocol::MOST_CHILDREN)?;
+    BOARD.store(map(path, number)?, Relaxed);
+    CHILD.store(std::process::id(), Relaxed);
+    Some(number)
 }
 
 pub fn get() -> Option<&'static Board> {

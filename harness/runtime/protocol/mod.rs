@@ -71,7 +71,9 @@ impl Order {
 }
 
 /// So many boards follow a round's own in its file, for the children that it has with threads.
-pub const MOST_CHILDREN: usize = 8;
+pub const MOST_CHILDREN: u64 = 64;
+/// From one of those to the next, so that each can be mapped by itself.
+pub const BOARD_STRIDE: u64 = size_of::<Board>().next_multiple_of(1 << 16) as u64;
 pub const MAX_SEGMENTS: usize = 1 << 17;
 const REQUEST_WORDS: usize = MAX_SEGMENTS + (1 << 16);
 const LOG_WORDS: usize = 1 << 23;

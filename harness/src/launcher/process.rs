@@ -168,7 +168,7 @@ impl Launcher {
         }
         match ending {
             Ok(ending) => {
-                Ok(Round { set_up: self.set_up_of(request), ..self.collect(ending, elapsed, log, output, tmpdir) })
+                Ok(Round { set_up: self.set_up_of(request), ..self.collect(ending, elapsed, log, output, tmpdir)? })
             }
             Err(error) if error.kind() == io::ErrorKind::NotFound => Err(error),
             Err(_) => Err(self.process.kill().map_or_else(|error| error, |()| self.explain_death(&log, output))),
@@ -191,27 +191,35 @@ impl Launcher {
         marks
     }
 
-    fn collect(&mut self, ending: Ending, elapsed: Duration, log: Log, output: Output, tmpdir: PathBuf) -> Round {
+    fn collect(
+        &mut self,
+        ending: Ending,
+        elapsed: Duration,
+        log: Log,
+        output: Output,
+        tmpdir: PathBuf,
+    ) -> io::Result<Round> {
         let (progress, contention) = (&self.board.progress, &self.board.contention);
         if progress.novelties.load(Relaxed) > 0 || contention.site_count.load(Relaxed) != self.met.sites() {
             self.met = Meetings::read(contention);
         }
-        let children = self.board.of_children().iter().map(|board| {
+        let children = self.board.of_children().map(|board| {
+            let board = board?;
             let log = board.take_log();
             let path =
                 log.events().find_map(|event| if let Event::Program { path } = event { Some(path) } else { None });
             let program = PathBuf::from(&*String::from_utf8_lossy(path.unwrap_or_default()));
-            let child = Round { program, ..self.read(board, Ending::Finished, elapsed, log, tmpdir.clone()) };
+            let child = Round { program, ..self.read(&board, Ending::Finished, elapsed, log, tmpdir.clone()) };
             board.progress.reset();
-            child
+            Ok(child)
         });
-        Round {
-            children: children.collect(),
+        Ok(Round {
+            children: children.collect::<io::Result<_>>()?,
             outline: self.outline(),
             output,
             sanitizer_log: sanitizer::take_log(&self.binary, self.scratch.path()),
             ..self.read(&self.board, ending, elapsed, log, tmpdir)
-        }
+        })
     }
 
     fn read(&self, board: &protocol::Board, ending: Ending, elapsed: Duration, log: Log, tmpdir: PathBuf) -> Round {

@@ -98,7 +98,7 @@ pub fn follow(
 
 /// `seen` has each child's steps, and since when it has had its turn with no more.
 fn let_go_of_stuck_children(launcher: &Launcher, seen: &mut Vec<(u64, Instant)>) {
-    let boards = launcher.board.of_children();
+    let boards = Vec::from_iter(launcher.board.of_children().flatten());
     seen.resize(boards.len(), (0, Instant::now()));
     for (board, (steps, since)) in boards.iter().zip(seen) {
         let now = board.progress.steps.load(Relaxed);

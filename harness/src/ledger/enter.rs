@@ -76,7 +76,8 @@ impl Ledger {
         self.note_thread_panics(setup, observation, baseline);
         for (gap, reason) in &observation.scheduled.blind_spots {
             if !self.not_checked.iter().any(|known| known.reason == *reason) {
-                self.leave_unchecked(*gap, format!("some data races of {}", self.name), reason);
+                let what = if *gap == Gap::ForkedThreads { "the threads of a child" } else { "some data races" };
+                self.leave_unchecked(*gap, format!("{what} of {}", self.name), reason);
             }
         }
         if let Some(reason) = observation.needs_own_process {

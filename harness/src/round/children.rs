@@ -4,7 +4,7 @@ use super::Observation;
 use super::failure::Reader;
 use crate::debuginfo::{Modules, with_bytes};
 use crate::launcher::Round;
-use crate::model::{Gap, ScheduleTable, Stop};
+use crate::model::{Gap, ScheduleTable, Shape, Stop};
 use crate::protocol::{Event, Record};
 use object::{Object, ObjectSymbol};
 
@@ -13,7 +13,8 @@ impl<'a> Reader<'a> {
     pub fn read_children(&mut self, observation: &mut Observation) -> Result<(), Stop> {
         let round = self.round;
         self.list_other_programs(observation);
-        if round.has_threads_in_a_child {
+        // A crowd may have more children than there are boards, but they do the same as those of one run.
+        if round.has_threads_in_a_child && self.setup.shape == Shape::ONCE {
             leave_unchecked(
                 observation,
                 "a child of it starts threads, which could not be put under the scheduler".into(),

@@ -157,6 +157,7 @@ pub struct Scheduled {
     /// The first short transfer, or child that went first.
     pub disturbance: Option<Operation>,
     pub explored_children: usize,
+    pub turns_in_children: usize,
     /// A thread panicked in a poll that was made to yield.
     pub failed_where_it_had_to_yield: bool,
 }

@@ -365,6 +365,7 @@ fn scheduled(round: &Round, setup: &Setup) -> Scheduled {
             _ => None,
         }),
         explored_children: round.children.len(),
+        turns_in_children: round.children.iter().filter_map(|child| child.schedule.as_ref()).map(Vec::len).sum(),
         task_choices: round.task_choices,
         failed_where_it_had_to_yield: has_logged(round, |event| matches!(event, Event::PanickedWhereItHadToYield)),
     }

@@ -26,6 +26,7 @@ pub mod reproduce;
 mod reuse;
 mod shrink;
 mod spoil;
+mod with_the_world;
 
 use crate::ledger::{EntryId, Experiment};
 use crate::model::{Rule, Stop};

@@ -1,6 +1,6 @@
 //! Turns a failure under the scheduler into a small round that shows it every time.
 
-use super::{Lab, distinct};
+use super::{Lab, distinct, with_the_world};
 use crate::ledger::{Entry, EntryId, Purpose, Replay};
 use crate::model::Stop;
 use crate::protocol::Record;
@@ -10,7 +10,6 @@ use crate::triage::shrink::shrink;
 /// Shrinking takes many rounds, and later failures are mostly variations of the first.
 const MOST_SHRUNK: usize = 3;
 const MOST_REPLAYS: usize = 100;
-const TRIES_WITH_THE_WORLD: u32 = 4;
 
 pub(super) fn all(lab: &mut Lab, ids: &[EntryId]) -> Result<(), Stop> {
     let has_a_replay = |entry: &Entry| entry.replay.is_some();
@@ -22,7 +21,7 @@ pub(super) fn all(lab: &mut Lab, ids: &[EntryId]) -> Result<(), Stop> {
     for (number, id) in (lab.ledger.ids_where(has_a_replay).len()..MOST_REPLAYS).zip(distinct(lab, &ids)) {
         let (round, comes_first) = (lab.ledger[id].round.clone(), lab.ledger[id].follows.is_none());
         if !round.is_deterministic {
-            if round.left_control || !try_with_the_world(lab, id, &round.setup)? {
+            if round.left_control || !with_the_world::try_to_replay(lab, id)? {
                 lab.ledger
                     .note("a failure came in a round that the scheduler did not fully control, so it has no replay");
             }
@@ -36,21 +35,6 @@ pub(super) fn all(lab: &mut Lab, ids: &[EntryId]) -> Result<(), Stop> {
         }
     }
     Ok(())
-}
-
-/// A child or a peer had a say in the round. Its schedule may still be all that the failure needs, if it shows that
-/// time and again.
-fn try_with_the_world(lab: &mut Lab, id: EntryId, setup: &Setup) -> Result<bool, Stop> {
-    let alone = Setup { shape: lab.subject().one_copy(1), ..setup.clone() };
-    'candidates: for setup in [&alone.following(Vec::new()), &setup.following(Vec::new()), setup] {
-        for _ in 0..TRIES_WITH_THE_WORLD {
-            if !lab.shows(id, setup)? {
-                continue 'candidates;
-            }
-        }
-        return try_replay(lab, id, setup);
-    }
-    Ok(false)
 }
 
 /// True if one of these entries is the same failure.

@@ -106,7 +106,10 @@ impl Shrinker<'_, '_> {
     /// The failure comes first in its round, where a schedule ends, and will come again.
     fn is_good(&self, observation: &Observation) -> bool {
         let mut candidates = observation.failures.first().into_iter().chain(&observation.detected);
-        candidates.any(|failure| self.lab.is_the_same(self.id, failure)) && observation.scheduled.is_deterministic
+        // What a disturbance brings about for sure may come by luck without it.
+        let (first, own) = (&self.lab.ledger[self.id].round, &observation.scheduled);
+        let is_as_sure = !first.is_deterministic && own.left_control.is_none() && own.disturbance == first.disturbance;
+        candidates.any(|failure| self.lab.is_the_same(self.id, failure)) && (own.is_deterministic || is_as_sure)
     }
 
     /// A schedule does not carry over to another shape, so each is searched anew, smallest first.

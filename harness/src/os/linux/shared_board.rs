@@ -1,17 +1,17 @@
 //! The board, in memory that a launcher and its rounds map too.
 
-use crate::protocol::{Board, MOST_CHILDREN};
+use crate::protocol::{BOARD_STRIDE, Board, MOST_CHILDREN};
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd};
-
-/// Only the pages that are used take memory.
-const LENGTH: usize = size_of::<Board>() * (1 + MOST_CHILDREN);
+use std::sync::atomic::Ordering::Relaxed;
 
 pub struct SharedBoard {
     file: File,
-    mapping: *mut Board,
+    own: MappedBoard,
 }
+
+pub struct MappedBoard(*mut Board);
 
 impl SharedBoard {
     pub fn new() -> io::Result<Self> {
@@ -22,20 +22,15 @@ impl SharedBoard {
                 descriptor => File::from_raw_fd(descriptor),
             }
         };
-        file.set_len(LENGTH as u64)?;
-        let access = libc::PROT_READ | libc::PROT_WRITE;
-        // SAFETY: a new mapping of a file of that size.
-        match unsafe { libc::mmap(std::ptr::null_mut(), LENGTH, access, libc::MAP_SHARED, file.as_raw_fd(), 0) } {
-            libc::MAP_FAILED => Err(io::Error::last_os_error()),
-            mapping => Ok(Self { file, mapping: mapping.cast() }),
-        }
+        // Only the pages that are used take memory.
+        file.set_len(BOARD_STRIDE * (1 + MOST_CHILDREN))?;
+        Ok(Self { own: MappedBoard::new(&file, 0)?, file })
     }
 
     /// Those that the round's children have taken.
-    pub fn of_children(&self) -> &[Board] {
-        let taken = self.progress.boards_of_children.load(std::sync::atomic::Ordering::Relaxed) as usize;
-        // SAFETY: they follow the first in the mapping, which lives as long as `self`, and are valid for any bits.
-        unsafe { std::slice::from_raw_parts(self.mapping.add(1), taken.min(MOST_CHILDREN)) }
+    pub fn of_children(&self) -> impl Iterator<Item = io::Result<MappedBoard>> {
+        let taken = self.progress.boards_of_children.load(Relaxed).min(MOST_CHILDREN);
+        (1..=taken).map(|number| MappedBoard::new(&self.file, number))
     }
 
     /// By which another process can open it.
@@ -44,17 +39,37 @@ impl SharedBoard {
     }
 }
 
-impl std::ops::Deref for SharedBoard {
-    type Target = Board;
-    fn deref(&self) -> &Board {
-        // SAFETY: the mapping lives as long as `self`, and a Board is all atomics, valid for any bits.
-        unsafe { &*self.mapping }
+impl MappedBoard {
+    fn new(file: &File, number: u64) -> io::Result<Self> {
+        let (access, offset) = (libc::PROT_READ | libc::PROT_WRITE, (number * BOARD_STRIDE) as libc::off_t);
+        // SAFETY: a new mapping of a part of the file that exists.
+        match unsafe {
+            libc::mmap(std::ptr::null_mut(), size_of::<Board>(), access, libc::MAP_SHARED, file.as_raw_fd(), offset)
+        } {
+            libc::MAP_FAILED => Err(io::Error::last_os_error()),
+            mapping => Ok(Self(mapping.cast())),
+        }
     }
 }
 
-impl Drop for SharedBoard {
+impl std::ops::Deref for SharedBoard {
+    type Target = Board;
+    fn deref(&self) -> &Board {
+        &self.own
+    }
+}
+
+impl std::ops::Deref for MappedBoard {
+    type Target = Board;
+    fn deref(&self) -> &Board {
+        // SAFETY: the mapping lives as long as `self`, and a Board is all atomics, valid for any bits.
+        unsafe { &*self.0 }
+    }
+}
+
+impl Drop for MappedBoard {
     fn drop(&mut self) {
         // SAFETY: no reference to the mapping outlives `self`.
-        unsafe { libc::munmap(self.mapping.cast(), LENGTH) };
+        unsafe { libc::munmap(self.0.cast(), size_of::<Board>()) };
     }
 }

@@ -52,6 +52,8 @@ impl Overlaps {
                 overlaps.boundaries.extend([step.site, step.site | AFTERWARDS]);
             }
         }
+        // A child that is held back before it execs has its hands on what every other call has open.
+        overlaps.has_a_broken_call = steps.iter().any(|step| step.held && step.operation == Operation::Fork);
         let mut actors = Vec::from_iter(by_actor.into_values());
         actors.sort_by_key(|own| own[0].number);
         for own in &actors {

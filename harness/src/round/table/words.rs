@@ -34,7 +34,7 @@ pub fn describe(step: &Step, held: bool, whereabouts: &Whereabouts) -> String {
         Operation::Yield => "",
         Operation::Reorder => return "made to run its tasks in another order".to_owned(),
         Operation::NewWaker => return "polled with a waker that is then replaced".to_owned(),
-        Operation::Short => return "short read or write".to_owned(),
+        Operation::Short => return "short transfer".to_owned(),
         Operation::Fork if held => return "start a child, which holds every open descriptor until it execs".to_owned(),
         Operation::Fork => "start a child",
         Operation::ChildFirst => return "its child goes first".to_owned(),
