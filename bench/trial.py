@@ -24,6 +24,14 @@ NEXTEST_RUNS = 8
 MOST_SECONDS = 120
 # `init` has to meet every failure that the gate will.
 LIMITS_FOR_INIT = 5
+# What a schedule says if one part of the search has brought its failure about. The first that fits counts.
+PARTS = {
+    "stalls": r"stands still|have stalled|may end at any step",
+    "the kernel": r"short transfer|child goes first|holds every open descriptor",
+    "children": r"child \d",
+    "tasks": r"on_workers|made to yield|made to run its tasks|polled with a waker",
+    "lock cycles": r"opposite orders",
+}
 UNUSED_TABLES = r"\[\[(bench|example)\]\]|\[.*dev-dependencies\.criterion\]|\[target.*freebsd.*dev-dependencies"
 
 
@@ -65,6 +73,18 @@ CONCURRENT = [
     Crate("rayon", "1.12.0", "--lib"),
     Crate("tokio", "1.55.0", "--features full,test-util " + " ".join(f"--test {name}" for name in TOKIO)),
 ]
+# tokio's own tests are not among these, since only a tokio that is a dependency has its tasks varied.
+ON_TOKIO = [
+    Crate("tokio-util", "0.7.16", "--features full"),
+    Crate("tokio-stream", "0.1.17", "--features sync,time,net,fs,io-util"),
+    Crate("tower", "0.5.2", "--features full"),
+    Crate("mea", "0.6.7"),
+    Crate("bb8", "0.9.0"),
+    Crate("deadpool", "0.12.3", "--features rt_tokio_1"),
+    Crate("leaky-bucket", "1.1.2"),
+    Crate("actify", "0.9.1"),
+    Crate("rsactor", "0.17.0"),
+]
 ORDINARY = [
     Crate("smallvec", "1.15.1"),
     Crate("anyhow", "1.0.98"),
@@ -93,7 +113,7 @@ ORDINARY = [
 
 def chosen() -> list[Crate]:
     names = os.environ.get("BENCH_CRATES", "").split()
-    return [crate for crate in CONCURRENT + ORDINARY if not names or crate.name in names]
+    return [crate for crate in CONCURRENT + ON_TOKIO + ORDINARY if not names or crate.name in names]
 
 
 def prepare(crate: Crate) -> Path:
@@ -147,8 +167,26 @@ def gate() -> None:
             print(f"{crate.name}, seed {seed}: {', '.join(red) or 'green'}", flush=True)
 
 
+def parts() -> None:
+    """Every check runs to its end, at a small budget. Each red finding is printed, to be read."""
+    REPORTS.mkdir(exist_ok=True)
+    for crate in chosen():
+        folder = prepare(crate)
+        racehorse(f"{crate.targets} --max-time 1ms", folder)
+        run = racehorse(f"{crate.targets} --budget 300ms", folder)
+        (REPORTS / f"{crate.name}.parts").write_text(json.dumps(run.report))
+        tests = run.report["tests"]
+        verdicts, rules = Counter(test["verdict"] for test in tests), Counter(rule for test in tests for rule in {item["rule"] for item in test["set_aside"]})
+        print(f"{crate.name}: {dict(verdicts)}, set aside {dict(rules)}, {sum('margin' in test for test in tests)} margins, {run.seconds:.0f} s", flush=True)
+        for test in (test for test in tests if test["fails_gate"]):
+            for finding in test["findings"][:1] or [{"message": test.get("reason", "")}]:
+                said = json.dumps([finding["message"], finding.get("schedule")])
+                part = next((part for part, words in PARTS.items() if re.search(words, said)), "none")
+                print(f"  {part}: {test['verdict']} {test['id']}: {finding['message'].partition(chr(10))[0][:100]}", flush=True)
+
+
 def totals() -> None:
-    for kind, crates in (("concurrent", CONCURRENT), ("ordinary", ORDINARY)):
+    for kind, crates in (("concurrent", CONCURRENT), ("on tokio", ON_TOKIO), ("ordinary", ORDINARY)):
         reports = [kept_report(crate) for crate in crates]
         tests = [test for report in reports for test in report["tests"]]
         print(f"{kind}: {len(reports)} crates, {len(tests)} tests", dict(Counter(test["verdict"] for test in tests)))
@@ -163,4 +201,4 @@ def totals() -> None:
 
 
 if __name__ == "__main__":
-    main([stress, gate, totals])
+    main([stress, gate, totals, parts])

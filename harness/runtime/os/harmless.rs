@@ -12,7 +12,7 @@ const FUNCTIONS: &str = "
     labs __memcpy_chk __memmove_chk __memset_chk __stack_chk_fail __errno_location __tls_get_addr
     __libc_malloc __libc_calloc __libc_realloc __libc_memalign __libc_free malloc_usable_size
     mmap mmap64 munmap mprotect sigaltstack getauxval getpid gettid getuid geteuid getgid getegid isatty
-    epoll_create1 eventfd socketpair gnu_get_libc_version dl_iterate_phdr
+    epoll_create1 eventfd socketpair gnu_get_libc_version dl_iterate_phdr __libc_current_sigrtmin __libc_current_sigrtmax
     printf fprintf vprintf vfprintf sprintf snprintf vsnprintf __printf_chk __fprintf_chk __snprintf_chk
     __vsnprintf_chk puts fputs putchar fputc fwrite fflush fcntl
     pthread_self pthread_equal pthread_getattr_np pthread_setname_np pthread_getname_np pthread_detach

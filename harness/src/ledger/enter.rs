@@ -34,8 +34,10 @@ impl Ledger {
         let is_alone = is_one_copy && !setup.is_handicapped();
         let has_company = observation.started_threads || observation.started_children;
         let has_threads = has_company || round.test_has_threads || setup.flavor == Flavor::Loom;
+        let has_varied_tasks =
+            observation.scheduled.task_choices > 0 && observation.scheduled.deviations.iter().any(|one| one.step > 0);
         // What we did to it stands in for the rest of the world.
-        let is_disturbed = !setup.stall().is_zero() || observation.scheduled.disturbance.is_some();
+        let is_disturbed = !setup.stall().is_zero() || observation.scheduled.disturbance.is_some() || has_varied_tasks;
         let (found_by, round_number, subjects) = match (purpose, setup.flavor) {
             (Purpose::Search(engine, number), _) => (FoundBy::Engine(engine), number, &[][..]),
             (Purpose::Examine(subjects), Flavor::Plain) if is_one_copy => (FoundBy::Control, 1, subjects),

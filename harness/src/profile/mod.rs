@@ -23,7 +23,9 @@ pub struct Profile {
     pub steps: u64,
     /// The price of its runs leaves out no wait for a child or a stranger.
     pub sees_its_waits: bool,
+    /// These two are as in an `Observation`.
     pub starts_threads: bool,
+    pub starts_real_threads: bool,
     /// The kit starts all the threads that it needs, so every round has one copy.
     pub starts_own_copies: bool,
     /// The scenarios that each of its linearizability checks allows.
@@ -81,6 +83,7 @@ impl Profile {
     /// A footprint is a guess, so a later round that takes another path adds to it.
     pub fn absorb(&mut self, observation: &Observation) {
         self.starts_threads |= observation.started_threads;
+        self.starts_real_threads |= observation.started_real_threads;
         self.uses_clock |= observation.scheduled.used_clock;
         self.task_choices = self.task_choices.max(observation.scheduled.task_choices / observation.runs.max(1));
         self.starts_children |= observation.started_children;
@@ -95,6 +98,11 @@ impl Profile {
         if let Some((known, seen)) = self.footprint.as_mut().zip(observation.footprint.as_ref()) {
             known.absorb(seen);
         }
+    }
+
+    /// Something in one copy is ours to choose. Any test on tokio has one choice, at its first poll.
+    pub fn has_choices_alone(&self) -> bool {
+        self.starts_threads || self.task_choices > 1
     }
 
     /// One copy has something that runs beside it.

@@ -102,11 +102,17 @@ impl Subject<'_> {
     }
 
     pub fn seems_to_share_nothing(self) -> bool {
+        !self.profile.has_choices_alone() && self.seems_to_share_nothing_on_real_threads()
+    }
+
+    pub fn seems_to_share_nothing_on_real_threads(self) -> bool {
         let is_shared = |footprint: &Footprint| match self.is_once_only() {
             true => !footprint.is_complete,
             false => footprint.is_shared_by_copies(),
         };
-        !self.is_pair && !self.profile.starts_threads && self.profile.footprint_is(|footprint| !is_shared(footprint))
+        !self.is_pair
+            && !self.profile.starts_real_threads
+            && self.profile.footprint_is(|footprint| !is_shared(footprint))
     }
 
     /// Cuts a shape down to what the test is known to bear, so that no round fails only for its size.

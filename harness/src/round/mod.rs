@@ -73,6 +73,8 @@ pub struct Observation {
     pub was_refused_reuse: bool,
     /// It started a thread, or had tasks whose order was ours to choose. One copy can then race by itself, just as with threads.
     pub started_threads: bool,
+    /// It would have done so under `cargo test` too.
+    pub started_real_threads: bool,
     pub started_children: bool,
     /// On a single-threaded runtime.
     pub spawned_tasks: bool,

@@ -8,7 +8,7 @@ use crate::debuginfo::{DebugInfo, Modules, ToolchainStatics};
 use crate::launcher::{Ending, Launcher, Limits, Round};
 use crate::model::{Flavor, Shape, Stop};
 use crate::plan::Job;
-use crate::protocol::{Deviation, Event, Record, Request, Segment};
+use crate::protocol::{Deviation, Event, Record, Request, Segment, TaskMode};
 use crate::source::Outcome;
 use crate::status;
 use crate::text::one_line;
@@ -208,13 +208,19 @@ impl<'a> ProcessRunner<'a> {
                 .entry(toolchain.libraries(&toolchain.triple))
                 .or_insert_with_key(|folder| ToolchainStatics::read(folder)),
         };
+        let spawned_tasks = has_logged(round, |event| matches!(event, Event::SpawnedTasks));
+        let has_own_threads = round.threads_started > 0 && setup.scheduling.tasks != TaskMode::OnWorkers;
+        let started_real_threads = has_own_threads || !round.children.is_empty();
         let mut observation = Observation {
             elapsed: round.elapsed,
             cpu_time: round.cpu_time,
             runs: round.runs,
-            started_threads: round.threads_started > 0 || round.task_choices > 0 || !round.children.is_empty(),
+            started_threads: started_real_threads
+                || round.threads_started > 0
+                || spawned_tasks && round.task_choices > 0,
+            started_real_threads,
             started_children: round.children_started > 0,
-            spawned_tasks: has_logged(round, |event| matches!(event, Event::SpawnedTasks)),
+            spawned_tasks,
             runs_a_tokio_test: has_logged(round, |event| matches!(event, Event::RunsATokioTest)),
             needs_one_thread: has_logged(round, |event| matches!(event, Event::NeedsOneThread)),
             was_interrupted: round.was_interrupted(),

@@ -42,7 +42,7 @@ impl Search for Threads {
     }
 
     fn has_had_enough(&mut self, subject: Subject, so_far: &SearchRecord) -> Option<Stopped> {
-        if subject.seems_to_share_nothing() {
+        if subject.seems_to_share_nothing_on_real_threads() {
             return Some(Stopped::SharesNothing);
         }
         let has_had_its_part =

@@ -29,7 +29,7 @@ pub(super) fn examine(lab: &mut Lab, id: EntryId) -> Result<Outcome, Stop> {
         return Ok(Outcome::refuted(Rule::Load, "load alone was not shown to bring it about"));
     }
     // Load also brings out a race among the test's own threads, or a failure that is just rare.
-    let needs_margin = !is_short && (lab.profile.starts_threads || entry.round.setup.shape.copies == 1);
+    let needs_margin = !is_short && (lab.profile.starts_real_threads || entry.round.setup.shape.copies == 1);
     let Some(copies) = most_bearable(lab, id, &entry, needs_margin)? else {
         return Ok(Outcome::refuted(Rule::Load, "it does not go with less load"));
     };
@@ -107,7 +107,7 @@ fn is_too_slow(lab: &mut Lab, id: EntryId, entry: &Entry) -> Result<bool, Stop> 
             && (search.rounds >= SEARCHED || search.covered.is_some())
             && !search.is_partial()
     });
-    if lab.profile.starts_threads && (!is_searched || setup.shape.copies == 1) {
+    if lab.profile.starts_real_threads && (!is_searched || setup.shape.copies == 1) {
         return Ok(false);
     }
     if setup.shape.copies == 1 && lab.shows(id, &Setup { company: Company::Quiet, ..setup.clone() })? {

@@ -116,8 +116,13 @@ impl Shrinker<'_, '_> {
     fn try_smaller_shapes(&mut self) -> Result<(), Stop> {
         let own = self.best.shape;
         let round = &self.lab.ledger[self.id].round;
-        let fewest =
-            if (round.started_threads || round.disturbance.is_some()) && !self.lab.subject().is_pair { 1 } else { 2 };
+        let fewest = if (round.started_threads || round.disturbance.is_some() || self.lab.profile.has_choices_alone())
+            && !self.lab.subject().is_pair
+        {
+            1
+        } else {
+            2
+        };
         let shapes =
             (fewest..=own.copies.min(4)).flat_map(|copies| (1..=own.runs).map(move |runs| Shape { copies, runs }));
         let mut shapes: Vec<_> = shapes.filter(|shape| *shape != own).collect();

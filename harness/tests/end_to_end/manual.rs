@@ -72,6 +72,14 @@ fn the_stale_load_is_explained() {
 }
 
 #[test]
+fn the_margin_and_the_short_read_are_found() {
+    let run = Project::with_lib(&blocks("docs/stalls.md", "rust")[0]).run("--engine explore --rounds 10");
+    run.exits(0).says(blocks("docs/stalls.md", "console")[0].trim().split_once("/lib/").unwrap().1);
+    let run = Project::with_lib(&blocks("docs/children.md", "rust")[0]).run("--engine explore");
+    run.exits(1).judges("a_number_arrives", "race").says("short transfer");
+}
+
+#[test]
 fn the_readme_lists_every_page() {
     let readme = read("README.md");
     for page in pages() {

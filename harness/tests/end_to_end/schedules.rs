@@ -23,15 +23,15 @@ fn rows<'a>(run: &'a Run, name: &str) -> &'a [Value] {
 }
 
 #[test]
-fn without_the_flag_spawned_tasks_are_not_checked() {
-    let run = run("lost_update empty --engine explore");
-    run.exits(0).says("--tasks varies the order of the tasks in 1 test").says("0 of 2 tests touched");
+fn with_tasks_off_spawned_tasks_are_not_checked() {
+    let run = run("lost_update empty --engine explore --no-tasks");
+    run.exits(0).says("0 of 2 tests touched");
     let gaps = run.report["not_checked"].as_array().unwrap();
     assert!(gaps.len() == 1 && gaps[0]["code"] == "tasks" && gaps[0].to_string().contains("lost_update"), "{gaps:?}");
 }
 
 #[test]
-fn with_it_each_kind_of_order_is_tried_and_replays() {
+fn with_tasks_named_each_kind_of_order_is_tried_and_replays() {
     let found = run(&format!("tasks::race --tasks {UNTIL_FOUND}"));
     found.exits(1).says("4 tests: 4 race").never_says("tokio-1");
     for name in ["tasks::race::lost_update", "tasks::race::multi_thread"] {

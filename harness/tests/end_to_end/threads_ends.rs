@@ -49,7 +49,7 @@ int main(int count, char **arguments) {
     WAY(leaves_an_exit) start(exit_later), pthread_exit(&hits);
     WAY(leaves_a_lock) { start(set); if (is_set) take_lock(0), start(take_lock); pthread_exit(0); }
     WAY(leaves_a_reader) { start(set); if (is_set) pipe(ends), start(read_pipe); pthread_exit(0); }
-    WAY(forks_threads) { if (fork()) wait(0); else pthread_join(start(hit), 0); }
+    WAY(forks_threads) { if (fork()) wait(0); else { pthread_t thread = start(hit); hit(0); pthread_join(thread, 0); } }
     WAY(forks_no_threads) { pthread_join(start(hit), 0); if (fork()) wait(0); }
     WAY(blocks_signals) {
         sigfillset(&all), pthread_sigmask(SIG_BLOCK, &all, 0);
@@ -110,9 +110,9 @@ fn the_sanitizers_thread_keeps_no_program_alive() {
 }
 
 #[test]
-fn the_threads_of_a_forked_child_are_listed() {
+fn the_threads_of_a_forked_child_are_searched() {
     let Some(run) = run("forks_threads forks_no_threads", "--rounds 2 --deny forked-threads") else { return };
-    assert_not_checked(run.exits(1).judges("forks_threads", "pass"), "forked-threads");
+    run.exits(1).judges("forks_threads", "race").says("by child 1 thread 1");
     assert_eq!(run.test("forks_no_threads")["fails_gate"], false, "{}", run.printed());
 }
 

@@ -130,6 +130,7 @@ impl Runner for Fake<'_> {
             cpu_time: Some(elapsed).filter(|_| !self.footprint.uses_clock),
             runs: ended.unwrap_or(setup.shape.total()).min(most_runs).into(),
             started_threads: self.footprint.starts_threads,
+            started_real_threads: self.footprint.starts_threads,
             scheduled: if setup.is_scheduled() { scheduled } else { Scheduled::default() },
             footprint: (setup.scheduling.record == Record::Footprint).then(|| self.footprint.clone()),
             moments: Vec::from_iter((setup.scheduling.record == Record::Moments).then(Moment::default)),

@@ -5,7 +5,7 @@ mod fake;
 use crate::model::{Engine, Failure, Flavor, Kind, Nature, Rule, Verdict};
 use crate::protocol::ClockMode;
 use crate::rng::Rng;
-use crate::round::{Company, Setup};
+use crate::round::Setup;
 use crate::suite::Xfail;
 use crate::suite::values::{List, Text};
 use fake::{Fake, panic, when};

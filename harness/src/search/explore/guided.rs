@@ -172,7 +172,7 @@ impl Guided {
         let kept = subject.may_have_a_set_up().then(|| draw_shape(subject, &mut Rng(slow_seed)));
         let drawn = kept.filter(|kept| self.sets_up_first(subject, *kept)).unwrap_or(drawn);
         let has_copies = subject.profile.copies_may_share() && !subject.is_pair;
-        let fewest = if subject.profile.starts_threads && !subject.is_pair { 1 } else { 2 };
+        let fewest = if subject.profile.has_choices_alone() && !subject.is_pair { 1 } else { 2 };
         let crowd = self.crowd(subject);
         self.fresh_rounds += 1;
         match self.fresh_rounds {
@@ -307,7 +307,7 @@ impl Guided {
 /// Few copies and few runs find nearly every bug, and leave far fewer schedules to get lost among.
 fn draw_shape(subject: Subject, rng: &mut Rng) -> Shape {
     let (most_copies, may_share) = (subject.settings.threads, subject.profile.copies_may_share());
-    let weights: &[(u32, usize)] = match (subject.profile.starts_threads, may_share) {
+    let weights: &[(u32, usize)] = match (subject.profile.has_choices_alone(), may_share) {
         _ if subject.is_pair => &[(2, 1)],
         // Its own threads are where a bug would be. Two copies only check that they share nothing.
         (true, false) => &[(1, 19), (2, 1)],

@@ -71,7 +71,7 @@ fn two_readers_may_disagree_on_the_order_of_two_stores_unless_all_is_seq_cst() {
 fn a_store_arrives_in_time() {
     let (mut round, [writer, reader]) = Round::new();
     let x = word();
-    round.on(writer).store(x, 1, Relaxed).pass_time_for_everyone(MILLISECOND);
+    round.on(writer).store(x, 1, Relaxed).pass_time(MILLISECOND);
     round.on(writer).store(x, 2, Relaxed);
     assert_eq!(round.on(reader).may_load(x, Relaxed), [2, 1]);
 }

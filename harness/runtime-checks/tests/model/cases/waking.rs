@@ -36,7 +36,7 @@ fn a_wake_reaches_only_its_address_and_its_bits() {
 fn a_thread_that_is_woken_has_not_timed_out_and_leaves_no_timer() {
     let (mut round, [thread]) = Round::new();
     round.on(thread).sleep(1);
-    round.pass_time_for_everyone(1);
+    round.pass_time(1);
     let deadline = Some(round.deadline_after(MILLISECOND));
     round.on(thread).wait(Wait { deadline, ..on(8) });
     round.wake(8, ANY, 1);

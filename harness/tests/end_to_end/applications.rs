@@ -1,0 +1,88 @@
+//! Stalls, tasks, short transfers and children. fixtures/applications holds the subjects.
+
+use crate::schedules::UNTIL_FOUND;
+use crate::support::{Run, assert_holds, racehorse_in, repository};
+
+const BRIEFLY: &str = "--engine explore --budget 200ms";
+
+fn run(arguments: &str) -> Run {
+    Run::of(&mut racehorse_in(&repository().join("fixtures"), &format!("{arguments} --locked -p applications")))
+}
+
+/// Its schedule has these words, and its token shows the failure again with no search.
+fn assert_shows(found: &Run, name: &str, words: &[&str]) {
+    let finding = &found.judges(name, "race").test(name)["findings"][0];
+    words.iter().for_each(|word| assert_holds(&finding["schedule"], word));
+    run(&format!("replay {}", finding["replay"].as_str().unwrap())).exits(1).never_says("Searching").says(words[0]);
+}
+
+#[test]
+fn a_short_stall_is_a_race_and_so_is_any_end_of_a_sleep_under_test() {
+    let found = run(&format!("--lib stalls::race {UNTIL_FOUND}"));
+    found.says("3 tests: 3 race").never_says("set aside");
+    assert_shows(&found, "stalls::race::an_entry_expires", &["stands still for 20 ms"]);
+    assert_shows(&found, "stalls::race::a_long_sleep_ends_at_a_bad_step", &["may end at any step"]);
+}
+
+#[test]
+fn a_longer_stall_is_a_margin_that_replays() {
+    let passed = run(&format!("--lib stalls::pass {BRIEFLY}"));
+    passed.exits(0).says("4 tests: 4 pass").says("sleeps_in_place_of_a_join fails if its thread 1 stalls for 30");
+    let test = passed.test("stalls::pass::sleeps_in_place_of_a_join");
+    let (margin, source) = (&test["margin"], include_str!("../../../fixtures/applications/src/stalls.rs"));
+    assert!((0.3..0.31).contains(&margin["seconds"].as_f64().unwrap()) && test["set_aside"] == serde_json::json!([]));
+    let line = |key: &str| source.lines().nth(margin[key]["line"].as_u64().unwrap() as usize - 1).unwrap();
+    assert!(line("waited_at").contains("sleep(") && line("stalled_at").contains("fetch_add"), "{margin}");
+    run(&format!("replay {}", margin["replay"].as_str().unwrap()))
+        .exits(1)
+        .never_says("Searching")
+        .says("stands still");
+
+    assert!(
+        (1.0..1.03)
+            .contains(&passed.test("stalls::pass::is_done_before_the_cleaner")["margin"]["seconds"].as_f64().unwrap())
+    );
+    assert!(passed.test("stalls::pass::a_long_sleep_ends_at_any_step").get("margin").is_none());
+    run(&format!("--lib in_place_of_a_join --short-timeout 1s {UNTIL_FOUND}")).exits(1).says("1 race");
+}
+
+#[test]
+fn tasks_are_varied_by_default() {
+    let found = run(&format!("--lib tasks::race {UNTIL_FOUND}"));
+    found.says("5 tests: 5 race");
+    assert_shows(&found, "tasks::race::a_reply_before_its_write", &["held back", "await", "on_workers"]);
+    assert_shows(&found, "tasks::race::a_read_is_cancelled_halfway", &["short transfer", "select! takes branch 2"]);
+    assert_holds(&found.test("tasks::race::an_old_waker_is_kept")["findings"][0]["schedule"], "polled with a waker");
+    let aborted = found.finding("tasks::race::an_aborted_task_is_overtaken", "panic");
+    assert_holds(&aborted["schedule"], "abort a task");
+    assert_eq!(aborted["message"], "it was not its turn");
+    run(&format!("--lib tasks::race --no-tasks {BRIEFLY}")).exits(0).says("5 tests: 5 pass");
+}
+
+#[test]
+fn a_test_that_counts_on_its_runtimes_order_gets_a_note_unless_tasks_are_named() {
+    let passed = run("--lib tasks::pass --engine explore --rounds 60");
+    passed.exits(0).says("3 tests: 3 pass");
+    assert_holds(&passed.test("tasks::pass::counts_on_a_task_having_begun")["notes"], "counts on the order");
+    assert_eq!(passed.test("tasks::pass::a_reply_after_its_write")["set_aside"], serde_json::json!([]));
+    run(&format!("--lib polls_only_once --tasks {UNTIL_FOUND}")).exits(1).says("1 race");
+}
+
+#[test]
+fn what_the_kernel_may_do_is_tried() {
+    let found = run(&format!("--lib kernel::race {UNTIL_FOUND}"));
+    assert_shows(&found, "kernel::race::a_read_is_short", &["short transfer"]);
+    found.judges("kernel::race::a_write_is_short", "race");
+    assert_shows(&found, "kernel::race::the_child_exits_first", &["its child goes first"]);
+    assert_shows(&found, "kernel::race::another_child_holds_the_script", &["holds every open descriptor"]);
+    run("--lib kernel::pass --engine explore --rounds 30 --budget 200ms")
+        .exits(0)
+        .says("4 tests: 4 pass; 0 not checked");
+}
+
+#[test]
+fn a_program_of_the_project_runs_under_the_scheduler() {
+    let found = run(&format!("--test children careless {UNTIL_FOUND}"));
+    assert_shows(&found, "careless_child", &["child 1 thread 2", "src/main.rs"]);
+    run("--test children careful --engine explore --rounds 30 --budget 200ms --deny forked-threads").exits(0);
+}
