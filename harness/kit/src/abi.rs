@@ -46,6 +46,8 @@ pub struct Plan {
 /// A kit that knows the bit says so in a control, by announcing its [`Space`] under this very seed. An older kit is
 /// therefore never sent such a seed.
 pub const SMALL: u64 = 1 << 63;
+/// What is announced under this seed, with no calls, is a note for the report. Its first line names its kind.
+pub const NOTE: u64 = SMALL | 8;
 /// The most calls, operations, and arguments of one operation, that such a seed has room for.
 pub const SMALL_CALLS: usize = 5;
 pub const SMALL_OPERATIONS: usize = 64;

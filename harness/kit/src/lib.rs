@@ -1,7 +1,7 @@
 //! Short tests for concurrent structures.
 //!
-//! Most tests build their own instance, so running them on many threads shares nothing. This crate has two ways to
-//! put several threads on one instance. Both work under plain `cargo test`, and find far more under `cargo racehorse`,
+//! Most tests build their own instance, so running them on many threads shares nothing. This crate has three ways to
+//! put several threads on one instance. All work under plain `cargo test`, and find far more under `cargo racehorse`,
 //! which chooses the schedules.
 //!
 //! [`linearizable`] needs only the names of the operations, and checks their results itself:
@@ -15,6 +15,9 @@
 //!     .op("len", [()], |map, ()| map.lock().unwrap().len())
 //!     .check();
 //! ```
+//!
+//! [`api()`] also clones, hands over and drops handles, and cancels futures. It looks for panics, waits for good and
+//! values that are dropped twice. `cargo racehorse generate` writes such checks.
 //!
 //! [`shared`] gives the copies of an ordinary test one instance, and [`copy`] tells them apart:
 //!
@@ -30,11 +33,17 @@
 // Some of it is racehorse's half.
 #[allow(dead_code)]
 mod abi;
+mod api;
 mod copies;
+mod counted;
 mod host;
 mod linearizable;
+mod rng;
+mod signal;
 
+pub use api::{Api, Input, Output, Returned, Wait, api, by_mut, by_ref, by_value, holding, one_of};
 pub use copies::{copies, copy, shared, with_copies};
+pub use counted::Counted;
 pub use linearizable::{Linearizable, WithModel, linearizable};
 
 use std::any::Any;

@@ -6,7 +6,8 @@
 
 use super::{board, engine, signals, sys};
 use crate::protocol::{
-    BOARD_VARIABLE, GOOGLETEST_VARIABLE, LIBRARY_VARIABLE, Order, REUSED_PROCESSES, SINGLE_ROUND_VARIABLE,
+    BOARD_VARIABLE, CONFINED_VARIABLE, GOOGLETEST_VARIABLE, LIBRARY_VARIABLE, Order, REUSED_PROCESSES,
+    SINGLE_ROUND_VARIABLE,
 };
 use std::ffi::OsStr;
 use std::io::Write;
@@ -31,6 +32,11 @@ pub fn await_round() -> bool {
     let must_restart = has_other_threads();
     signals::install();
     engine::prepare();
+    if sys::variable(CONFINED_VARIABLE).is_some() && !confine() {
+        board::fault(
+            "`--api` needs seccomp on x86-64, to keep its calls from changing files, and this machine has none",
+        );
+    }
     let order = if is_single_round() { Order::Fork } else { fork_for_each_request() };
     if must_restart && !is_single_round() && order == Order::Fork {
         enter_tmpdir();
@@ -43,6 +49,13 @@ pub fn await_round() -> bool {
         super::reuse::begin(index, must_restart);
     }
     must_restart
+}
+
+fn confine() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return super::confine::this_process();
+    #[cfg(not(target_arch = "x86_64"))]
+    false
 }
 
 fn enter_round() {

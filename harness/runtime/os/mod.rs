@@ -17,6 +17,8 @@ pub mod board;
     any(flavor = "explore", flavor = "tsan")
 ))]
 mod c11;
+#[cfg(target_arch = "x86_64")]
+mod confine;
 pub mod launcher;
 pub mod limits;
 #[cfg(all(target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64"), not(flavor = "tsan")))]
@@ -25,6 +27,9 @@ pub mod processes;
 pub mod real_threads;
 #[cfg(flavor = "tsan")]
 mod sanitizer;
+#[cfg(target_arch = "x86_64")]
+#[cfg_attr(not(flavor = "explore"), allow(dead_code))]
+mod seccomp;
 pub mod signals;
 pub mod stack;
 pub mod start;

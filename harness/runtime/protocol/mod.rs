@@ -27,6 +27,8 @@ pub use wire::Wire;
 
 /// Holds the path of the board. Without it, a test binary behaves like libtest.
 pub const BOARD_VARIABLE: &str = "RACEHORSE_BOARD";
+/// Set for a binary of generated tests, which may change nothing outside its process.
+pub const CONFINED_VARIABLE: &str = "RACEHORSE_CONFINED";
 /// Set when the process is to run the board's request itself, rather than fork for each one.
 pub const SINGLE_ROUND_VARIABLE: &str = "RACEHORSE_SINGLE_ROUND";
 /// Holds the path of the library that the host process loads.

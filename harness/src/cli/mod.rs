@@ -1,6 +1,7 @@
 //! `cargo racehorse`.
 
 mod doctor;
+mod generate;
 mod inherit;
 mod keep;
 pub mod libtest;
@@ -43,6 +44,8 @@ enum Command {
     Replay(replay::Options),
     /// Add a finding to the suite, for each later run to look for first
     Keep(keep::Options),
+    /// Print the tests that --api writes, to keep and edit
+    Generate(generate::Options),
     /// Join the JSON reports of a run's shards into one verdict
     Merge(Merge),
     /// Try each engine, and say how to fix what does not work
@@ -156,6 +159,7 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Init(options) => init::run(&options).map(|()| 0),
         Command::Replay(options) => replay::run(&options),
         Command::Keep(options) => keep::run(&options).map(|()| 0),
+        Command::Generate(options) => generate::run(&options),
         Command::Doctor(options) => doctor::run(&options),
         Command::Merge(Merge { reports, deny, ending }) => {
             let reports =

@@ -59,6 +59,7 @@ fn settings(options: &Options, packages: &[&str]) -> String {
         ("profile", selection.profile.as_deref().map(quoted)),
         ("lib", on(selection.lib)),
         ("doctests", on(selection.doc)),
+        ("api", on(selection.api)),
         ("test", names(&selection.tests)),
     ];
     let cargo: Vec<_> = cargo.into_iter().filter_map(|(key, value)| Some(format!("{key}: {}", value?))).collect();

@@ -76,6 +76,11 @@ impl Ledger {
         }
         self.alone.was_refused_reuse |= observation.was_refused_reuse;
         self.note_thread_panics(setup, observation, baseline);
+        for note in &observation.kit.notes {
+            if !self.notes.iter().any(|known| known.lines().next() == note.lines().next()) {
+                self.note(note);
+            }
+        }
         for (gap, reason) in &observation.scheduled.blind_spots {
             if !self.not_checked.iter().any(|known| known.reason == *reason) {
                 let what = if *gap == Gap::ForkedThreads { "the threads of a child" } else { "some data races" };
@@ -106,7 +111,11 @@ impl Ledger {
     /// Under `cargo test` too, a panic on a thread that nobody joins fails nothing.
     fn note_thread_panics(&mut self, setup: &Setup, observation: &Observation, baseline: &Baseline) {
         let is_as_under_cargo = setup.flavor == Flavor::Plain && setup.shape == Shape::ONCE;
-        if !observation.failures.is_empty() || setup.is_handicapped() || is_as_under_cargo {
+        if !observation.failures.is_empty()
+            || setup.is_handicapped()
+            || is_as_under_cargo
+            || observation.kit.starts_own_copies
+        {
             return;
         }
         for panic in observation.thread_panics.iter().filter(|one| !baseline.deliberate_panics.contains(&one.location))

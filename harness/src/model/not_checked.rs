@@ -43,6 +43,7 @@ words! {
         UnknownExecutor = "unknown-executor",
         OutsideProgram = "outside-program",
         OneCopy = "one-copy",
+        NotCalled = "not-called",
 
         // Of one test's check.
         SkippedItself = "skipped-itself",

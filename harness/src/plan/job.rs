@@ -57,6 +57,13 @@ impl Settings {
         }
     }
 
+    /// On real threads, telling that a call waits for good takes seconds. So only `explore` runs, unless others are named.
+    pub fn for_generated(tuning: &Tuning) -> Self {
+        let mut settings = Self::new(tuning, false);
+        settings.engines.retain(|engine| settings.engines_are_named || *engine == Engine::Explore);
+        settings
+    }
+
     /// A program has its own timeout, unless one is named. It is alone in its process, and may run only once there.
     pub fn for_program(tuning: &Tuning, program: &Program) -> Self {
         let mut settings = Self::new(tuning, false);

@@ -195,6 +195,7 @@ impl Plan {
         Job {
             settings: match &group.target.program {
                 Some(program) => Settings::for_program(&tuning, program),
+                None if group.target.generated.is_some() => Settings::for_generated(&tuning),
                 None => Settings::new(&tuning, self.wants_pairs(&group.suite)),
             },
             skip: listed.map(|entry| entry.reason.as_deref().unwrap_or("on the suite's skip list").to_owned()).or(skip),

@@ -33,6 +33,9 @@ pub struct Selection {
     /// Also the doctests
     #[arg(long, env = "RACEHORSE_DOC", value_parser = BoolishValueParser::new())]
     pub doc: bool,
+    /// Also write a test for each public type that threads can share, and run those
+    #[arg(long, env = "RACEHORSE_API", value_parser = BoolishValueParser::new())]
+    pub api: bool,
     /// Features to turn on, separated by commas or spaces
     #[arg(short = 'F', long, value_name = "F")]
     pub features: Vec<String>,
@@ -88,6 +91,7 @@ impl Selection {
             ("--workspace", self.workspace),
             ("--lib", self.lib),
             ("--doc", self.doc),
+            ("--api", self.api),
             ("--all-features", self.all_features),
             ("--no-default-features", self.no_default_features),
             ("--release", self.release),

@@ -36,6 +36,16 @@ fn must_be_among<'a>(what: &str, mut names: impl Iterator<Item = &'a str>, known
     Err(format!("there is no {what} `{unknown}`{}", did_you_mean(unknown, known.into_iter().map(String::as_str))))
 }
 
+fn wishes_of(suite: &Suite) -> cargo::Wishes {
+    let constructors = suite.keys.api_constructors.iter();
+    cargo::Wishes {
+        constructors: constructors
+            .flat_map(|(name, codes)| codes.iter().map(|code| (name.0.clone(), code.0.clone())))
+            .collect(),
+        excluded: suite.keys.api_exclude.iter().map(|pattern| pattern.text.clone()).collect(),
+    }
+}
+
 impl<'a> Finder<'a> {
     pub fn new(selection: &'a Selection) -> Self {
         Self {
@@ -226,7 +236,9 @@ impl<'a> Finder<'a> {
         packages.retain(|name| selection.packages.is_empty() || selection.packages.contains(name));
         let in_suite = written.doctests.or(suite.keys.doctests).unwrap_or(false);
         let doctests = selection.doc || in_suite && !selection.picks_targets();
-        let choice = Choice { doctests, ..self.choice(&workspace, &written, manifest, packages) };
+        let in_suite = written.api.or(suite.keys.api).unwrap_or(false);
+        let api = (selection.api || in_suite && !selection.picks_targets()).then(|| wishes_of(suite));
+        let choice = Choice { doctests, api, ..self.choice(&workspace, &written, manifest, packages) };
         let toolchain = self.toolchain(parent(&choice.manifest))?;
         let has_no_target = selection.picks_targets() && choice.takes_every_target();
         if choice.packages.is_empty() || has_no_target {
@@ -305,6 +317,7 @@ impl<'a> Finder<'a> {
                 .or(profile(written.release, written.profile.as_deref())),
             flags: selection.cargo_flags(),
             doctests: false,
+            api: None,
             manifest,
             packages,
             lib,

@@ -105,6 +105,11 @@ impl Profile {
         self.starts_threads || self.task_choices > 1
     }
 
+    /// It is one of the kit's `api` checks, whose scenarios are too many to list.
+    pub fn only_draws_scenarios(&self) -> bool {
+        !self.spaces.is_empty() && self.spaces.iter().all(|space| space.operations.is_empty())
+    }
+
     /// One copy has something that runs beside it.
     pub fn can_race_alone(&self) -> bool {
         self.starts_threads || self.starts_children

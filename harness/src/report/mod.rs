@@ -284,7 +284,10 @@ impl Report {
     pub fn suggestions(&self) -> Vec<String> {
         let mut lines = Vec::new();
         if self.unshared.iter().any(|function| function.location.file.ends_with(".rs")) {
-            lines.push("racehorse-kit's `linearizable` or `shared` puts several threads on one instance".to_owned());
+            lines.push(
+                "--api writes tests that put several threads on one instance, and racehorse-kit helps with your own"
+                    .to_owned(),
+            );
         }
         if self.tests_that_could_pair > 0 {
             let tests = count(self.tests_that_could_pair, "test");

@@ -3,7 +3,7 @@
 use super::Observation;
 use super::failure::Reader;
 use crate::model::{Object, Resource, Touch};
-use crate::protocol::kit::{SMALL, Space};
+use crate::protocol::kit::{NOTE, SMALL, Space};
 use crate::protocol::{Event, Scenario};
 
 #[derive(Clone, Debug, Default)]
@@ -15,6 +15,8 @@ pub struct KitUse {
     pub scenario: Option<(u64, u32)>,
     /// In a control, the scenarios that each of the test's checks allows.
     pub spaces: Vec<Space>,
+    /// What it has seen that is no failure. The first line of each names its kind.
+    pub notes: Vec<String>,
 }
 
 impl Reader<'_> {
@@ -28,6 +30,9 @@ impl Reader<'_> {
                 Event::StartsOwnCopies => observation.kit.starts_own_copies = true,
                 Event::Scenario { seed: SMALL, text, .. } => {
                     observation.kit.spaces.extend(Space::from_text(&String::from_utf8_lossy(text)))
+                }
+                Event::Scenario { seed: NOTE, text, .. } => {
+                    observation.kit.notes.push(String::from_utf8_lossy(text).into())
                 }
                 Event::Scenario { text: [], .. } => is_running = false,
                 Event::Scenario { seed, calls, text } => {

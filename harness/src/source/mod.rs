@@ -65,6 +65,8 @@ pub struct Target {
     pub has_unseen_code: bool,
     /// Some of its synchronisation calls no hook, so `explore` has to run it with `memory_model: sc`.
     pub has_unseen_ordering: bool,
+    /// Set if we wrote its tests.
+    pub generated: Option<cargo::Generated>,
 }
 
 impl Target {

@@ -57,7 +57,7 @@ impl Runtime {
         } else {
             (toolchain.triple.clone(), Vec::new())
         };
-        let sources: Vec<_> = files(&SOURCE).iter().map(|file| digest(file.contents())).collect();
+        let sources: Vec<_> = embedded_files(&SOURCE).iter().map(|file| digest(file.contents())).collect();
         let all_flags = (&flags, private_flags(toolchain));
         let foundation = hex_digest(&(&toolchain.version, &triple, all_flags, MANIFEST, DIGEST_OF_DEPENDENCIES));
         let id = hex_digest(&(&foundation, sources, flavor));
@@ -221,10 +221,10 @@ fn hide_bitcode(archive: &Path) -> Result<()> {
     cache::write(archive, bytes)
 }
 
-fn files(folder: &'static Dir) -> Vec<&'static File<'static>> {
-    folder.files().chain(folder.dirs().flat_map(files)).collect()
+pub fn embedded_files(folder: &'static Dir) -> Vec<&'static File<'static>> {
+    folder.files().chain(folder.dirs().flat_map(embedded_files)).collect()
 }
 
-fn unpack(embedded: &'static Dir, folder: &Path) -> Result<()> {
-    files(embedded).into_iter().try_for_each(|file| cache::write(&folder.join(file.path()), file.contents()))
+pub fn unpack(embedded: &'static Dir, folder: &Path) -> Result<()> {
+    embedded_files(embedded).into_iter().try_for_each(|file| cache::write(&folder.join(file.path()), file.contents()))
 }

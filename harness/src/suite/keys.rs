@@ -29,7 +29,7 @@ macro_rules! tunable {
             pub budget: Option<Span>,
             /// Time for one run alone. By default, 30s.
             pub timeout: Option<Span>,
-            /// Under `explore`, a timeout this short can expire while other threads run. By default, 1ms.
+            /// Under `explore`, a failure that needs no longer a stall than this is a race. By default, 20ms.
             pub short_timeout: Option<Span>,
             /// Under `explore`, `c11` finds data races and stale loads, and `sc` does not. By default, c11.
             pub memory_model: Option<MemoryModel>,
@@ -81,6 +81,14 @@ tunable! {
         pub pairs: Option<bool>,
         /// Also stress the doctests of cargo sources.
         pub doctests: Option<bool>,
+        /// Also write a test for each public type that threads can share, and run those.
+        pub api: Option<bool>,
+        /// For a type's path without the crate, Rust expressions that make one.
+        #[serde(default)]
+        pub api_constructors: BTreeMap<Text, List<Text>>,
+        /// Methods that generated tests are not to call, such as `Pool::shutdown` or `Pool::*`.
+        #[serde(default)]
+        pub api_exclude: List<Pattern>,
         /// Where tests come from. By default, the package's own tests.
         #[serde(default)]
         pub sources: List<Source>,
@@ -158,6 +166,8 @@ pub struct Cargo {
     pub test: List<Text>,
     /// Also the doctests. By default, as at the top of the suite.
     pub doctests: Option<bool>,
+    /// Also generated tests of its public types. By default, as at the top of the suite.
+    pub api: Option<bool>,
 }
 
 /// The tests that CTest lists for a CMake project.

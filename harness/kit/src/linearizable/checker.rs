@@ -7,8 +7,8 @@ use super::history::{self, History, Outcome, Referee};
 use super::order::{self, Alone, FailsAlone, Search};
 use super::scenario::{self, Scenario, Signature, Size};
 use super::subject::Subject;
-use super::waiting::Patience;
 use crate::host::{self, Plan, Stretch};
+use crate::signal::Patience;
 use crate::{Payload, abi};
 use std::time::{Duration, Instant};
 

@@ -6,8 +6,8 @@
 
 use super::scenario::{Part, Scenario};
 use super::subject::{Instance, Pending, Started, Value};
-use super::waiting::{Patience, Signal};
 use crate::host::{self, Stretch};
+use crate::signal::{Patience, Signal};
 use crate::{Payload, lock};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicUsize;

@@ -11,7 +11,7 @@
 use super::history::{History, Outcome, Record};
 use super::scenario::Scenario;
 use super::subject::{Instance, Pending, Started, Subject, Value};
-use super::waiting::{Patience, Signal};
+use crate::signal::{Patience, Signal};
 use crate::text_of;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;

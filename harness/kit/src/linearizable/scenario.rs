@@ -5,6 +5,7 @@
 
 pub use crate::abi::{Call, Part, Size};
 use crate::abi::{Operation, Space};
+use crate::rng::Rng;
 use std::fmt::{self, Display};
 
 /// With more arguments than this, two calls would hardly ever get the same one.
@@ -71,23 +72,6 @@ fn orders(threads: usize, calls: usize) -> f64 {
 impl Default for Size {
     fn default() -> Self {
         Self { before: 3, threads: 3, calls: 3, after: 2 }
-    }
-}
-
-/// SplitMix64.
-struct Rng(u64);
-
-impl Rng {
-    fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        ((mixed ^ mixed >> 31) % bound as u64) as usize
-    }
-
-    fn mostly_few(&mut self, fewest: usize, most: usize) -> usize {
-        let choices = most - fewest + 1;
-        fewest + self.below(choices).min(self.below(choices))
     }
 }
 

@@ -6,6 +6,7 @@ use std::ffi::c_long;
 pub const AUDIT_ARCH: u32 = 0xc000_003e;
 
 pub const ACCESS: c_long = libc::SYS_access;
+pub const ARCH_PRCTL: c_long = libc::SYS_arch_prctl;
 pub const CHMOD: c_long = libc::SYS_chmod;
 pub const CREAT: c_long = libc::SYS_creat;
 pub const DUP2: c_long = libc::SYS_dup2;

@@ -4,7 +4,7 @@ mod frames;
 
 pub use frames::*;
 
-#[cfg(flavor = "explore")]
+#[cfg_attr(not(flavor = "explore"), allow(dead_code))]
 pub mod calls;
 #[cfg(flavor = "explore")]
 mod context;
@@ -14,12 +14,12 @@ mod memory;
 pub mod relocation;
 #[cfg(flavor = "explore")]
 pub mod shim;
-#[cfg(flavor = "explore")]
 mod syscall;
 #[cfg(flavor = "explore")]
 pub mod thunks;
 #[cfg(flavor = "explore")]
 pub mod variadic;
 
+pub use syscall::syscall;
 #[cfg(flavor = "explore")]
-pub use {context::*, memory::*, syscall::syscall};
+pub use {context::*, memory::*};

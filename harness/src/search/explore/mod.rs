@@ -122,7 +122,7 @@ impl Explore {
             return scenarios.next(subject);
         }
         let left = subject.settings.budget.saturating_sub(so_far.work.price);
-        let is_open = self.has_opened && self.has_finished_a_run;
+        let is_open = self.has_opened && self.has_finished_a_run && !subject.profile.only_draws_scenarios();
         is_open.then(|| self.enumeration.next(subject, &self.guided, left)).flatten()
     }
 

@@ -1,6 +1,8 @@
 //! The tests of cargo packages, built in a target folder of our own against the stand-in `test` crate.
 
+mod api;
 mod call;
+mod choice;
 mod doctests;
 mod dylibs;
 mod hollow;
@@ -22,7 +24,9 @@ use crate::launcher::{Binary, Launcher};
 use crate::model::{Flavor, Gap, Location, NotChecked};
 use crate::protocol::Event;
 use crate::text::{count, hex_digest};
+pub use api::{Generated, Wishes};
 use cargo_metadata::{Artifact, Message, TargetKind};
+pub use choice::Choice;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -33,57 +37,6 @@ pub use workspace::{Package, Workspace, nearest_manifest};
 /// cargo starts this same executable as its rustc wrapper, its test runner and its rustdoc.
 pub fn act_for_cargo() -> Option<ExitCode> {
     doctests::extract::act().or_else(runner::act).or_else(wrapper::act)
-}
-
-/// What to ask cargo for.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Choice {
-    pub manifest: PathBuf,
-    pub packages: Vec<String>,
-    pub features: Vec<String>,
-    pub all_features: bool,
-    pub no_default_features: bool,
-    pub profile: Option<String>,
-    pub lib: bool,
-    pub tests: Vec<String>,
-    /// Besides the targets above.
-    pub doctests: bool,
-    /// Passed on as they are, such as `--locked`.
-    pub flags: Vec<String>,
-}
-
-impl Choice {
-    pub fn describe(&self) -> String {
-        let mut features = self.features.clone();
-        features.extend(self.all_features.then(|| "all".to_owned()));
-        features.extend((!self.no_default_features).then(|| "default".to_owned()));
-        let features = if features.is_empty() { "none".to_owned() } else { features.join(", ") };
-        format!(
-            "{} (profile {}; features: {features})",
-            self.packages.join(", "),
-            self.profile.as_deref().unwrap_or("test")
-        )
-    }
-
-    pub fn takes_every_target(&self) -> bool {
-        !self.lib && self.tests.is_empty()
-    }
-
-    fn arguments(&self, workspace: &Workspace) -> Vec<String> {
-        // A dev-dependency can bring in another version of a member, and its name alone is then ambiguous.
-        let members = workspace.packages.iter().filter(|package| self.packages.contains(&package.name));
-        let packages: Vec<_> = members.map(|package| format!("{}@{}", package.name, package.version)).collect();
-        let each = |flag: &str, values: &[String]| values.iter().map(|value| format!("--{flag}={value}")).collect();
-        let switches = [
-            ("--lib", self.lib),
-            ("--all-features", self.all_features),
-            ("--no-default-features", self.no_default_features),
-        ];
-        let switches = switches.into_iter().filter(|(_, on)| *on).map(|(flag, _)| flag.to_owned()).collect();
-        let (features, profile) = (each("features", &self.features), each("profile", self.profile.as_slice()));
-        [each("package", &packages), each("test", &self.tests), features, profile, switches, self.flags.clone()]
-            .concat()
-    }
 }
 
 /// Some packages of a workspace.
@@ -120,7 +73,7 @@ impl Origin for Packages {
     /// Asking cargo for fewer packages would change the features of the rest. So these are compiled as empty crates.
     fn leave_out(&self, members: &BTreeSet<String>) {
         // rustdoc reads each library's own source.
-        if !self.choice.doctests {
+        if !self.choice.doctests && self.choice.api.is_none() {
             let packages = self.workspace.packages.iter().filter(|package| members.contains(&package.name));
             self.left_out.get_or_init(|| packages.map(|package| package.folder().to_owned()).collect());
         }
@@ -241,25 +194,42 @@ fn build(packages: &Packages, flavor: Flavor) -> Result<Built> {
     let with_doctests = workspace.packages.iter().filter(|package| choice.packages.contains(&package.name));
     let with_doctests: Vec<_> =
         with_doctests.filter_map(|package| Some((package, package.doctested.as_ref()?))).collect();
-    if choice.doctests && flavor != Flavor::Loom && !with_doctests.is_empty() {
-        let no_target = Choice { lib: false, tests: Vec::new(), ..choice.clone() };
-        let mut cargo = cargo_test(workspace, toolchain, &no_target, &wrapping)?;
-        let folder =
-            target_folder(workspace, choice, &wrapping).join(format!("doctests-{}", hex_digest(&choice.profile)));
-        let mut doctests = doctests::build(packages, &wrapping, &mut cargo, &folder)?;
-        for target in &mut doctests.targets {
-            let made = instrumentation.as_ref().zip(target.binaries.get(&flavor));
-            let gap = made.and_then(|(made, binary)| instrument::gap_in(&binary.program, made, &target.source));
-            target.has_unseen_code = !unseen.is_empty();
-            target.has_unseen_ordering = gap.is_some() || !native_gaps.is_empty();
-            built.not_checked.extend(gap);
+    let no_target = Choice { lib: false, tests: Vec::new(), ..choice.clone() };
+    // These are compiled by us, against the libraries that cargo has built.
+    let mut ours = Built::default();
+    let is_a_library = |package: &Package| package.library.is_some() && choice.packages.contains(&package.name);
+    if let Some(wishes) = choice.api.as_ref().filter(|_| flavor != Flavor::Loom) {
+        let home = own_folder.with_file_name(format!("api-{}", hex_digest(&(&variant, wishes, &choice.packages))));
+        if workspace.packages.iter().any(is_a_library) {
+            ours = api::build(
+                packages,
+                wishes,
+                &wrapping,
+                &mut cargo_test(workspace, toolchain, &no_target, &wrapping)?,
+                &home,
+            )?;
+        } else {
+            let what = format!("the API of {}", choice.packages.join(", "));
+            built.not_checked.push(NotChecked::new(Gap::NotCalled, what, "only a library has one"));
         }
-        built.absorb(doctests);
+    }
+    if choice.doctests && flavor != Flavor::Loom && !with_doctests.is_empty() {
+        let mut cargo = cargo_test(workspace, toolchain, &no_target, &wrapping)?;
+        let folder = own_folder.join(format!("doctests-{}", hex_digest(&choice.profile)));
+        ours.absorb(doctests::build(packages, &wrapping, &mut cargo, &folder)?);
     } else if choice.takes_every_target() && flavor == Flavor::Plain {
         built
             .not_checked
             .extend(with_doctests.iter().filter_map(|(package, library)| doctests_left_out(package, library)));
     }
+    for target in &mut ours.targets {
+        let made = instrumentation.as_ref().zip(target.binaries.get(&flavor));
+        let gap = made.and_then(|(made, binary)| instrument::gap_in(&binary.program, made, &target.source));
+        target.has_unseen_code = !unseen.is_empty();
+        target.has_unseen_ordering = gap.is_some() || !native_gaps.is_empty();
+        built.not_checked.extend(gap);
+    }
+    built.absorb(ours);
     built.not_checked.extend(unseen.into_iter().chain(native_gaps));
     if flavor == Flavor::Explore {
         built.not_checked.extend(tokio_patch::unknown_executors(artifacts(), &choice.packages.join(", ")));

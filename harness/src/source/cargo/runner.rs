@@ -1,8 +1,11 @@
 //! Learns the directory and variables that cargo gives each test binary, by being its runner. The same goes
 //! for rustdoc, with its arguments.
 
+use super::{Package, Workspace};
+use crate::error::{Context, Result};
 use crate::launcher::Binary;
 use crate::model::Flavor;
+use crate::source::process::run;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -11,7 +14,7 @@ use std::process::{Command, ExitCode};
 
 const FLAG: &str = "--racehorse-runner";
 /// Set where cargo takes us for rustdoc.
-pub const RUSTDOC_VARIABLE: &str = "RACEHORSE_RUSTDOC";
+const RUSTDOC_VARIABLE: &str = "RACEHORSE_RUSTDOC";
 
 #[derive(Serialize, Deserialize)]
 struct Launch {
@@ -62,4 +65,21 @@ pub fn launches(printed: &str, cargo: &Command, flavor: Flavor) -> Vec<Binary> {
         Binary { flavor, program, arguments, library: None, directory, environment }
     });
     binaries.collect()
+}
+
+/// How `cargo`, a `cargo test` that names no target, would start rustdoc for each library.
+pub fn calls_of_rustdoc<'a>(
+    cargo: &mut Command,
+    workspace: &'a Workspace,
+    flavor: Flavor,
+) -> Result<Vec<(&'a Package, Binary)>> {
+    let ours = std::env::current_exe().cannot("find our own executable")?;
+    let printed = run(cargo.arg("--doc").env("RUSTDOC", ours).env(RUSTDOC_VARIABLE, ""))?;
+    let with_its_package = |rustdoc: Binary| {
+        let its_folder = rustdoc.environment.iter().find(|(name, _)| name == "CARGO_MANIFEST_DIR");
+        let its_folder =
+            its_folder.and_then(|(_, folder)| folder.clone()).or_else(|| std::env::var_os("CARGO_MANIFEST_DIR"))?;
+        Some((workspace.packages.iter().find(|package| package.folder() == its_folder)?, rustdoc))
+    };
+    Ok(launches(&printed, cargo, flavor).into_iter().filter_map(with_its_package).collect())
 }

@@ -7,7 +7,7 @@ pub mod count;
 pub mod extract;
 
 use super::call::Call;
-use super::runner::{self, RUSTDOC_VARIABLE};
+use super::runner;
 use super::wrapper::Wrapping;
 use super::{Package, Packages};
 use crate::cache::{self, Snapshot};
@@ -15,7 +15,7 @@ use crate::error::{Context, Result};
 use crate::launcher::Binary;
 use crate::model::{Flavor, Gap, NotChecked};
 use crate::source::library::inputs;
-use crate::source::process::{run, run_reading};
+use crate::source::process::run_reading;
 use crate::source::runtime::ENTRY_CRATE;
 use crate::source::{Built, Listed, Program, Target, sysroot};
 use crate::text::hex_digest;
@@ -27,15 +27,8 @@ use std::process::Command;
 
 /// `cargo` is a `cargo test` of the packages that names no target. `folder` is ours to fill.
 pub fn build(packages: &Packages, wrapping: &Wrapping, cargo: &mut Command, folder: &Path) -> Result<Built> {
-    let ours = std::env::current_exe().cannot("find our own executable")?;
-    let printed = run(cargo.arg("--doc").env("RUSTDOC", ours).env(RUSTDOC_VARIABLE, ""))?;
     let mut built = Built::default();
-    for rustdoc in runner::launches(&printed, cargo, wrapping.flavor) {
-        let its_folder = rustdoc.environment.iter().find(|(name, _)| name == "CARGO_MANIFEST_DIR");
-        let its_folder =
-            its_folder.and_then(|(_, folder)| folder.clone()).or_else(|| std::env::var_os("CARGO_MANIFEST_DIR"));
-        let is_it = |package: &&Package| Some(package.folder().as_os_str()) == its_folder.as_deref();
-        let Some(package) = packages.workspace.packages.iter().find(is_it) else { continue };
+    for (package, rustdoc) in runner::calls_of_rustdoc(cargo, &packages.workspace, wrapping.flavor)? {
         let builder = Builder { packages, wrapping, package, folder: folder.join(&package.name), rustdoc };
         builder.add_to(&mut built).cannot(format_args!("build the doctests of {}", package.name))?;
     }
