@@ -15,14 +15,14 @@ pub const fn argument(index: u32) -> u32 {
 }
 
 pub struct Program {
-    code: [sock_filter; 256],
+    code: [sock_filter; 512],
     length: usize,
 }
 
 impl Program {
     /// It begins with the call's number loaded.
     pub fn begin() -> Self {
-        let mut program = Self { code: [sock_filter { code: 0, jt: 0, jf: 0, k: 0 }; 256], length: 0 };
+        let mut program = Self { code: [sock_filter { code: 0, jt: 0, jf: 0, k: 0 }; 512], length: 0 };
         program.load(ARCHITECTURE);
         program.push(BPF_JMP | BPF_JEQ | BPF_K, calls::AUDIT_ARCH, 1, 0);
         program.answer(libc::SECCOMP_RET_KILL_PROCESS);
