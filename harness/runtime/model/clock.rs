@@ -225,6 +225,7 @@ impl Turn {
         // A loop that watches the clock is a spin loop.
         self = self.note_poll(0, 0)?;
         self.keep_pace_with_children();
+        self.may_read_late();
         self.pass_time(NANOS_PER_READING);
         if clock == Some(ClockKind::Wall) {
             self.before_reading_the_wall_clock();

@@ -1,13 +1,14 @@
 //! Stalls: time that passes while a thread which could move does not.
 //!
-//! A round has them in one of two ways. The chooser may end a wait early, for `short_timeout` of stall in all. Or the
-//! request names one [`Stall`], and that thread then sleeps at that **moment**: a step that synchronises, or a reading of
+//! A round has them in one of two ways. The chooser may end a wait early, or make a reading of a clock late, for
+//! `short_timeout` of stall in all. Or the request names one [`Stall`], and that thread then sleeps at that **moment**: a step that synchronises, or a reading of
 //! a clock. Anywhere else a stall would be the same as at the next moment.
 //!
 //! One sleep of the code under test may also be cut short. No time passes for that, so it is no stall: it stands for a
 //! sleep that began earlier.
 
 use super::board;
+use super::chooser::Freedom;
 use super::clock::now;
 use super::event::Event;
 use super::execution::Execution;
@@ -81,15 +82,34 @@ impl Execution {
                 }
                 self.threads[thread].wake(true);
             }
-            Expiry::AfterAStall { nanos } => {
-                (self.stalls.left, self.stalls.expiries_left) =
-                    (self.stalls.left - nanos, self.stalls.expiries_left - 1);
-                if self.clock.mode == ClockMode::Patient {
-                    self.waiting_for_real(|_| Os::poll(&mut [], nanos));
-                }
-                self.pass_time(nanos);
-            }
+            Expiry::AfterAStall { nanos } => self.stall_everyone(nanos),
             Expiry::InTime => {}
+        }
+    }
+
+    fn stall_everyone(&mut self, nanos: u64) {
+        (self.stalls.left, self.stalls.expiries_left) = (self.stalls.left - nanos, self.stalls.expiries_left - 1);
+        if self.clock.mode == ClockMode::Patient {
+            self.waiting_for_real(|_| Os::poll(&mut [], nanos));
+        }
+        self.pass_time(nanos);
+    }
+
+    /// What a thread that is held back has read on a clock may be old by the time that it goes on. A named stall cannot
+    /// show that, since no time passes for the others while they run.
+    pub(super) fn may_read_late(&mut self) {
+        self.me_mut().has_read_a_clock = true;
+        let holds_a_reading =
+            |thread: &Thread| thread.id != self.mover && thread.has_read_a_clock && !thread.in_harness;
+        let the_kit_waits = self.threads.blocked().any(|thread| thread.in_kit && thread.wait.deadline.is_some());
+        let nanos = self.stalls.left / 2;
+        if self.stalls.expiries_left > 0 && nanos > 0 && !the_kit_waits && self.threads.runnable().any(holds_a_reading)
+        {
+            self.me_mut().count_bare_step();
+            if self.deviates(Freedom::LateReading, 0, 1) > 0 {
+                self.emit(Event::Stalls { nanos, is_its_child: false });
+                self.stall_everyone(nanos);
+            }
         }
     }
 

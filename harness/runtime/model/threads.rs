@@ -119,6 +119,7 @@ pub struct Thread {
     pub held_for: u64,
     /// Counts the points at which it could be stalled.
     pub moments: u64,
+    pub has_read_a_clock: bool,
 
     /// The stack, with the thread-locals above it.
     pub(super) stack: Span,
@@ -219,6 +220,7 @@ impl Threads {
             stale_load: None,
             held_for: 0,
             moments: 0,
+            has_read_a_clock: false,
             stack: Span::default(),
             private: Span::default(),
         });

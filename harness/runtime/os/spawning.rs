@@ -6,20 +6,17 @@
 //! - A child may stall. It is then stopped by a signal.
 
 use super::interpose::{make_descriptors_telling, step_at_descriptor_table};
-use super::raw;
+use super::{board, raw};
 use crate::model::turn::Turn;
 use libc::pid_t;
 use std::ffi::{c_int, c_void};
 use std::io::Write;
-use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 
 const HOLDERS_STACK: usize = 16 << 10;
 /// For a child to get ahead. Its state is looked at in between.
 const LONGEST_HEAD_START: u64 = 100_000_000;
 const BETWEEN_LOOKS: u64 = 300_000;
-
-static STOPPED_CHILD: AtomicI32 = AtomicI32::new(0);
 
 /// A process that has a copy of our descriptors, and does nothing. Its end sends no signal, so `wait` does not see it.
 struct Holder {
@@ -76,7 +73,7 @@ pub fn before_the_start() {
 pub fn after_the_start(child: pid_t) {
     let Some(mut turn) = Turn::in_test_code() else { return };
     if turn.stalls_its_child() {
-        STOPPED_CHILD.store(child, Relaxed);
+        board::progress().stalled_child.store(child as u64, Relaxed);
         // SAFETY: the call takes only numbers.
         unsafe { raw::syscall(libc::SYS_kill, [child as usize, libc::SIGSTOP as usize]) };
     } else if turn.lets_its_child_go_first() {
@@ -85,7 +82,7 @@ pub fn after_the_start(child: pid_t) {
 }
 
 pub fn resume_the_stalled_child() {
-    if let child @ 1.. = STOPPED_CHILD.swap(0, Relaxed) {
+    if let child @ 1.. = board::progress().stalled_child.swap(0, Relaxed) {
         // SAFETY: the call takes only numbers.
         unsafe { raw::syscall(libc::SYS_kill, [child as usize, libc::SIGCONT as usize]) };
     }

@@ -157,6 +157,8 @@ progress! {
     turn_holder,
     /// Set by the supervisor: give up control and let every thread run.
     let_go,
+    /// The id of a child that the round has stopped for a stall, until it goes on.
+    stalled_child,
     /// Set by the supervisor: no run ends, and steps come too slowly to meet their limit. Give up control.
     is_overdue,
     /// Nonzero once test code has read a clock or waited with a timeout.

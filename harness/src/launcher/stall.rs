@@ -116,6 +116,10 @@ pub fn let_go(board: &crate::protocol::Board, stalled: Duration) -> bool {
         return false;
     }
     progress.let_go.store(stalled.as_nanos() as u64, SeqCst);
+    // The round may have no other thread that could do this.
+    if let child @ 1.. = progress.stalled_child.swap(0, Relaxed) {
+        os::resume(child as u32);
+    }
     for futex in &board.parking {
         futex.fetch_add(1, SeqCst);
         os::wake(futex);

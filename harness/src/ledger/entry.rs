@@ -47,6 +47,7 @@ pub struct FailedRound {
     pub left_control: bool,
     pub was_in_a_reused_process: bool,
     pub used_clock: bool,
+    pub virtual_time: Duration,
     /// As in `Scheduled`.
     pub cut_sleep: Option<(u16, Duration)>,
     pub failed_where_it_had_to_yield: bool,
@@ -108,6 +109,7 @@ impl FailedRound {
             left_control: scheduled.left_control.is_some(),
             was_in_a_reused_process: setup.scheduling.reuses_process && !observation.was_refused_reuse,
             used_clock: scheduled.used_clock,
+            virtual_time: scheduled.virtual_time,
             cut_sleep: scheduled.cut_sleep,
             failed_where_it_had_to_yield: scheduled.failed_where_it_had_to_yield,
             disturbance: scheduled.disturbance,

@@ -10,6 +10,9 @@ use std::ffi::OsString;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+const BUDGET_FOR_A_CALL: Duration = Duration::from_millis(200);
+const MOST_BUDGET_FOR_CALLS: Duration = Duration::from_secs(8);
+
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub engines: Vec<Engine>,
@@ -58,8 +61,12 @@ impl Settings {
     }
 
     /// On real threads, telling that a call waits for good takes seconds. So only `explore` runs, unless others are named.
-    pub fn for_generated(tuning: &Tuning) -> Self {
+    /// A type with more calls needs more scenarios.
+    pub fn for_generated(tuning: &Tuning, calls: u32) -> Self {
         let mut settings = Self::new(tuning, false);
+        if tuning.budget.is_none() {
+            settings.budget = (BUDGET_FOR_A_CALL * calls).clamp(settings.budget, MOST_BUDGET_FOR_CALLS);
+        }
         settings.engines.retain(|engine| settings.engines_are_named || *engine == Engine::Explore);
         settings
     }

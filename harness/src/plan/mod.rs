@@ -193,10 +193,10 @@ impl Plan {
         let codes = group.origin.codes().into_iter();
         let tuning = self.effort.tuning().or(&tuning);
         Job {
-            settings: match &group.target.program {
-                Some(program) => Settings::for_program(&tuning, program),
-                None if group.target.generated.is_some() => Settings::for_generated(&tuning),
-                None => Settings::new(&tuning, self.wants_pairs(&group.suite)),
+            settings: match (&group.target.program, &group.target.generated) {
+                (Some(program), _) => Settings::for_program(&tuning, program),
+                (_, Some(generated)) => Settings::for_generated(&tuning, generated.calls_of(&test.name)),
+                _ => Settings::new(&tuning, self.wants_pairs(&group.suite)),
             },
             skip: listed.map(|entry| entry.reason.as_deref().unwrap_or("on the suite's skip list").to_owned()).or(skip),
             skipped_partners: skips.iter().filter_map(|entry| entry.with.clone()).collect(),

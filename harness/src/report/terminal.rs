@@ -47,7 +47,7 @@ pub fn line(test: &TestResult) -> String {
     let about = if headline.is_empty() { effort(test) } else { one_line(&headline).chars().take(160).collect() };
     // A test that fails the gate gets its details later.
     let remarks = if test.fails_gate { Vec::new() } else { remarks(test) };
-    let notes: String = remarks.iter().map(|(label, text)| format!("{label:>12} {}\n", one_line(text))).collect();
+    let notes: String = remarks.iter().map(|(label, text)| format!("{label:>12} {}\n", indented(text))).collect();
     format!(
         "{style}{:>12}{style:#} {} {DIM}[{:.2}s]{DIM:#} {about}\n{notes}",
         test.verdict,
@@ -194,6 +194,11 @@ fn list(label: &str, style: Style, lines: &[String]) -> String {
         .chain(&more)
         .map(|line| format!("{style}{label:>12}{style:#} {}\n", one_line(line)))
         .collect()
+}
+
+/// A note of the kit's has its calls on further lines.
+fn indented(text: &str) -> String {
+    text.lines().map(one_line).collect::<Vec<_>>().join("\n             | ")
 }
 
 /// A reason that holds for many things gets one line.

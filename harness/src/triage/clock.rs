@@ -20,6 +20,11 @@ pub(super) fn examine(lab: &mut Lab, id: EntryId) -> Result<Outcome, Stop> {
     if !has_skipped || failure.nature == Nature::MemoryFault || failure.is_hang() && round.left_control {
         return Ok(Outcome::default());
     }
+    // A timeout of minutes may have come, which the test never meets in a run that passes.
+    let usual = lab.profile.baseline.run_time.unwrap_or_default();
+    if round.virtual_time > 2 * (usual + lab.subject().allowance()) {
+        return Ok(Outcome::refuted(Rule::Clock, "its schedule would take too long with real waits"));
+    }
     let patient = ours.with(|scheduling| scheduling.clock = ClockMode::Patient);
     for _ in 0..TRIES_WITH_REAL_WAITS {
         if lab.shows(id, &patient)? {

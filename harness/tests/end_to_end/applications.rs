@@ -11,9 +11,10 @@ fn run(arguments: &str) -> Run {
 
 /// Its schedule has these words, and its token shows the failure again with no search.
 fn assert_shows(found: &Run, name: &str, words: &[&str]) {
-    let finding = &found.judges(name, "race").test(name)["findings"][0];
-    words.iter().for_each(|word| assert_holds(&finding["schedule"], word));
-    run(&format!("replay {}", finding["replay"].as_str().unwrap())).exits(1).never_says("Searching").says(words[0]);
+    let token = found.judges(name, "race").test(name)["findings"][0]["replay"].as_str().unwrap();
+    let again = run(&format!("replay {token}"));
+    again.exits(1).never_says("Searching");
+    words.iter().for_each(|word| _ = again.says(word));
 }
 
 #[test]
@@ -50,11 +51,10 @@ fn a_longer_stall_is_a_margin_that_replays() {
 fn tasks_are_varied_by_default() {
     let found = run(&format!("--lib tasks::race {UNTIL_FOUND}"));
     found.says("5 tests: 5 race");
-    assert_shows(&found, "tasks::race::a_reply_before_its_write", &["held back", "await", "on_workers"]);
+    assert_shows(&found, "tasks::race::a_reply_before_its_write", &["held back", "await", "on two workers"]);
     assert_shows(&found, "tasks::race::a_read_is_cancelled_halfway", &["short transfer", "select! takes branch 2"]);
-    assert_holds(&found.test("tasks::race::an_old_waker_is_kept")["findings"][0]["schedule"], "polled with a waker");
+    found.says("polled with a waker").says("abort a task");
     let aborted = found.finding("tasks::race::an_aborted_task_is_overtaken", "panic");
-    assert_holds(&aborted["schedule"], "abort a task");
     assert_eq!(aborted["message"], "it was not its turn");
     run(&format!("--lib tasks::race --no-tasks {BRIEFLY}")).exits(0).says("5 tests: 5 pass");
 }
@@ -63,7 +63,7 @@ fn tasks_are_varied_by_default() {
 fn a_test_that_counts_on_its_runtimes_order_gets_a_note_unless_tasks_are_named() {
     let passed = run("--lib tasks::pass --engine explore --rounds 60");
     passed.exits(0).says("3 tests: 3 pass");
-    assert_holds(&passed.test("tasks::pass::counts_on_a_task_having_begun")["notes"], "counts on the order");
+    assert_holds(&passed.test("tasks::pass::counts_on_a_task_having_begun")["notes"][0], "counts on the order");
     assert_eq!(passed.test("tasks::pass::a_reply_after_its_write")["set_aside"], serde_json::json!([]));
     run(&format!("--lib polls_only_once --tasks {UNTIL_FOUND}")).exits(1).says("1 race");
 }

@@ -43,7 +43,7 @@ fn with_tasks_named_each_kind_of_order_is_tried_and_replays() {
     }
     let token = found.finding("tasks::race::lost_update", "panic")["replay"].as_str().unwrap();
     let again = run(&format!("replay {token}"));
-    again.exits(1).never_says("Searching").says("1 forced switch").says("made to yield at lock");
+    again.exits(1).never_says("Searching").says("1 forced switch").says("2 tasks");
     assert_eq!(rows(&again, "tasks::race::lost_update"), rows(&found, "tasks::race::lost_update"));
 }
 

@@ -81,6 +81,7 @@ impl Deviations {
             Freedom::ShortTransfer if self.transfers.takes(site, rng) => 1 + rng.below(most.into()) as u8,
             Freedom::ShortTransfer => 0,
             Freedom::ChildFirst => rng.one_in(3).into(),
+            Freedom::LateReading => rng.one_in(4).into(),
             Freedom::ReusedBlocks => rng.one_in(4).into(),
         }
     }

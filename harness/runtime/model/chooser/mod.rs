@@ -55,6 +55,8 @@ pub enum Freedom {
     /// A read or a write of a stream does only a part.
     ShortTransfer,
     ChildFirst,
+    /// Time passes before a reading of a clock, while a thread that has read it earlier stalls.
+    LateReading,
 }
 
 /// A point at which the mover could deviate, in one of `most` ways.

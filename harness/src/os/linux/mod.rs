@@ -16,5 +16,5 @@ pub use files::{
     write_program_that_succeeds,
 };
 pub use memory::memory_limit;
-pub use processes::{fix_addresses, kill_group, lead_own_group, own_executable, parents_command, terminate};
+pub use processes::{fix_addresses, kill_group, lead_own_group, own_executable, parents_command, resume, terminate};
 pub use shared_board::SharedBoard;

@@ -28,6 +28,12 @@ pub fn parents_command() -> Vec<String> {
 }
 
 /// Asks a child that has not been reaped to end.
+pub fn resume(process: u32) {
+    if let Some(process) = Pid::from_raw(process as i32) {
+        let _ = kill_process(process, Signal::CONT);
+    }
+}
+
 pub fn terminate(child: &Child) {
     let _ = kill_process(Pid::from_child(child), Signal::TERM);
 }

@@ -199,7 +199,8 @@ fn build(packages: &Packages, flavor: Flavor) -> Result<Built> {
     let mut ours = Built::default();
     let is_a_library = |package: &Package| package.library.is_some() && choice.packages.contains(&package.name);
     if let Some(wishes) = choice.api.as_ref().filter(|_| flavor != Flavor::Loom) {
-        let home = own_folder.with_file_name(format!("api-{}", hex_digest(&(&variant, wishes, &choice.packages))));
+        let home =
+            own_folder.with_file_name(format!("api-{}", &hex_digest(&(&variant, wishes, &choice.packages))[..8]));
         if workspace.packages.iter().any(is_a_library) {
             ours = api::build(
                 packages,

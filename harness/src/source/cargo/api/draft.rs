@@ -41,6 +41,11 @@ pub struct Test {
 }
 
 impl Generated {
+    pub fn calls_of(&self, name: &str) -> u32 {
+        let links = self.tests.iter().filter(|test| test.name == name).flat_map(|test| &test.links);
+        links.filter(|link| link.starts_with(".op(")).count() as u32
+    }
+
     /// Its file, with each link as a piece of its own.
     pub fn pieces(&self) -> Vec<String> {
         let is_named =
@@ -52,9 +57,10 @@ impl Generated {
 
 impl Test {
     fn pieces(&self) -> Vec<String> {
-        let start = format!("\n#[test]\nfn {}() {{\n    racehorse_kit::api()\n", self.function);
-        let links = self.links.iter().map(|link| format!("        {link}\n"));
-        [start].into_iter().chain(links).chain(["        .check();\n}\n".to_owned()]).collect()
+        // The check is a statement of its own, so that an xfail entry for it outlasts a change of the calls.
+        let start = format!("\n#[test]\nfn {}() {{\n    let api = racehorse_kit::api()", self.function);
+        let links = self.links.iter().map(|link| format!("\n        {link}"));
+        [start].into_iter().chain(links).chain([";\n    api.check();\n}\n".to_owned()]).collect()
     }
 }
 
