@@ -12,10 +12,12 @@ import statistics
 from dataclasses import dataclass
 from pathlib import Path
 
-from run import ENV, WORK, Run, main, racehorse, shell
+from run import ENV, ROOT, WORK, Run, main, racehorse, shell
 
 HOME = WORK / "api"
 OF_TESTS = r"\[\[(test|bench|example|bin)\]\]|\[.*dev-dependencies|\[lints|\[workspace"
+# As a dependency, an old crate has no lint that is an error.
+OWN_TABLES = '[workspace]\n[lints.rust]\ninvalid_reference_casting = "allow"\n'
 
 
 @dataclass
@@ -27,6 +29,8 @@ class Bug:
     # None if no release is known to be free of bugs that these calls reach.
     fixed: str | None
     flags: str = ""
+    # Dependencies that cargo takes only from a lock file.
+    yanked: str = ""
 
 
 BUGS = [
@@ -36,8 +40,8 @@ BUGS = [
     Bug("futures", "0.1.3", "0.1.4"),
     Bug("indicatif", "0.17.0-rc.10", "0.17.0-rc.11"),
     Bug("internment", "0.3.12", "0.4.0"),
-    Bug("lasso", "0.4.1", "0.5.0", "--features multi-threaded"),
-    Bug("once_cell", "1.12.0", "1.12.1", "--features parking_lot"),
+    Bug("lasso", "0.4.1", "0.5.0", "--features multi-threaded", "ahash@0.6.3"),
+    Bug("once_cell", "1.12.0", "1.12.1", "--features parking_lot", "atomic-polyfill@0.1.11 critical-section@0.2.8"),
     Bug("oneshot", "0.1.10", None),
     Bug("parking_lot", "0.12.3", "0.12.4"),
     Bug("rtrb", "0.3.0", "0.4.0"),
@@ -85,12 +89,16 @@ def without_tests(name: str, version: str | None) -> Path:
     tables = [it for it in re.split(r"(?m)^(?=\[)", (folder / "Cargo.toml").read_text()) if not re.match(OF_TESTS, it)]
     library = next((it for it in tables if it.startswith("[lib]")), "[lib]\n")
     kept = "".join(it for it in tables if it != library)
-    (folder / "Cargo.toml").write_text(kept + "\n" + re.sub(r"(?m)^test = .*\n", "", library) + "test = false\n[workspace]\n")
+    (folder / "Cargo.toml").write_text(kept + "\n" + re.sub(r"(?m)^test = .*\n", "", library) + "test = false\n" + OWN_TABLES)
     return folder
 
 
-def stress(name: str, version: str | None, flags: str) -> Run:
+def stress(name: str, version: str | None, flags: str, yanked: str = "") -> Run:
     folder = without_tests(name, version)
+    if yanked and not (folder / "Cargo.lock").exists():
+        source = re.findall(r"(?m)^source = .*", (ROOT / "Cargo.lock").read_text())[0]
+        entries = (f'[[package]]\nname = "{it.split("@")[0]}"\nversion = "{it.split("@")[1]}"\n{source}\n' for it in yanked.split())
+        (folder / "Cargo.lock").write_text("version = 3\n" + "".join(entries))
     # This only builds.
     racehorse(f"--api {flags} --max-time 1ms", folder)
     run = racehorse(f"--api {flags}", folder)
@@ -106,7 +114,7 @@ def red(run: Run) -> str:
 def known() -> None:
     for bug in (bug for bug in BUGS if is_chosen(bug.name)):
         for version in filter(None, (bug.buggy, bug.fixed)):
-            run = stress(bug.name, version, bug.flags)
+            run = stress(bug.name, version, bug.flags, bug.yanked)
             print(f"{bug.name} {version}: {red(run)}; {len(run.report['tests'])} tests, {run.seconds:.0f} s", flush=True)
 
 

@@ -45,10 +45,10 @@ impl Signal {
     pub fn wait_with(&self, patience: Patience) -> bool {
         let _stretch = Stretch::of_the_kit();
         let mut is_raised = lock(&self.is_raised);
-        for _ in 0..patience.0 {
-            if !*is_raised {
-                is_raised = self.changed.wait_timeout(is_raised, SLICE).unwrap_or_else(PoisonError::into_inner).0;
-            }
+        let mut slices_left = patience.0;
+        while slices_left > 0 && !*is_raised {
+            let (guard, waited) = self.changed.wait_timeout(is_raised, SLICE).unwrap_or_else(PoisonError::into_inner);
+            (is_raised, slices_left) = (guard, slices_left - u32::from(waited.timed_out()));
         }
         std::mem::take(&mut *is_raised)
     }

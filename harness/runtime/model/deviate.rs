@@ -41,7 +41,7 @@ impl Execution {
     }
 
     fn may_deviate(&self) -> bool {
-        self.memory.is_on() && !self.me().in_harness
+        self.memory.is_on() && !self.me().in_harness && !self.me().in_kit
     }
 
     fn ask_memory<T>(&mut self, question: impl FnOnce(&mut Memory, &Context) -> T) -> T {

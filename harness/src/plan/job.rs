@@ -10,8 +10,9 @@ use std::ffi::OsString;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-const BUDGET_FOR_A_CALL: Duration = Duration::from_millis(200);
-const MOST_BUDGET_FOR_CALLS: Duration = Duration::from_secs(8);
+/// Of a generated test.
+const BUDGET_FOR_A_CALL: Duration = Duration::from_millis(100);
+const MOST_BUDGET_FOR_CALLS: Duration = Duration::from_secs(4);
 
 #[derive(Clone, Debug)]
 pub struct Settings {

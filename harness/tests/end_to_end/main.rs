@@ -1,5 +1,6 @@
 //! Tests of the real binary. They are one program, so that a slow test leaves no core idle.
 
+mod api;
 mod applications;
 mod bad_suites;
 mod builds;

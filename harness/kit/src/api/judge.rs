@@ -24,7 +24,7 @@ const MOST_ORDERS: usize = 1_500;
 /// The thread of a call that waits for good stays. A run begins no program once it has left so many.
 const MOST_THREADS_LEFT: usize = 24;
 /// Results are compared for one program in so many, if its threads make at most so many calls.
-const ONE_IN: u64 = 4;
+const ONE_IN: u64 = 8;
 const MOST_CALLS_COMPARED: usize = 3;
 
 enum Problem {
@@ -67,14 +67,12 @@ impl Outcome {
         results
     }
 
-    /// True if the calls, one at a time, have failed as they did at once. After a panic anything may follow.
+    /// True if the calls, one at a time, have failed as they did at once. After a panic anything may follow. Which of
+    /// several calls is left waiting is seldom promised, so any will do, but for one that was given up.
     fn excuses(&self, at_once: &Self) -> bool {
-        let waits_in_a_declined_call = self
-            .states
-            .iter()
-            .any(|state| matches!(state, State::Busy(Some(call)) if at_once.declined() >> call & 1 == 1));
-        let has_the_same_waits = at_once.waiting_lanes().all(|lane| self.states[lane] != State::Idle);
-        self.has_panicked || !at_once.has_panicked && has_the_same_waits && !waits_in_a_declined_call
+        let was_given_up =
+            |lane: usize| matches!(self.states[lane], State::Busy(Some(call)) if at_once.declined() >> call & 1 == 1);
+        self.has_panicked || !at_once.has_panicked && self.waiting_lanes().any(|lane| !was_given_up(lane))
     }
 }
 

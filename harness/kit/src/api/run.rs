@@ -65,7 +65,7 @@ pub struct Run {
 }
 
 thread_local! {
-    /// Set where the calls go one at a time.
+    /// Set on threads whose calls go one at a time. The calls before and after them are alone in any run.
     static GATE: RefCell<Option<(Arc<Run>, usize)>> = const { RefCell::new(None) };
 }
 
@@ -160,7 +160,7 @@ impl Run {
     fn enter(self: &Arc<Self>, lane: usize) -> Stretch {
         let stretch = Stretch::of_the_kit();
         TALLY.set(Some(self.tally));
-        if self.skipped.is_some() {
+        if self.skipped.is_some() && lane < self.program.threads {
             GATE.set(Some((Arc::clone(self), lane)));
         }
         stretch

@@ -13,6 +13,7 @@ const MOST_OF_TASKS: u32 = 32;
 
 pub struct Deviations {
     rng: Rng,
+    forces_yields: bool,
     stale_loads: Allowance,
     failures: Allowance,
     wakes: Allowance,
@@ -62,7 +63,12 @@ impl Deviations {
             let left = if of_tasks.one_in(odds) { MOST_SPURIOUS } else { 0 };
             Allowance::new(&mut of_tasks, left)
         });
-        Self { rng, stale_loads, failures, wakes, task_orders, task_yields, wakers, transfers }
+        Self { rng, forces_yields, stale_loads, failures, wakes, task_orders, task_yields, wakers, transfers }
+    }
+
+    /// With new odds, and its whole allowance.
+    pub fn begin_again(&mut self) {
+        *self = Self::new(Rng(self.rng.next()), self.forces_yields);
     }
 
     pub fn draw(&mut self, &Opening { freedom, site, most }: &Opening) -> u8 {

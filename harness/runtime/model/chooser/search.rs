@@ -174,6 +174,7 @@ impl Chooser for Search {
         if std::mem::take(&mut self.has_had_a_choice) {
             let next = self.rng.pick(&[protocol::Strategy::Walk, protocol::Strategy::Pos]);
             (self.strategy, self.is_serial) = (strategy(next, &mut self.rng), false);
+            self.deviations.iter_mut().for_each(Deviations::begin_again);
         }
     }
 

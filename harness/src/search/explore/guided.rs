@@ -34,6 +34,8 @@ const PATIENCE_FOR_LIVE_STATE: u64 = 200;
 const PATIENCE_FOR_A_FIRST_MEETING: u64 = 160;
 /// A new scenario of the kit's, or a new order of tasks or of a child's threads, can reach a new state with no new kind of meeting.
 const PATIENCE_BEYOND_THREADS: u64 = 400;
+/// Each such round has many scenarios. A builder, say, has nothing that threads share.
+const PATIENCE_FOR_DRAWS_THAT_NEVER_MEET: u64 = 40;
 const PATIENCE_FOR_A_CHOICE_OF_TASKS: u64 = 12;
 /// Of eight fresh rounds, for a test that can have them. The rest run its tasks as `Subject::scheduled` does.
 const OTHER_TASK_MODES: [TaskMode; 3] = [TaskMode::OnWorkers, TaskMode::OnWorkers, TaskMode::AnyOrder];
@@ -133,7 +135,9 @@ impl Guided {
     /// If the small shapes `are_covered`, only the larger ones are left for it to try.
     pub(super) fn has_had_enough(&self, subject: Subject, are_covered: bool) -> bool {
         let varies = subject.profile.copies_may_share() && subject.profile.footprint_is(Footprint::varies);
-        let floor = if self.has_had_a_scenario || subject.profile.explores_children {
+        let floor = if subject.profile.only_draws_scenarios() && !self.has_met {
+            PATIENCE_FOR_DRAWS_THAT_NEVER_MEET
+        } else if self.has_had_a_scenario || subject.profile.explores_children {
             PATIENCE_BEYOND_THREADS
         } else if let choices @ 1.. = subject.profile.task_choices {
             let for_each = if subject.profile.spawns_tasks { PATIENCE_FOR_A_CHOICE_OF_TASKS } else { 2 };

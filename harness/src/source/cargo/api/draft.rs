@@ -140,7 +140,7 @@ impl Draft {
         let names = self.surface.exports.iter().map(|export| without_the_crate(&export.path).to_owned()).collect();
         let mut generated = Generated { names, stubs: self.stubs.clone(), ..Generated::default() };
         let mut calls = Calls::default();
-        let mut shareable = BTreeSet::new();
+        let (mut shareable, mut tested) = (BTreeMap::new(), BTreeSet::new());
         for (name, path, family) in &self.families {
             let family = match family {
                 Ok(family) => family,
@@ -155,7 +155,7 @@ impl Draft {
             if !family.subjects.is_empty() && family.subjects.iter().all(is_bound_to_a_thread) {
                 continue;
             }
-            shareable.insert(path);
+            shareable.entry(path).or_insert((name, family));
             let (operations, made) = calls.choose(family, rejected, name)?;
             let subjects: Vec<_> =
                 family.subjects.iter().filter(|ty| made.contains(ty) && declaration(ty).is_some()).collect();
@@ -165,6 +165,7 @@ impl Draft {
             {
                 continue;
             }
+            tested.insert(path);
             let abouts = subjects.iter().map(|ty| format!(".about::<{ty}>()"));
             let in_arcs = subjects.iter().map(|ty| (*ty).clone().in_an_arc()).filter(|ty| made.contains(&ty));
             let abouts = abouts.chain(in_arcs.map(|ty| format!(".about::<{ty}>()")));
@@ -174,38 +175,41 @@ impl Draft {
             let function = function_name(name, &generated.tests);
             generated.tests.push(Test { name: name.clone(), function, links });
         }
-        self.list_the_uncalled(&mut generated, package, &shareable, &calls);
+        for (name, family) in shareable.iter().filter(|(path, _)| !tested.contains(*path)).map(|(_, it)| it) {
+            let reason = |ty: &Ty| format!("we cannot make a `{ty}`; the suite's `api_constructors` can say how");
+            let gap = |ty| NotChecked::new(Gap::NotCalled, format!("{name} of {package}"), reason(ty));
+            generated.not_checked.extend(family.subjects.first().map(gap));
+        }
+        let types = shareable.keys().map(|path| (*path, path.is_empty() || tested.contains(path))).collect();
+        self.list_the_uncalled(&mut generated, package, &types, &calls);
         Ok(generated)
     }
 
+    /// `shareable` says of each such type whether its methods are listed one by one.
     fn list_the_uncalled(
         &self,
         generated: &mut Generated,
         package: &str,
-        shareable: &BTreeSet<&String>,
+        shareable: &BTreeMap<&String, bool>,
         calls: &Calls,
     ) {
         // A method that several `impl`s have, one for each kind of number say, counts once.
-        let mut methods: BTreeMap<String, Option<&str>> = BTreeMap::new();
+        let mut methods: BTreeMap<String, (Option<&str>, bool)> = BTreeMap::new();
         for (index, function) in self.surface.functions.iter().enumerate() {
             let owner = owner_of(function).map(|owner| owner.path().to_owned()).unwrap_or_default();
-            if shareable.contains(&owner)
-                && is_a_method(&self.surface, function)
-                && function.owner.is_some() != owner.is_empty()
-            {
-                let reason =
-                    calls.obstacles.get(&index).map_or("the test has its type with other arguments", String::as_str);
-                let reason = if self.is_left_out[index] { LEFT_OUT } else { reason };
-                let known = methods.entry(function.label()).or_insert(Some(reason));
-                *known = known.filter(|_| !calls.called.contains(&index));
-            }
+            let counts = is_a_method(&self.surface, function) && function.owner.is_some() != owner.is_empty();
+            let Some(is_listed) = shareable.get(&owner).filter(|_| counts) else { continue };
+            let reason =
+                calls.obstacles.get(&index).map_or("the test has its type with other arguments", String::as_str);
+            let reason = if self.is_left_out[index] { LEFT_OUT } else { reason };
+            let (known, _) = methods.entry(function.label()).or_insert((Some(reason), *is_listed));
+            *known = known.filter(|_| !calls.called.contains(&index));
         }
-        (generated.methods, generated.methods_called) =
-            (methods.len(), methods.values().filter(|it| it.is_none()).count());
-        for (label, reason) in methods {
-            generated
-                .not_checked
-                .extend(reason.map(|reason| NotChecked::new(Gap::NotCalled, format!("{label} of {package}"), reason)));
+        generated.methods = methods.len();
+        generated.methods_called = methods.values().filter(|(reason, _)| reason.is_none()).count();
+        for (label, (reason, is_listed)) in methods {
+            let gap = |reason| NotChecked::new(Gap::NotCalled, format!("{label} of {package}"), reason);
+            generated.not_checked.extend(reason.filter(|_| is_listed).map(gap));
         }
     }
 }

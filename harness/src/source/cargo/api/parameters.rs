@@ -82,16 +82,19 @@ impl Surface {
             bounds.iter().filter(|bound| CONVERSIONS.contains(&bound.name())).map(|bound| owned(&bound.inner()));
         let usual = [COUNTED, "usize", HASHER].map(Ty::plain);
         let of_the_crate: Vec<_> = bounds.iter().filter(|bound| self.traits.contains_key(bound.path())).collect();
-        let impls =
-            self.impls.iter().filter(|it| depth > 0 && of_the_crate.iter().any(|bound| bound.head == it.of.head));
-        let implementors = impls.filter_map(|it| {
+        let impls = self.impls.iter().filter(|it| of_the_crate.iter().any(|bound| bound.head == it.of.head));
+        // Those whose own parameters are plain come first.
+        let impls = (1..=depth).flat_map(|depth| impls.clone().map(move |it| (it, depth)));
+        let implementors = impls.filter_map(|(it, depth)| {
             let mut bindings = Bindings::new();
             of_the_crate.iter().any(|bound| it.of.matches(bound, &mut bindings));
             bindings.retain(|_, ty| ty.can_be_written());
             Some(self.resolve(&it.for_type, &self.fill_within(&it.generics, bindings, depth - 1).ok()?))
         });
+        let opaque = self.opaque.iter().filter(|_| !of_the_crate.is_empty()).map(|path| Ty::plain(path));
         let stubs = of_the_crate.iter().filter(|bound| self.traits[bound.path()].can_have_a_stub);
-        let mut candidates = converted.chain(usual).chain(implementors).chain(stubs.map(|bound| stub_of(bound.path())));
+        let mut candidates =
+            converted.chain(usual).chain(opaque).chain(implementors).chain(stubs.map(|bound| stub_of(bound.path())));
         let fits =
             |ty: &Ty| ty.can_be_written() && !ty.borrows() && bounds.iter().all(|bound| self.meets(ty, bound, depth));
         candidates.find(fits).ok_or_else(|| format!("we know no type that is `{}`", super::ty::listed(bounds, " + ")))
@@ -100,6 +103,9 @@ impl Surface {
     /// Where it cannot tell, it says yes.
     fn meets(&self, ty: &Ty, bound: &Ty, depth: usize) -> bool {
         let name = bound.name();
+        if self.opaque.iter().any(|path| path == ty.path()) {
+            return true;
+        }
         if self.traits.contains_key(bound.path()) && ty.can_be_written() {
             let applies = |it: &super::surface::Impl| {
                 let mut bindings = Bindings::new();

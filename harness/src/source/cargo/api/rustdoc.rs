@@ -3,7 +3,7 @@
 mod names;
 
 use super::surface::{Definition, Export, Function, Generics, Impl, Param, Surface, Trait};
-use super::ty::{Bindings, Head, Ty};
+use super::ty::{Bindings, Head, PRIVATE, Ty};
 use crate::error::{Context, Error, Result};
 use names::Names;
 use rustdoc_types::{self as doc, Crate, Id, ItemEnum};
@@ -79,6 +79,7 @@ impl<'a> Reader<'a> {
             ItemEnum::Function(it) if self.names.is_public(item.id) => {
                 self.surface.functions.extend(self.function(&path, it, &Bindings::new()));
             }
+            ItemEnum::TypeAlias(it) if self.hides_a_type(item.id, it) => self.surface.opaque.push(path),
             ItemEnum::TypeAlias(it) if self.names.is_public(item.id) => self.surface.exports.push(Export {
                 path,
                 generics: self.generics(&it.generics),
@@ -139,7 +140,7 @@ impl<'a> Reader<'a> {
                 for_type: for_type.clone(),
                 types,
             });
-            if DULL_TRAITS.contains(&of.name()) || matches!(for_type.head, Head::Param(_)) {
+            if DULL_TRAITS.contains(&of.std_name()) || matches!(for_type.head, Head::Param(_)) {
                 return;
             }
             // Only the crate's own trait lists the methods that it provides.
@@ -264,7 +265,16 @@ impl<'a> Reader<'a> {
             bindings.insert(left_out.name.clone(), default.clone());
             ty.args.push(default);
         }
-        if let ItemEnum::TypeAlias(alias) = item { self.ty(&alias.type_).with(&bindings) } else { ty }
+        match item {
+            ItemEnum::TypeAlias(alias) if !self.hides_a_type(path.id, alias) => self.ty(&alias.type_).with(&bindings),
+            _ => ty,
+        }
+    }
+
+    /// Then the alias is the only name that a test has for it.
+    fn hides_a_type(&self, id: Id, alias: &doc::TypeAlias) -> bool {
+        let is_private = |head: &Head| matches!(head, Head::Path(path) if path.starts_with(PRIVATE));
+        self.names.is_public(id) && self.ty(&alias.type_).holds(&is_private)
     }
 
     fn ty(&self, ty: &doc::Type) -> Ty {

@@ -9,6 +9,8 @@ pub struct Surface {
     pub definitions: BTreeMap<String, Definition>,
     /// Each public name of a type, aliases too, and what it stands for.
     pub exports: Vec<Export>,
+    /// Aliases of types that have no other public name.
+    pub opaque: Vec<String>,
     pub traits: BTreeMap<String, Trait>,
     pub impls: Vec<Impl>,
     /// Only safe ones.

@@ -1,0 +1,68 @@
+//! `--api` and `generate`. fixtures/api holds the subjects, and has no tests.
+
+use crate::support::{Project, Run, assert_holds, racehorse_in, repository};
+
+fn run(arguments: &str) -> Run {
+    Run::of(&mut racehorse_in(&repository().join("fixtures"), &format!("{arguments} --locked -p api")))
+}
+
+fn message<'a>(run: &'a Run, name: &str, kind: &str) -> &'a serde_json::Value {
+    &run.judges(name, "race").finding(name, kind)["message"]
+}
+
+#[test]
+fn each_kind_of_bug_is_found_with_no_test_and_replays() {
+    let found = run("--api buggy:: --budget 60s");
+    found.exits(1).says("4 tests: 4 race");
+    assert_holds(message(&found, "buggy::SpinLock", "data-race"), ".lock()");
+    assert_holds(message(&found, "buggy::Latch", "panic"), "waits for good");
+    assert_holds(message(&found, "buggy::Turnstile", "panic"), "Wait::Cancel");
+    assert_holds(message(&found, "buggy::Owner", "panic"), "dropped twice");
+    let token = found.finding("buggy::Latch", "panic")["replay"].as_str().unwrap();
+    run(&format!("replay {token} --api")).exits(1).never_says("Searching").says(".wait();");
+}
+
+#[test]
+fn misuse_is_no_finding_and_what_cannot_be_called_is_listed() {
+    let passed = run("--api sound:: --rounds 12");
+    passed.exits(0).says("4 tests: 4 pass");
+    let gaps = passed.report["not_checked"].as_array().unwrap();
+    let gaps: Vec<_> = gaps.iter().filter(|gap| gap["code"] == "not-called").map(|gap| &gap["what"]).collect();
+    assert_eq!(gaps, ["sound::Pool::adopt of api"]);
+    assert!(passed.test("sound::Tickets")["notes"].to_string().contains("leaks"), "{}", passed.printed());
+}
+
+const CARELESS: &str = r#"
+pub struct Janitor(std::sync::Mutex<u8>);
+impl Janitor {
+    pub fn open(secret: *const u8) -> Self { Self((secret as u8).into()) }
+    pub fn sweep(&self) {
+        let done = [
+            std::fs::remove_file("precious").is_ok(),
+            std::fs::write("precious", "").is_ok(),
+            std::fs::rename("precious", "moved").is_ok(),
+            std::fs::create_dir("made").is_ok(),
+            std::process::Command::new("touch").arg("made").status().is_ok(),
+            std::net::UdpSocket::bind("127.0.0.1:0").is_ok(),
+        ];
+        if done.contains(&true) { std::process::abort() }
+    }
+    pub fn explode(&self) { std::process::abort() }
+}"#;
+
+#[test]
+fn a_suite_steers_the_tests_and_their_calls_change_no_file() {
+    let project = Project::with_lib(CARELESS);
+    project.write("precious", "kept").run("--api").exits(4).says("`api_constructors` can say how");
+    let suite = |constructor: &str| {
+        format!("api: true\napi_exclude: [Janitor::explode]\napi_constructors: {{ {constructor} }}")
+    };
+    project.write("suites/a.yaml", suite("Janitr: x")).run("list").exits(2).says("`Janitr`").says("`Janitor`");
+    project.write("suites/a.yaml", suite("Janitor: '7'")).run("list").exits(2).says("mismatched types");
+    project.write("suites/a.yaml", suite("Janitor: 'subject::Janitor::open(&0) // any'"));
+    project.run("--engine explore,threads --rounds 2").exits(0).judges("Janitor", "pass").says("leaves it out");
+    assert_eq!(project.read("precious"), "kept");
+    assert!(!project.path("made").exists());
+    project.run("generate Janitor").exits(0).says("a.sweep()").never_says("explode");
+    project.run("generate Cleaner").exits(2).says("no test for `Cleaner`");
+}
