@@ -100,9 +100,9 @@ impl Profile {
         }
     }
 
-    /// Something in one copy is ours to choose. Any test on tokio has one choice, at its first poll.
+    /// Something in one copy is ours to choose. Any test on tokio has two choices: its first poll, and that of the runtime's end.
     pub fn has_choices_alone(&self) -> bool {
-        self.starts_threads || self.task_choices > 1
+        self.starts_threads || self.task_choices > 2
     }
 
     /// It is one of the kit's `api` checks, whose scenarios are too many to list.

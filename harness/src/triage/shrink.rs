@@ -39,6 +39,13 @@ pub fn shrink(lab: &mut Lab, id: EntryId) -> Result<Setup, Stop> {
         // A search would not come upon its stall.
         return drop_switches(shrinker.lab, id, shrinker.best);
     }
+    if shrinker.lab.profile.only_draws_scenarios() {
+        // Its round has many scenarios, and each later step is far cheaper with one.
+        shrinker.allow(1.0).drop_calls_of_its_scenario()?;
+        shrinker.best = drop_switches(shrinker.lab, id, shrinker.best.clone())?;
+        shrinker.allow(0.1).try_without_deviations()?;
+        return Ok(shrinker.best);
+    }
     shrinker.drop_deviations()?;
     if shrinker.best.scheduling.tasks == TaskMode::OnWorkers {
         // One thread is far easier to read.

@@ -12,7 +12,7 @@ fn message<'a>(run: &'a Run, name: &str, kind: &str) -> &'a serde_json::Value {
 
 #[test]
 fn each_kind_of_bug_is_found_with_no_test_and_replays() {
-    let found = run("--api buggy:: --budget 60s");
+    let found = run("--api buggy::");
     found.exits(1).says("4 tests: 4 race");
     assert_holds(message(&found, "buggy::SpinLock", "data-race"), ".lock()");
     assert_holds(message(&found, "buggy::Latch", "panic"), "waits for good");

@@ -157,7 +157,7 @@ fn this_repository_has_the_job_that_init_writes() {
 #[test]
 fn a_crate_with_no_tests_gets_one_that_can_be_kept() {
     let project = Project::with_lib(&blocks("docs/getting-started.md", "rust")[1]);
-    let run = project.run("--api --budget 60s");
+    let run = project.run("--api");
     run.exits(1).judges("Stack", "race");
     let shown = &blocks("docs/getting-started.md", "console")[1];
     shown.lines().map(str::trim).filter(|line| line.starts_with('|')).for_each(|line| _ = run.says(line));
@@ -167,5 +167,5 @@ fn a_crate_with_no_tests_gets_one_that_can_be_kept() {
     let kept = String::from_utf8(project.command("generate Stack").output().unwrap().stdout).unwrap();
     let kit = format!("\n[dev-dependencies]\nracehorse-kit = {{ path = {:?} }}\n", repository().join("harness/kit"));
     project.append("Cargo.toml", &kit).write("tests/api.rs", format!("{kept}#[test] fn pasted() {{ {calls} }}"));
-    project.run("--engine explore --budget 60s").judges("stack_on_threads", "race").judges("pasted", "race");
+    project.run("--engine explore").judges("stack_on_threads", "race").judges("pasted", "race");
 }

@@ -72,7 +72,7 @@ impl Shrinker<'_, '_> {
     }
 
     /// Returns how many are left, if the round has a scenario.
-    fn drop_calls_of_its_scenario(&mut self) -> Result<Option<u32>, Stop> {
+    pub(super) fn drop_calls_of_its_scenario(&mut self) -> Result<Option<u32>, Stop> {
         let observation = self.lab.run(&super::reusing(&self.best), Purpose::Examine(&[self.id]))?;
         let Some((seed, count)) = observation.kit.scenario else { return Ok(None) };
         let mut calls = Calls { seed, kept: u64::MAX >> u64::BITS.saturating_sub(count), omitted: 0 };
@@ -85,7 +85,7 @@ impl Shrinker<'_, '_> {
             self.best = super::drop_switches(self.lab, self.id, self.best.clone())?;
             calls = self.drop_single_calls(calls, Trial::Thorough)?;
             let count = calls.kept.count_ones();
-            let pair = if count > FEW_CALLS { self.needless_pair(calls)? } else { None };
+            let pair = if count > FEW_CALLS && !self.lab.profile.only_draws_scenarios() { self.needless_pair(calls)? } else { None };
             let Some(pair) = pair else { return Ok(Some(count)) };
             calls = calls.without(pair);
         }
