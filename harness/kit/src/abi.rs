@@ -48,6 +48,8 @@ pub struct Plan {
 pub const SMALL: u64 = 1 << 63;
 /// What is announced under this seed, with no calls, is a note for the report. Its first line names its kind.
 pub const NOTE: u64 = SMALL | 8;
+/// With this bit in `Plan::omitted`, an `api` check runs its calls in every order, and never at once.
+pub const ONE_AT_A_TIME: u64 = 1 << 63;
 /// The most calls, operations, and arguments of one operation, that such a seed has room for.
 pub const SMALL_CALLS: usize = 5;
 pub const SMALL_OPERATIONS: usize = 64;

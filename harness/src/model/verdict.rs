@@ -46,6 +46,8 @@ words! {
         Clock = "clock",
         /// It comes of an order of tasks that the test's own runtime never has.
         Order = "order",
+        /// The calls that the kit drew also have it one at a time.
+        Misuse = "misuse",
         /// It comes of the scheduler's made-up machine.
         Machine = "machine",
         /// It comes of giving each copy its own folder, file, variable or static.

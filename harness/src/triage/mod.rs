@@ -19,6 +19,7 @@ mod lab;
 pub mod load;
 mod machine;
 pub mod margin;
+mod misuse;
 mod order;
 pub mod pair;
 pub mod repeat;
@@ -62,7 +63,8 @@ impl Outcome {
 /// These need no round.
 const EVIDENT: [Excuse; 3] = [aftermath::examine, fence::examine, internals::examine];
 /// `spoil` excuses nothing. It comes early because no later experiment could tell anything if it holds.
-const EXPERIMENTAL: [Excuse; 11] = [
+const EXPERIMENTAL: [Excuse; 12] = [
+    misuse::examine,
     margin::examine_long_stall,
     load::examine_handicapped,
     reuse::examine,

@@ -45,19 +45,21 @@ impl Janitor {
             std::process::Command::new("touch").arg("made").status().is_ok(),
             std::net::UdpSocket::bind("127.0.0.1:0").is_ok(),
         ];
-        if done.contains(&true) { std::process::abort() }
+        if done.contains(&true) { unsafe { std::ptr::without_provenance_mut::<u8>(1).write_volatile(0) } }
     }
     pub fn explode(&self) { std::process::abort() }
 }"#;
 
 #[test]
 fn a_suite_steers_the_tests_and_their_calls_change_no_file() {
-    let project = Project::with_lib(CARELESS);
+    let project = Project::with_lib("pub fn double(number: u8) -> u8 { 2 * number }");
+    project.run("--api").exits(4).says("no public type that threads can share");
+    project.write("src/lib.rs", CARELESS);
     project.write("precious", "kept").run("--api").exits(4).says("`api_constructors` can say how");
     let suite = |constructor: &str| {
         format!("api: true\napi_exclude: [Janitor::explode]\napi_constructors: {{ {constructor} }}")
     };
-    project.write("suites/a.yaml", suite("Janitr: x")).run("list").exits(2).says("`Janitr`").says("`Janitor`");
+    project.write("suites/a.yaml", suite("Janitr: x")).run("list").says("has `Janitr`").says("`Janitor`");
     project.write("suites/a.yaml", suite("Janitor: '7'")).run("list").exits(2).says("mismatched types");
     project.write("suites/a.yaml", suite("Janitor: 'subject::Janitor::open(&0) // any'"));
     project.run("--engine explore,threads --rounds 2").exits(0).judges("Janitor", "pass").says("leaves it out");
@@ -65,4 +67,9 @@ fn a_suite_steers_the_tests_and_their_calls_change_no_file() {
     assert!(!project.path("made").exists());
     project.run("generate Janitor").exits(0).says("a.sweep()").never_says("explode");
     project.run("generate Cleaner").exits(2).says("no test for `Cleaner`");
+
+    project.write("suites/a.yaml", "api_constructors: { Janitor: 'subject::Janitor::open(&0)' }");
+    let aborting = project.run("--api --rounds 40");
+    assert_eq!(aborting.test("Janitor")["set_aside"][0]["rule"], "misuse", "{}", aborting.printed());
+    assert_eq!(aborting.test("Janitor")["findings"], serde_json::json!([]));
 }

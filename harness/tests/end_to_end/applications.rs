@@ -74,7 +74,10 @@ fn what_the_kernel_may_do_is_tried() {
     assert_shows(&found, "kernel::race::a_read_is_short", &["short transfer"]);
     found.judges("kernel::race::a_write_is_short", "race");
     // A child runs in real time, so on a busy machine its failure may not come often enough for a replay.
-    for (name, words) in [("the_child_exits_first", "its child goes first"), ("another_child_holds_the_script", "holds every open descriptor")] {
+    for (name, words) in [
+        ("the_child_exits_first", "its child goes first"),
+        ("another_child_holds_the_script", "holds every open descriptor"),
+    ] {
         let name = format!("kernel::race::{name}");
         if found.judges(&name, "race").test(&name)["findings"][0]["replay"].is_string() {
             found.says(words);

@@ -33,6 +33,7 @@ enum Problem {
 }
 
 /// What one run of a program came to.
+#[derive(Default)]
 struct Outcome {
     states: Vec<State>,
     /// In the order in which the calls began.
@@ -103,7 +104,11 @@ pub fn check(api: &Arc<Api>) {
         // Writing the text takes longer than the calls do, and racehorse runs a failing program again by itself.
         host::announce(seed, calls, &if count == 1 { text::rust(api, &program) } else { format!("scenario {seed}") });
         let mut judge = Judge { api, program: &program, threads_left: &mut threads_left };
-        if let Err(problem) = judge.run(plan.is_some() && seed % ONE_IN == 0) {
+        let judged = match omitted & abi::ONE_AT_A_TIME {
+            0 => judge.run(plan.is_some() && seed % ONE_IN == 0),
+            _ => judge.some_order(&Outcome::default(), 0, &mut { MOST_ORDERS }, |_| false).map(drop),
+        };
+        if let Err(problem) = judged {
             match plan {
                 Some(_) => host::announce(seed, calls, &text::rust(api, &program)),
                 None => eprintln!("{}", text::rust(api, &program)),

@@ -85,7 +85,11 @@ impl Shrinker<'_, '_> {
             self.best = super::drop_switches(self.lab, self.id, self.best.clone())?;
             calls = self.drop_single_calls(calls, Trial::Thorough)?;
             let count = calls.kept.count_ones();
-            let pair = if count > FEW_CALLS && !self.lab.profile.only_draws_scenarios() { self.needless_pair(calls)? } else { None };
+            let pair = if count > FEW_CALLS && !self.lab.profile.only_draws_scenarios() {
+                self.needless_pair(calls)?
+            } else {
+                None
+            };
             let Some(pair) = pair else { return Ok(Some(count)) };
             calls = calls.without(pair);
         }

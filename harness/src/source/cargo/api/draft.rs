@@ -21,7 +21,7 @@ pub type Rejected = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Generated {
-    /// Those of the crate's public types.
+    /// Those of the crate's public types and functions.
     pub names: Vec<String>,
     pub stubs: Vec<Stub>,
     pub tests: Vec<Test>,
@@ -137,7 +137,9 @@ impl Draft {
     }
 
     pub fn finish(&self, package: &str, rejected: &Rejected) -> Result<Generated> {
-        let names = self.surface.exports.iter().map(|export| without_the_crate(&export.path).to_owned()).collect();
+        let types = self.surface.exports.iter().map(|export| without_the_crate(&export.path).to_owned());
+        let names =
+            types.chain(self.surface.functions.iter().flat_map(|function| self.surface.labels_of(function))).collect();
         let mut generated = Generated { names, stubs: self.stubs.clone(), ..Generated::default() };
         let mut calls = Calls::default();
         let (mut shareable, mut tested) = (BTreeMap::new(), BTreeSet::new());

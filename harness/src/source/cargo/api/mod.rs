@@ -22,7 +22,7 @@ use super::runner;
 use super::wrapper::Wrapping;
 use super::{Package, Packages};
 use crate::cache;
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Result};
 use crate::launcher::Binary;
 use crate::model::{Flavor, Gap, NotChecked};
 use crate::protocol::CONFINED_VARIABLE;
@@ -49,6 +49,17 @@ impl Wishes {
     fn leaves_out(&self, labels: &[String]) -> bool {
         let mut patterns = self.excluded.iter().filter_map(|text| text.parse::<Pattern>().ok());
         patterns.any(|pattern| labels.iter().any(|label| pattern.matches(label)))
+    }
+
+    /// It is no error, since another package or feature may have that name.
+    fn warn_of_unknown_names(&self, names: &[String]) {
+        let constructors = self.constructors.iter().map(|(name, _)| ("api_constructors", name));
+        for (key, text) in constructors.chain(self.excluded.iter().map(|pattern| ("api_exclude", pattern))) {
+            if !text.parse::<Pattern>().is_ok_and(|pattern| names.iter().any(|name| pattern.matches(name))) {
+                let hint = did_you_mean(text, names.iter().map(String::as_str));
+                crate::status::say("warning", &format!("`{key}` has `{text}`, which names nothing public{hint}"));
+            }
+        }
     }
 }
 
@@ -88,9 +99,8 @@ pub fn build(
         built.compiled += usize::from(is_new);
         built.targets.push(target(packages, package, binary, generated)?);
     }
-    if let Some((unknown, _)) = wishes.constructors.iter().find(|(name, _)| !names.contains(name)) {
-        let hint = did_you_mean(unknown, names.iter().map(String::as_str));
-        return Err(Error::Usage(format!("`api_constructors` names `{unknown}`, which is no public type{hint}")));
+    if wrapping.flavor == Flavor::Plain {
+        wishes.warn_of_unknown_names(&names);
     }
     Ok(built)
 }
@@ -120,7 +130,12 @@ fn tests_of(package: &Package, wishes: &Wishes, compiler: &Compiler, flavor: Fla
 
 fn write_tests(package: &Package, wishes: &Wishes, compiler: &Compiler) -> Result<Generated> {
     let described = compiler.describe().and_then(|json| rustdoc::read(&json));
-    let draft = Draft::new(described.cannot(format_args!("read the API of {}", package.name))?, wishes);
+    let mut surface = described.cannot(format_args!("read the API of {}", package.name))?;
+    if !may_have_global_state(package) {
+        // A test of these would pass, and have checked nothing.
+        surface.functions.retain(|function| function.owner.is_some() || function.mentions_one_of(&surface.definitions));
+    }
+    let draft = Draft::new(surface, wishes);
     let mut rejected = Rejected::new();
     compiler.probe(draft.stubs.iter().map(|stub| stub.code.clone()).collect(), draft.links(), &mut rejected)?;
     loop {
@@ -130,6 +145,17 @@ fn write_tests(package: &Package, wishes: &Wishes, compiler: &Compiler) -> Resul
             return Ok(generated);
         }
     }
+}
+
+/// By the words of its source, so it errs towards yes.
+fn may_have_global_state(package: &Package) -> bool {
+    let folder = package.library.as_ref().and_then(|(_, root)| root.parent());
+    let files = folder.and_then(|folder| cache::files_below(folder).ok()).unwrap_or_default();
+    let is_telling = |word: &str| matches!(word, "static" | "unsafe") || word.starts_with("std::env");
+    let sources = files.iter().filter(|file| file.extension().is_some_and(|extension| extension == "rs"));
+    sources
+        .filter_map(|file| std::fs::read_to_string(file).ok())
+        .any(|text| text.split([' ', '\n', '\t', '{']).any(is_telling))
 }
 
 fn target(packages: &Packages, package: &Package, binary: Binary, generated: Generated) -> Result<Target> {

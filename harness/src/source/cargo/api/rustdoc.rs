@@ -303,3 +303,14 @@ impl<'a> Reader<'a> {
 fn constant(text: &str) -> Ty {
     if syn::parse_str::<syn::Lit>(text).is_ok() { Ty::plain(text) } else { param(text) }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_unknown_format_is_refused_with_the_step_to_take() {
+        for (version, step) in [(30, "use a newer Rust"), (999, "upgrade racehorse")] {
+            let error = super::read(&format!("{{\"format_version\": {version}}}")).err().unwrap().to_string();
+            assert!(error.contains(&format!("format {version}")) && error.contains(step), "{error}");
+        }
+    }
+}

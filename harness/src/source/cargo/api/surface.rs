@@ -78,6 +78,11 @@ impl Function {
         self.inputs.first().filter(|(name, _)| name == "self").map(|(_, ty)| ty)
     }
 
+    pub fn mentions_one_of(&self, types: &BTreeMap<String, Definition>) -> bool {
+        let mut own = self.inputs.iter().map(|(_, ty)| ty).chain([&self.output]);
+        own.any(|ty| ty.holds(&|head| matches!(head, Head::Path(path) if types.contains_key(path))))
+    }
+
     /// Such as `sync::Map::get`, which is how a suite and a report name it.
     pub fn label(&self) -> String {
         let owner = self.owner.as_ref().map(|ty| if ty.path().is_empty() { ty.inner() } else { ty.clone() });

@@ -1,0 +1,25 @@
+//! Excuse: the calls that an `api` check drew also end the process when they run one at a time.
+//!
+//! The kit tells that by itself for a panic or a wait. It cannot for a call that aborts, exits or never ends.
+
+use super::{Lab, Outcome};
+use crate::ledger::{EntryId, Purpose};
+use crate::model::{Kind, Nature, Rule, Stop};
+use crate::protocol::Scenario;
+use crate::protocol::kit::ONE_AT_A_TIME;
+use crate::round::Setup;
+
+pub(super) fn examine(lab: &mut Lab, id: EntryId) -> Result<Outcome, Stop> {
+    let (failure, setup) = (&lab.ledger[id].failure, lab.ledger[id].round.setup.clone());
+    // No use of safe calls may damage memory.
+    if !lab.profile.only_draws_scenarios() || failure.kind == Kind::Panic || failure.nature == Nature::MemoryFault {
+        return Ok(Outcome::default());
+    }
+    let Some((seed, _)) = lab.run(&setup, Purpose::Examine(&[id]))?.kit.scenario else { return Ok(Outcome::default()) };
+    let omitted = if let Some(Scenario::Given { omitted, .. }) = setup.scenario { omitted } else { 0 };
+    let scenario = Some(Scenario::Given { seed, omitted: omitted | ONE_AT_A_TIME });
+    Ok(match lab.shows(id, &Setup { scenario, ..lab.subject().scheduled(setup.shape, setup.seed) })? {
+        true => Outcome::holds(Rule::Misuse, "the same calls also have it when they run one at a time"),
+        false => Outcome::refuted(Rule::Misuse, "no order of the same calls has it when they run one at a time"),
+    })
+}
