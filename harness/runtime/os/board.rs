@@ -47,6 +47,7 @@ pub fn detach() {
 }
 
 /// That of the round, even in a child that has its own.
+#[cfg_attr(flavor = "tsan", allow(dead_code))]
 pub fn of_the_round() -> Option<&'static Board> {
     // SAFETY: the pointer is null or a mapping that is never unmapped.
     unsafe { ROUNDS_BOARD.load(Relaxed).as_ref() }

@@ -31,7 +31,7 @@ enum Stage {
     Controls,
     BetweenSearches,
     Searching(Pace),
-    Stalling(Stalling),
+    Stalling(Box<Stalling>),
     Done,
 }
 
@@ -69,7 +69,7 @@ impl<'a> Course<'a> {
                     self.later_runs_only_read = pace.later_runs_only_read;
                     self.end_a_search(runner)?;
                     if let Some(stalling) = has_explored.then(|| Stalling::begin(&self.case)).flatten() {
-                        self.stage = Stage::Stalling(stalling);
+                        self.stage = Stage::Stalling(Box::new(stalling));
                     }
                 }
             }

@@ -135,7 +135,8 @@ impl Run {
             states.iter().any(|state| matches!(state, State::AtTheGate(_)))
                 && !states.iter().any(|state| matches!(state, State::Busy(_)))
         };
-        while !self.has_ended() && !(self.skipped.is_some() && is_at_the_gate()) && self.changed.wait_with(patience) {}
+        let has_settled = || self.has_ended() || self.skipped.is_some() && is_at_the_gate();
+        while !has_settled() && self.changed.wait_with(patience) {}
     }
 
     /// The lane has to be at the gate.
