@@ -41,7 +41,7 @@ mod linearizable;
 mod rng;
 mod signal;
 
-pub use api::{Api, Input, Output, Returned, Wait, api, by_mut, by_ref, by_value, holding, one_of};
+pub use api::{Api, Input, Output, Returned, Wait, api, by_mut, by_ref, by_value, holding, one_of, rewrite};
 pub use copies::{copies, copy, shared, with_copies};
 pub use counted::Counted;
 pub use linearizable::{Linearizable, WithModel, linearizable};

@@ -57,7 +57,7 @@ pub fn this_process() -> bool {
     program.call(libc::SYS_kill, 1, REFUSE, |rules| {
         rules.when(BPF_JEQ, libc::SIGKILL as u32, |rules| {
             rules.load(argument(0));
-            [-2i32, -1, 1, 2].into_iter().for_each(|id| rules.answer_if(BPF_JEQ, id as u32, REFUSE));
+            [-2i32, -1, 0, 1, 2].into_iter().for_each(|id| rules.answer_if(BPF_JEQ, id as u32, REFUSE));
             rules.answer(ALLOW);
         })
     });

@@ -1,10 +1,10 @@
-//! Excuse: the calls that an `api` check drew also end the process when they run one at a time.
+//! Excuse: the calls that an `api` check drew also fail when they run one at a time, in a fresh process.
 //!
-//! The kit tells that by itself for a panic or a wait. It cannot for a call that aborts, exits or never ends.
+//! The kit mostly tells that by itself. It cannot if a call ends the process, or if the calls at once have changed a static.
 
 use super::{Lab, Outcome};
 use crate::ledger::{EntryId, Purpose};
-use crate::model::{Kind, Nature, Rule, Stop};
+use crate::model::{Nature, Rule, Stop};
 use crate::protocol::Scenario;
 use crate::protocol::kit::ONE_AT_A_TIME;
 use crate::round::Setup;
@@ -12,7 +12,7 @@ use crate::round::Setup;
 pub(super) fn examine(lab: &mut Lab, id: EntryId) -> Result<Outcome, Stop> {
     let (failure, setup) = (&lab.ledger[id].failure, lab.ledger[id].round.setup.clone());
     // No use of safe calls may damage memory.
-    if !lab.profile.only_draws_scenarios() || failure.kind == Kind::Panic || failure.nature == Nature::MemoryFault {
+    if !lab.profile.only_draws_scenarios() || failure.nature == Nature::MemoryFault {
         return Ok(Outcome::default());
     }
     let Some((seed, _)) = lab.run(&setup, Purpose::Examine(&[id]))?.kit.scenario else { return Ok(Outcome::default()) };

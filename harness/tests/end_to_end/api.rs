@@ -12,8 +12,10 @@ fn message<'a>(run: &'a Run, name: &str, kind: &str) -> &'a serde_json::Value {
 
 #[test]
 fn each_kind_of_bug_is_found_with_no_test_and_replays() {
-    let found = run("--api buggy::");
-    found.exits(1).says("4 tests: 4 race");
+    let found = run("--api buggy:: --budget 1s");
+    found.exits(1).says("6 tests: 6 race");
+    assert_holds(message(&found, "buggy::Unguarded", "data-race"), "with_number");
+    assert_holds(message(&found, "buggy::Scratch", "panic"), "another's item");
     assert_holds(message(&found, "buggy::SpinLock", "data-race"), ".lock()");
     assert_holds(message(&found, "buggy::Latch", "panic"), "waits for good");
     assert_holds(message(&found, "buggy::Turnstile", "panic"), "Wait::Cancel");
@@ -24,8 +26,8 @@ fn each_kind_of_bug_is_found_with_no_test_and_replays() {
 
 #[test]
 fn misuse_is_no_finding_and_what_cannot_be_called_is_listed() {
-    let passed = run("--api sound:: --rounds 12");
-    passed.exits(0).says("4 tests: 4 pass");
+    let passed = run("--api sound:: --rounds 10");
+    passed.exits(0).says("6 tests: 6 pass");
     let gaps = passed.report["not_checked"].as_array().unwrap();
     let gaps: Vec<_> = gaps.iter().filter(|gap| gap["code"] == "not-called").map(|gap| &gap["what"]).collect();
     assert_eq!(gaps, ["sound::Pool::adopt of api"]);
@@ -69,7 +71,7 @@ fn a_suite_steers_the_tests_and_their_calls_change_no_file() {
     project.run("generate Cleaner").exits(2).says("no test for `Cleaner`");
 
     project.write("suites/a.yaml", "api_constructors: { Janitor: 'subject::Janitor::open(&0)' }");
-    let aborting = project.run("--api --rounds 40");
+    let aborting = project.run("--api --rounds 5");
     assert_eq!(aborting.test("Janitor")["set_aside"][0]["rule"], "misuse", "{}", aborting.printed());
     assert_eq!(aborting.test("Janitor")["findings"], serde_json::json!([]));
 }

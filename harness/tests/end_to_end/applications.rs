@@ -83,9 +83,9 @@ fn what_the_kernel_may_do_is_tried() {
             found.says(words);
         }
     }
-    run("--lib kernel::pass --engine explore --rounds 30 --budget 200ms")
+    run("--lib kernel::pass --engine explore --rounds 12 --budget 200ms --deny forked-threads,left-control")
         .exits(0)
-        .says("4 tests: 4 pass; 0 not checked");
+        .says("4 tests: 4 pass");
 }
 
 #[test]

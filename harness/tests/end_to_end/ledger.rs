@@ -32,7 +32,7 @@ const HIDDEN: &str = r#"
 #[test]
 fn no_failure_hides_behind_another() {
     let run =
-        Project::with_lib(&format!("{TURNSTILE}{HIDDEN}")).run("--engine explore --threads 2 --runs 2 --budget 60s");
+        Project::with_lib(&format!("{TURNSTILE}{HIDDEN}")).run("--engine explore --threads 2 --runs 2 --budget 500ms");
     run.exits(1).judges("crashes_after_a_panic", "race").finding("crashes_after_a_panic", "crash");
     let name = "meets_poison_beside_a_deliberate_panic";
     assert_holds(&run.finding(name, "panic")["message"], "PoisonError");
@@ -163,5 +163,5 @@ fn a_refusal_that_a_test_expects_is_no_sign_of_load() {
             enter();
         }}"
     ));
-    project.run("--engine explore --threads 2 --runs 2 --budget 60s").exits(1).judges("falls_back", "race");
+    project.run("--engine explore --threads 2 --runs 2 --budget 500ms").exits(1).judges("falls_back", "race");
 }

@@ -2,7 +2,7 @@
 
 use super::draw::Menu;
 use super::program::{Part, Program};
-use super::run::{Record, Run, State};
+use super::run::{Alone, Record, Run, State};
 use super::{Api, text};
 use crate::abi::{self, Size, Space};
 use crate::counted::DROPPED_TWICE;
@@ -20,7 +20,7 @@ const RUN_TIME: Duration = Duration::from_millis(5);
 /// A call that stands still for so long is taken to wait. Before that is a failure, it gets the last chance.
 const USUAL: Patience = Patience(2);
 const LAST_CHANCE: Patience = Patience(600);
-const MOST_ORDERS: usize = 1_500;
+const MOST_ORDERS: usize = 3_000;
 /// The thread of a call that waits for good stays. A run begins no program once it has left so many.
 const MOST_THREADS_LEFT: usize = 24;
 /// Results are compared for one program in so many, if its threads make at most so many calls.
@@ -32,6 +32,16 @@ enum Problem {
     Other(String),
 }
 
+/// A static lock stays poisoned for the runs that judge the panic which poisoned it.
+fn is_new(panic: &Payload) -> bool {
+    !crate::text_of(panic).to_lowercase().contains("poison")
+}
+
+fn first_panic(run: &Run) -> Option<Payload> {
+    let panics = run.lanes.iter().filter_map(|lane| lock(&lane.log).panic.take());
+    panics.min_by_key(|panic| !is_new(panic))
+}
+
 /// What one run of a program came to.
 #[derive(Default)]
 struct Outcome {
@@ -39,6 +49,8 @@ struct Outcome {
     /// In the order in which the calls began.
     records: Vec<Record>,
     has_panicked: bool,
+    /// Other than over a lock that an earlier panic has poisoned.
+    has_panicked_anew: bool,
 }
 
 impl Outcome {
@@ -49,7 +61,8 @@ impl Outcome {
         let mut records: Vec<Record> = run.lanes.iter().flat_map(|lane| lock(&lane.log).records.clone()).collect();
         records.sort_by_key(|record| record.tick);
         let has_panicked = run.lanes.iter().any(|lane| lock(&lane.log).panic.is_some());
-        Ok(Self { states: run.states(), records, has_panicked })
+        let has_panicked_anew = run.lanes.iter().any(|lane| lock(&lane.log).panic.as_ref().is_some_and(is_new));
+        Ok(Self { states: run.states(), records, has_panicked, has_panicked_anew })
     }
 
     fn waiting_lanes(&self) -> impl Iterator<Item = usize> + '_ {
@@ -73,7 +86,9 @@ impl Outcome {
     fn excuses(&self, at_once: &Self) -> bool {
         let was_given_up =
             |lane: usize| matches!(self.states[lane], State::Busy(Some(call)) if at_once.declined() >> call & 1 == 1);
-        self.has_panicked || !at_once.has_panicked && self.waiting_lanes().any(|lane| !was_given_up(lane))
+        self.has_panicked_anew
+            || self.has_panicked && !at_once.has_panicked_anew
+            || !at_once.has_panicked && self.waiting_lanes().any(|lane| !was_given_up(lane))
     }
 }
 
@@ -103,10 +118,10 @@ pub fn check(api: &Arc<Api>) {
         let program = Arc::new(if omitted == 0 { whole } else { whole.without(api, omitted) });
         // Writing the text takes longer than the calls do, and racehorse runs a failing program again by itself.
         host::announce(seed, calls, &if count == 1 { text::rust(api, &program) } else { format!("scenario {seed}") });
-        let mut judge = Judge { api, program: &program, threads_left: &mut threads_left };
+        let mut judge = Judge { api, program: &program, threads_left: &mut threads_left, last_panic: None };
         let judged = match omitted & abi::ONE_AT_A_TIME {
             0 => judge.run(plan.is_some() && seed % ONE_IN == 0),
-            _ => judge.some_order(&Outcome::default(), 0, &mut { MOST_ORDERS }, |_| false).map(drop),
+            _ => judge.run_every_order(),
         };
         if let Err(problem) = judged {
             match plan {
@@ -129,6 +144,8 @@ struct Judge<'a> {
     api: &'a Arc<Api>,
     program: &'a Arc<Program>,
     threads_left: &'a mut usize,
+    /// Of the last run whose calls came one at a time.
+    last_panic: Option<Payload>,
 }
 
 impl Judge<'_> {
@@ -156,7 +173,7 @@ impl Judge<'_> {
             }
             outcome = later;
         }
-        if let Some(payload) = run.lanes.iter().find_map(|lane| lock(&lane.log).panic.take()) {
+        if let Some(payload) = first_panic(&run) {
             return Err(Problem::Panic(payload));
         }
         let name = |lane: usize| match outcome.states[lane] {
@@ -168,6 +185,12 @@ impl Judge<'_> {
             "a call waits for good, and does not in any order of the same calls one at a time\nwaiting: {}",
             waiting.join(" and ")
         )))
+    }
+
+    /// For racehorse, which asks in a fresh process. In this one, the calls at once may have changed a static.
+    fn run_every_order(&mut self) -> Result<(), Problem> {
+        self.some_order(&Outcome::default(), Alone::default(), &mut { MOST_ORDERS }, |alone| alone.has_panicked)?;
+        self.last_panic.take().map_or(Ok(()), |panic| Err(Problem::Panic(panic)))
     }
 
     fn outcome_of(&mut self, run: &Run) -> Result<Outcome, Problem> {
@@ -186,9 +209,14 @@ impl Judge<'_> {
         let concurrent: u64 = (0..self.program.calls.len()).filter(is_concurrent).map(|call| 1 << call).sum();
         let (declined, mut skipped) = (at_once.declined() & concurrent, at_once.declined() & concurrent);
         loop {
-            if self.some_order(at_once, skipped, &mut orders_left, |alone| alone.excuses(at_once))? {
-                return Ok(false);
-            } else if orders_left == 0 {
+            for is_leisurely in [false, true] {
+                if self.some_order(at_once, Alone { skipped, is_leisurely }, &mut orders_left, |alone| {
+                    alone.excuses(at_once)
+                })? {
+                    return Ok(false);
+                }
+            }
+            if orders_left == 0 {
                 self.note("a call panicked or waited, among too many calls to tell whether that is misuse");
                 return Ok(false);
             } else if skipped == 0 {
@@ -206,11 +234,14 @@ impl Judge<'_> {
             return Ok(());
         }
         let mut orders_left = MOST_ORDERS;
-        if self.some_order(at_once, 0, &mut orders_left, |alone| alone.results() == at_once.results())? {
+        // An order that did not get to its end tells nothing of its results.
+        let may_agree =
+            |alone: &Outcome| alone.results() == at_once.results() || alone.waiting_lanes().next().is_some();
+        if self.some_order(at_once, Alone::default(), &mut orders_left, may_agree)? {
             return Ok(());
         }
         // Results such as addresses and ids vary by themselves.
-        let [one, other] = [(); 2].map(|()| self.one_at_a_time(at_once, 0, &mut Vec::new()));
+        let [one, other] = [(); 2].map(|()| self.one_at_a_time(at_once, Alone::default(), &mut Vec::new()));
         if one?.results() == other?.results() {
             let result = |record: &Record| {
                 let call = text::expression(self.api, &self.program.calls[record.call]);
@@ -227,14 +258,14 @@ impl Judge<'_> {
     fn some_order(
         &mut self,
         at_once: &Outcome,
-        skipped: u64,
+        alone: Alone,
         orders_left: &mut usize,
         holds: impl Fn(&Outcome) -> bool,
     ) -> Result<bool, Problem> {
         let mut choices: Vec<Choice> = Vec::new();
         while *orders_left > 0 {
             *orders_left -= 1;
-            if holds(&self.one_at_a_time(at_once, skipped, &mut choices)?) {
+            if holds(&self.one_at_a_time(at_once, alone, &mut choices)?) {
                 return Ok(true);
             }
             let Some(last) = choices.iter().rposition(|choice| choice.taken + 1 < choice.among) else { break };
@@ -248,10 +279,10 @@ impl Judge<'_> {
     fn one_at_a_time(
         &mut self,
         at_once: &Outcome,
-        skipped: u64,
+        alone: Alone,
         choices: &mut Vec<Choice>,
     ) -> Result<Outcome, Problem> {
-        let run = Run::start(self.api, self.program, Some(skipped));
+        let run = Run::start(self.api, self.program, Some(alone));
         for step in 0.. {
             run.settle(USUAL);
             let place = |(lane, state): (usize, &State)| {
@@ -268,7 +299,9 @@ impl Judge<'_> {
             }
             run.let_go(ready[choices[step].taken % ready.len()].1);
         }
-        self.outcome_of(&run)
+        let outcome = self.outcome_of(&run);
+        self.last_panic = first_panic(&run);
+        outcome
     }
 }
 

@@ -14,7 +14,7 @@ mod signature;
 mod text;
 mod wait;
 
-pub use run::holding;
+pub use run::{holding, rewrite};
 use signature::{Gave, Given, Need};
 pub use signature::{Input, Output, Returned, by_mut, by_ref, by_value, one_of};
 use std::any::{Any, TypeId};

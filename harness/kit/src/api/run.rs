@@ -50,13 +50,21 @@ pub struct Lane {
     turn: Signal,
 }
 
+/// How a run goes whose calls come one at a time.
+#[derive(Clone, Copy, Default)]
+pub struct Alone {
+    /// A bit for each call that is to have no effect.
+    pub skipped: u64,
+    /// After each call, the threads that the types have started get as far as they can.
+    pub is_leisurely: bool,
+}
+
 pub struct Run {
     api: Arc<Api>,
     program: Arc<Program>,
     pub lanes: Vec<Lane>,
     pub tally: &'static Tally,
-    /// If the calls go one at a time, a bit for each that is to have no effect.
-    skipped: Option<u64>,
+    alone: Option<Alone>,
     clock: AtomicUsize,
     arrived: AtomicUsize,
     has_begun_threads: AtomicBool,
@@ -81,6 +89,12 @@ pub fn holding<G>(guard: G) -> G {
     guard
 }
 
+/// Reads the value and writes it back, which is a data race unless this thread is alone with it.
+pub fn rewrite<T>(value: &mut T) {
+    // SAFETY: the reference is valid for both, and the one copy goes back before anything can panic.
+    unsafe { std::ptr::write(value, std::hint::black_box(std::ptr::read(value))) }
+}
+
 fn pause_within_a_call() {
     let Some((run, lane)) = GATE.with_borrow(Clone::clone) else { return };
     let state = lock(&run.lanes[lane].log).state;
@@ -93,23 +107,13 @@ fn pause_within_a_call() {
 type Handles = Vec<Option<Handle>>;
 
 impl Run {
-    pub fn start(api: &Arc<Api>, program: &Arc<Program>, skipped: Option<u64>) -> Arc<Self> {
+    pub fn start(api: &Arc<Api>, program: &Arc<Program>, alone: Option<Alone>) -> Arc<Self> {
         let lanes: Vec<_> = (0..=program.threads).map(|_| Lane::default()).collect();
         lock(&lanes[program.threads].log).state = State::Busy(None);
         let (clock, arrived, has_begun_threads, has_ended, changed) = Default::default();
         let (api, program, tally) = (Arc::clone(api), Arc::clone(program), Box::leak(Box::default()));
-        let run = Arc::new(Self {
-            api,
-            program,
-            lanes,
-            tally,
-            skipped,
-            clock,
-            arrived,
-            has_begun_threads,
-            has_ended,
-            changed,
-        });
+        let run =
+            Arc::new(Self { api, program, lanes, tally, alone, clock, arrived, has_begun_threads, has_ended, changed });
         let its = Arc::clone(&run);
         std::thread::spawn(move || its.run_whole());
         run
@@ -135,7 +139,7 @@ impl Run {
             states.iter().any(|state| matches!(state, State::AtTheGate(_)))
                 && !states.iter().any(|state| matches!(state, State::Busy(_)))
         };
-        let has_settled = || self.has_ended() || self.skipped.is_some() && is_at_the_gate();
+        let has_settled = || self.has_ended() || self.alone.is_some() && is_at_the_gate();
         while !has_settled() && self.changed.wait_with(patience) {}
     }
 
@@ -150,7 +154,7 @@ impl Run {
     }
 
     fn begin(&self, lane: usize, call: Option<usize>) {
-        if self.skipped.is_some() && lane < self.program.threads {
+        if self.alone.is_some() && lane < self.program.threads {
             self.set_state(lane, State::AtTheGate(call));
             self.changed.raise();
             self.lanes[lane].turn.wait();
@@ -161,7 +165,7 @@ impl Run {
     fn enter(self: &Arc<Self>, lane: usize) -> Stretch {
         let stretch = Stretch::of_the_kit();
         TALLY.set(Some(self.tally));
-        if self.skipped.is_some() && lane < self.program.threads {
+        if self.alone.is_some() && lane < self.program.threads {
             GATE.set(Some((Arc::clone(self), lane)));
         }
         stretch
@@ -221,7 +225,7 @@ impl Run {
         let stretch = self.enter(lane);
         let mut own: Handles = shared.iter().map(|_| None).collect();
         dealt.into_iter().for_each(|(index, handle)| own[index] = Some(handle));
-        if self.skipped.is_none() {
+        if self.alone.is_none() {
             host::line_up(&self.arrived, self.program.threads);
         }
         self.make_calls(Part::Thread(lane), lane, &mut own, shared);
@@ -233,7 +237,7 @@ impl Run {
         }
         self.drop_handles(lane, own.into_iter().flatten().collect());
         self.set_state(lane, State::Idle);
-        if self.skipped.is_some() {
+        if self.alone.is_some() {
             self.changed.raise();
             // Its thread-local destructors are still to run, and no switch is to be spent on them.
             std::mem::forget(stretch);
@@ -253,7 +257,7 @@ impl Run {
 
     /// Runs the user's code. None if it panicked.
     fn catching<R>(&self, lane: usize, code: impl FnOnce() -> R) -> Option<R> {
-        let stretch = Stretch::new(self.skipped.is_some() || lane == self.program.threads);
+        let stretch = Stretch::new(self.alone.is_some() || lane == self.program.threads);
         let ended = catch_unwind(AssertUnwindSafe(code));
         drop(stretch);
         ended.map_err(|payload| _ = lock(&self.lanes[lane].log).panic.get_or_insert(payload)).ok()
@@ -272,7 +276,7 @@ impl Run {
             let (tick, mut result) = (self.clock.fetch_add(1, Relaxed), None);
             for _ in 0..call.times {
                 let given = self.gather(call, own, shared);
-                let is_skipped = self.skipped.is_some_and(|skipped| skipped >> index & 1 == 1);
+                let is_skipped = self.alone.is_some_and(|alone| alone.skipped >> index & 1 == 1);
                 let operation = &self.api.operations[call.operation];
                 let make = || if is_skipped { None } else { (operation.call)(&mut given.into_iter()) };
                 let Some(gave) = self.catching(lane, make) else { return false };
@@ -282,6 +286,10 @@ impl Run {
                 });
             }
             lock(&self.lanes[lane].log).records.push(Record { call: index, tick, result });
+            if self.alone.is_some_and(|alone| alone.is_leisurely) {
+                Signal::default().wait_with(Patience::BRIEF);
+                self.changed.raise();
+            }
         }
         true
     }

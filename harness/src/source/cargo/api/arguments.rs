@@ -76,12 +76,7 @@ impl<'a> Arguments<'a> {
 
     pub fn is_a_handle(&self, ty: &Ty) -> bool {
         let own = if ty.std_name() == "Arc" { ty.inner() } else { ty.clone() };
-        let is_a_setting = self
-            .surface
-            .definitions
-            .get(own.path())
-            .and_then(|it| it.variants.as_ref())
-            .is_some_and(|it| !it.is_empty());
+        let is_a_setting = self.surface.is_a_setting(&own);
         self.surface.defines(&own) && ty.can_be_written() && !ty.borrows() && !is_a_setting
     }
 
@@ -143,6 +138,10 @@ impl<'a> Arguments<'a> {
             let usage = super::results::usage(self.surface, ty, &format!("x{index}"));
             names.push(if usage.is_some() { format!("x{index}") } else { "_".to_owned() });
             statements.extend(usage.map(|usage| format!("{usage}; ")));
+        }
+        // What it borrows is held as a guard would be.
+        if bound.types().any(Ty::borrows) {
+            statements.insert_str(0, "holding(()); ");
         }
         let result = self.within_a_closure(&bound.binding("Output").unwrap_or_else(Ty::unit))?;
         let body = match (statements.is_empty(), &*result) {

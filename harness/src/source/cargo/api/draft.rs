@@ -11,9 +11,11 @@ use crate::model::{Gap, NotChecked};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
-pub const IMPORTS: &str = "#[allow(unused_imports)]\nuse racehorse_kit::{Counted, Returned, Wait, by_mut, by_ref, by_value, holding, one_of};\n";
+pub const IMPORTS: &str = "#[allow(unused_imports)]\nuse racehorse_kit::{Counted, Returned, Wait, by_mut, by_ref, by_value, holding, one_of, rewrite};\n";
 /// The name of the test of the functions that stand free.
 const FUNCTIONS: &str = "functions";
+/// A type may have nothing but such a trait, and still share its state among its clones.
+const STREAM_TRAITS: [&str; 4] = ["Read", "Write", "Sink", "Log"];
 const LEFT_OUT: &str = "the suite's `api_exclude` leaves it out";
 
 /// For each piece of code that does not compile, the compiler's reason.
@@ -81,9 +83,21 @@ fn declarations(ty: &Ty) -> [String; 2] {
 /// Plain data and errors have nothing to share, and a type that borrows is used through the call that returns it.
 fn is_worth_a_test(surface: &Surface, ty: &Ty) -> bool {
     let is_its = |function: &Function| owner_of(function).is_some_and(|owner| owner.head == ty.head);
-    let has_methods = surface.functions.iter().any(|function| is_its(function) && is_a_method(surface, function));
-    let is_a_setting = surface.definitions[ty.path()].variants.as_ref().is_some_and(|variants| !variants.is_empty());
+    let is_for_streams = |it: &Function| {
+        it.of_trait.as_ref().is_some_and(|of| STREAM_TRAITS.iter().any(|name| of.name().ends_with(name)))
+    };
+    let has_methods = surface
+        .functions
+        .iter()
+        .any(|function| is_its(function) && (is_a_method(surface, function) || is_for_streams(function)));
+    let is_a_setting = surface.is_a_setting(ty);
     has_methods && !ty.borrows() && !is_a_setting && !surface.has("Copy", ty) && !surface.has("Error", ty)
+}
+
+/// It can be made with none of the crate's other types, so it is no guard or view of one.
+fn stands_alone(surface: &Surface, ty: &Ty) -> bool {
+    let is_plain = |input: &Ty| !surface.defines(input) && !surface.defines(&input.inner());
+    surface.functions.iter().any(|it| it.output.head == ty.head && it.inputs.iter().all(|(_, input)| is_plain(input)))
 }
 
 /// As opposed to one that a trait of another crate's asks for.
@@ -114,6 +128,9 @@ impl Draft {
         for export in exports {
             let subjects = match &export.ty {
                 ty if surface.defines(ty) && is_worth_a_test(&surface, ty) => chooser.subjects(export),
+                ty if ty.borrows() && stands_alone(&surface, ty) => {
+                    Err("it has a lifetime, so threads cannot be given one".to_owned())
+                }
                 ty if surface.defines(ty) || !ty.std_name().is_empty() || ty.borrows() => continue,
                 ty if ty.path().is_empty() && *ty != Ty::unknown() => continue,
                 _ => Err("another crate defines it; run `--api` there".to_owned()),
@@ -161,9 +178,7 @@ impl Draft {
             let (operations, made) = calls.choose(family, rejected, name)?;
             let subjects: Vec<_> =
                 family.subjects.iter().filter(|ty| made.contains(ty) && declaration(ty).is_some()).collect();
-            if subjects.is_empty()
-                && (!family.subjects.is_empty()
-                    || operations.iter().all(|it| it.needs().next().is_some() || !it.gives().is_empty()))
+            if subjects.is_empty() && operations.iter().all(|it| it.needs().next().is_some() || !it.gives().is_empty())
             {
                 continue;
             }

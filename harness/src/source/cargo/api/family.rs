@@ -5,12 +5,16 @@ use super::operation::{Instance, Operation, Writer};
 use super::results::{Gives, Used};
 use super::surface::{Export, Function, Surface};
 use super::ty::{Bindings, Head, Ty};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Each type that a test holds takes scenarios from the one that it is about.
 const MOST_TYPES: usize = 8;
 /// Some methods exist only for numbers, say. A test has its type with so many sets of arguments.
 const MOST_SUBJECTS: usize = 3;
+/// Of the calls that return one kind of guard or view, so many are followed by each of its methods.
+const MOST_CHAINED: usize = 4;
+/// A future may give another like it.
+const DEEPEST: usize = 5;
 
 /// One call, which is left out alone if it cannot be written or compiled.
 pub struct Candidate {
@@ -62,18 +66,28 @@ impl Chooser<'_> {
 
     /// The types that a result holds, once it is awaited, unwrapped and taken apart.
     fn contents(&self, ty: &Ty) -> Vec<Ty> {
+        self.contents_within(ty, DEEPEST)
+    }
+
+    fn contents_within(&self, ty: &Ty, depth: usize) -> Vec<Ty> {
         let inner = match self.surface.peel(ty) {
-            Some((_, inner)) if inner != *ty => vec![inner],
+            _ if depth == 0 => Vec::new(),
+            Some((_, inner)) => vec![inner],
             _ if ty.head == Head::Tuple || ty.std_name() == "Arc" => ty.args.clone(),
             _ => Vec::new(),
         };
-        [ty.clone()].into_iter().chain(inner.iter().flat_map(|ty| self.contents(ty))).collect()
+        [ty.clone()].into_iter().chain(inner.iter().flat_map(|ty| self.contents_within(ty, depth - 1))).collect()
     }
 
-    /// None if it is not a function of that type's.
+    /// None unless it is a function of that type's, or stands free and takes one.
     fn as_a_method(&self, function: &Function, ty: &Ty) -> Option<Result<Bindings, String>> {
         let mut bindings = Bindings::new();
-        owner_of(function)?.matches(ty, &mut bindings).then(|| self.surface.fill(&function.generics, bindings))
+        let taken = function
+            .inputs
+            .iter()
+            .map(|(_, its)| if matches!(its.head, Head::Ref { .. }) { its.inner() } else { its.clone() });
+        let own = owner_of(function).or_else(|| taken.into_iter().find(|its| its.head == ty.head))?;
+        own.matches(ty, &mut bindings).then(|| self.surface.fill(&function.generics, bindings))
     }
 
     fn as_a_maker(&self, function: &Function, ty: &Ty) -> Option<Bindings> {
@@ -145,7 +159,7 @@ impl Chooser<'_> {
             family: Family { types: subjects.clone(), subjects, candidates: vec![] },
             in_arcs: vec![],
             seen: BTreeSet::new(),
-            chained: BTreeSet::new(),
+            chained: BTreeMap::new(),
         };
         if growing.family.subjects.is_empty() {
             for (index, function) in self.functions().filter(|(_, it)| it.owner.is_none()) {
@@ -167,8 +181,8 @@ struct Growing<'a> {
     family: Family,
     in_arcs: Vec<Ty>,
     seen: BTreeSet<(usize, Result<Bindings, String>)>,
-    /// The borrowing types whose methods have their calls.
-    chained: BTreeSet<Head>,
+    /// How many calls have returned each type.
+    chained: BTreeMap<Head, usize>,
 }
 
 impl Growing<'_> {
@@ -233,11 +247,16 @@ impl Growing<'_> {
     /// A result that borrows cannot be a handle, so each of its methods is called on it at once.
     fn add_chains(&mut self, index: usize, first: Instance) {
         let chooser = self.chooser;
-        let mut view = chooser.surface.resolve(&first.function.output, first.bindings);
-        while let Some((_, inner)) = chooser.surface.peel(&view).filter(|(_, inner)| *inner != view) {
-            view = inner;
-        }
-        if !chooser.surface.defines(&view) || !view.borrows() || !self.chained.insert(view.head.clone()) {
+        let Some(view) = chooser.surface.core_of(&chooser.surface.resolve(&first.function.output, first.bindings))
+        else {
+            return;
+        };
+        // A singleton, or what a wrapper leads to, may have no other way in.
+        let is_a_reference = matches!(view.head, Head::Ref { .. });
+        let view = if is_a_reference { view.inner() } else { view };
+        let chained = self.chained.entry(view.head.clone()).or_default();
+        *chained += 1;
+        if !chooser.surface.defines(&view) || !view.borrows() && !is_a_reference || *chained > MOST_CHAINED {
             return;
         }
         for (second, function) in chooser.functions().filter(|(_, it)| it.of_trait.is_none()) {

@@ -33,6 +33,12 @@ pub enum Layer {
 }
 
 impl Surface {
+    /// What lies within all its layers. None for a future that gives another like it, without end.
+    pub fn core_of(&self, ty: &Ty) -> Option<Ty> {
+        let layers = std::iter::successors(Some(ty.clone()), |ty| Some(self.peel(ty)?.1));
+        layers.take(2 * DEEPEST).find(|ty| self.peel(ty).is_none())
+    }
+
     pub fn peel(&self, ty: &Ty) -> Option<(Layer, Ty)> {
         let unboxed = if ty.std_name() == "Pin" { ty.inner().inner() } else { ty.clone() };
         if ty.std_name() == "Option" {
@@ -63,6 +69,14 @@ fn usage_within(surface: &Surface, ty: &Ty, code: &str, is_mutable: bool, depth:
     match (&ty.head, ty.std_name()) {
         (_, COUNTED) => Some(format!("{code}.{}()", if is_mutable { "touch" } else { "look" })),
         (_, name) if ty.is_integer() || matches!(name, "bool" | "char") => Some(code.to_owned()),
+        (Head::Ref { is_mutable: true, .. }, _) if ty.inner().head == Head::Slice => {
+            each(format!("{code}.iter_mut()"), &ty.inner().inner().behind(true))
+        }
+        (Head::Ref { is_mutable: true, .. }, _)
+            if ty.inner().head != Head::Dyn && ![COUNTED, "str"].contains(&ty.inner().path()) =>
+        {
+            Some(format!("rewrite(&mut *{code})"))
+        }
         (Head::Ref { .. }, _) if ty.inner().is_integer() || ty.inner().path() == "bool" => {
             Some(format!("{code}.clone()"))
         }
@@ -99,7 +113,11 @@ impl Arguments<'_> {
         is_whole: &dyn Fn(&Ty) -> bool,
         then: &mut dyn FnMut(&mut Self, &Ty, String) -> Result<Used, String>,
     ) -> Result<Used, String> {
-        let Some((layer, inner)) = self.surface.peel(ty).filter(|_| !is_whole(ty)) else { return then(self, ty, code) };
+        let Some((layer, inner)) =
+            self.surface.peel(ty).filter(|_| !is_whole(ty) && self.surface.core_of(ty).is_some())
+        else {
+            return then(self, ty, code);
+        };
         let code = match layer {
             Layer::Option => code,
             Layer::Result => format!("{code}.ok()"),

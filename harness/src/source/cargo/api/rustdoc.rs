@@ -93,7 +93,9 @@ impl<'a> Reader<'a> {
                 if self.names.is_public(item.id) {
                     self.surface.exports.push(Export { path: path.clone(), generics: generics.clone(), ty });
                 }
-                self.surface.definitions.insert(path, Definition { generics, variants: self.variants(&item.inner) });
+                let variants = self.variants(&item.inner);
+                let has_a_variant_with_data = matches!((&item.inner, &variants), (ItemEnum::Enum(it), Some(plain)) if it.variants.len() > plain.len());
+                self.surface.definitions.insert(path, Definition { generics, variants, has_a_variant_with_data });
             }
             _ => {}
         }

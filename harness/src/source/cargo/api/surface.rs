@@ -21,6 +21,7 @@ pub struct Definition {
     pub generics: Generics,
     /// Of an enum, the names of those that hold nothing.
     pub variants: Option<Vec<String>>,
+    pub has_a_variant_with_data: bool,
 }
 
 pub struct Export {
@@ -108,6 +109,14 @@ impl Surface {
             self.exports.iter().filter(|export| function.owner.as_ref().is_some_and(|it| it.head == export.ty.head));
         let labels = exports.map(|export| format!("{}::{}", without_the_crate(&export.path), function.name));
         labels.chain([function.label()]).collect()
+    }
+
+    /// An enum of which a call is given a plain variant. One with data and methods is made by its functions instead.
+    pub fn is_a_setting(&self, ty: &Ty) -> bool {
+        let Some(definition) = self.definitions.get(ty.path()) else { return false };
+        let makes_it = |it: &Function| it.of_trait.is_none() && it.receiver().is_none() && it.output.head == ty.head;
+        definition.variants.as_ref().is_some_and(|variants| !variants.is_empty())
+            && !(definition.has_a_variant_with_data && self.functions.iter().any(makes_it))
     }
 
     /// By the trait's last word.
