@@ -3,7 +3,7 @@
 //! The kernel enforces it, for the launcher and all that it forks. Only the system calls named here work. Any other fails
 //! with `EPERM`, so one that a later kernel adds is refused too.
 
-use super::seccomp::{ALLOW, NUMBER, Program, argument};
+use super::seccomp::{ALLOW, Program, argument};
 use crate::arch::calls;
 use libc::{BPF_JEQ, BPF_JSET, c_long};
 
@@ -61,7 +61,6 @@ pub fn this_process() -> bool {
             rules.answer(ALLOW);
         })
     });
-    program.load(NUMBER);
     program.answer(REFUSE);
     program.install(libc::SECCOMP_FILTER_FLAG_TSYNC)
 }

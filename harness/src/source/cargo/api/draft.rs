@@ -193,8 +193,7 @@ impl Draft {
             generated.tests.push(Test { name: name.clone(), function, links });
         }
         for (name, family) in shareable.iter().filter(|(path, _)| !tested.contains(*path)).map(|(_, it)| it) {
-            let reason = |ty: &Ty| format!("we cannot make a `{ty}`; the suite's `api_constructors` can say how");
-            let gap = |ty| NotChecked::new(Gap::NotCalled, format!("{name} of {package}"), reason(ty));
+            let gap = |ty| NotChecked::new(Gap::NotCalled, format!("{name} of {package}"), cannot_make(ty));
             generated.not_checked.extend(family.subjects.first().map(gap));
         }
         let types = shareable.keys().map(|path| (*path, path.is_empty() || tested.contains(path))).collect();
@@ -238,6 +237,10 @@ struct Calls {
     obstacles: BTreeMap<usize, String>,
 }
 
+fn cannot_make(ty: &Ty) -> String {
+    format!("we cannot make a `{ty}`; the suite's `api_constructors` can say how")
+}
+
 fn best_way<'a>(candidate: &'a Candidate, rejected: &Rejected) -> Result<&'a Operation, String> {
     let ways = candidate.ways.as_ref().map_err(String::clone)?;
     let reason = || ways.last().and_then(|way| rejected.get(&way.code())).cloned().unwrap_or_default();
@@ -263,7 +266,7 @@ impl Calls {
         let mut operations = Vec::new();
         for (candidate, best) in family.candidates.iter().zip(best) {
             let possible = best.and_then(|operation| match operation.needs().find(|ty| !made.contains(ty)) {
-                Some(ty) => Err(format!("we cannot make a `{ty}`; the suite's `api_constructors` can say how")),
+                Some(ty) => Err(cannot_make(ty)),
                 None => Ok(operation),
             });
             match (possible, candidate.functions.last()) {
@@ -290,7 +293,7 @@ impl Calls {
     }
 }
 
-/// Such as `sync_once_cell_is_safe_on_threads`.
+/// Such as `sync_once_cell_on_threads`.
 fn function_name(name: &str, earlier: &[Test]) -> String {
     let mut words = String::new();
     for letter in name.replace("r#", "").replace("::", "_").chars() {
