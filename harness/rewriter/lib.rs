@@ -14,6 +14,7 @@ mod llvm;
 mod marks;
 mod prebuilt;
 mod syscall;
+mod wakes;
 
 use llvm::{Module, Pointer};
 use std::cell::Cell;
@@ -53,7 +54,10 @@ unsafe extern "C" fn run_passes(result: Pointer, manager: Pointer, module: Point
     let edited = Module(module);
     match std::env::var_os(marks::BITCODE_VARIABLE) {
         Some(bitcode) => prebuilt::link_in(edited, bitcode.as_ref()),
-        None => edited.add_section(marks::REWRITTEN_SECTION),
+        None => {
+            edited.add_section(marks::REWRITTEN_SECTION);
+            wakes::add(edited);
+        }
     }
     hooks::add(edited);
     let result = real(result, manager, module, analyses);

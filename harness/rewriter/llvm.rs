@@ -106,6 +106,11 @@ impl Type {
         llvm!(LLVMStructGetTypeAtIndex(self, index) -> Type)
     }
 
+    pub fn is_void_or_integer(self) -> bool {
+        const VOID_AND_INTEGER: [u32; 2] = [0, 8];
+        VOID_AND_INTEGER.contains(&llvm!(LLVMGetTypeKind(self) -> u32))
+    }
+
     fn is_pointer(self) -> bool {
         const POINTER: u32 = 12;
         llvm!(LLVMGetTypeKind(self) -> u32) == POINTER
@@ -217,11 +222,25 @@ impl Value {
         llvm!(LLVMGetOrdering(self) -> u32) != 0
     }
 
-    /// A `bool` is loaded as a byte, and cut down to a bit whether or not anything uses that.
-    pub fn is_unused(self) -> bool {
+    fn users(self) -> impl Iterator<Item = Value> {
         list(llvm!(LLVMGetFirstUse(self) -> Pointer), |usage| llvm!(LLVMGetNextUse(usage) -> Pointer))
             .map(|usage| llvm!(LLVMGetUser(usage) -> Value))
-            .all(|user| user.opcode() == opcode::TRUNCATE && user.is_unused())
+    }
+
+    /// Of this function.
+    pub fn calls(self) -> Vec<Value> {
+        let is_a_call = |user: &Value| [opcode::CALL, opcode::INVOKE].contains(&user.opcode());
+        self.users().filter(|user| is_a_call(user) && llvm!(LLVMGetCalledValue(*user) -> Pointer) == self.0).collect()
+    }
+
+    /// The callee is a call's last operand.
+    pub fn set_callee(self, callee: Value) {
+        llvm!(LLVMSetOperand(self, llvm!(LLVMGetNumOperands(self) -> u32) - 1, callee));
+    }
+
+    /// A `bool` is loaded as a byte, and cut down to a bit whether or not anything uses that.
+    pub fn is_unused(self) -> bool {
+        self.users().all(|user| user.opcode() == opcode::TRUNCATE && user.is_unused())
     }
 
     /// And its column too.

@@ -38,6 +38,10 @@ mod hooks {
 
     pub fn fence(_: Ordering) {}
 
+    pub fn loses_a_wake() -> bool {
+        false
+    }
+
     pub fn compiler_fence(_: Ordering) {}
 
     pub fn assembly(_: bool) {}

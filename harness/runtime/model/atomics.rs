@@ -70,6 +70,13 @@ pub enum Change {
     },
 }
 
+impl Change {
+    /// Of a compare-exchange that fails. Any other operation has none, which is as good as `Relaxed`.
+    pub fn ordering_on_failure(self) -> Ordering {
+        if let Self::CompareExchange { on_failure, .. } = self { on_failure } else { Ordering::Relaxed }
+    }
+}
+
 pub struct Atomic {
     at: *mut u8,
     bytes: usize,
@@ -91,7 +98,7 @@ pub struct Performed {
 
 impl Performed {
     #[inline(always)]
-    fn fresh(old: u128, new: Option<u128>) -> Self {
+    pub fn fresh(old: u128, new: Option<u128>) -> Self {
         Self { old, new, newest: old, missed: 0 }
     }
 }
@@ -112,15 +119,26 @@ impl Atomic {
         self.bytes
     }
 
-    /// Makes the operation for real, as `SeqCst`.
+    /// Another operation on the same atomic, from the same place.
+    pub fn with(&self, change: Change, ordering: Ordering) -> Self {
+        Self { change, ordering, ..*self }
+    }
+
+    /// What it stores, if anything, where the atomic holds `old`.
     #[inline(always)]
-    pub fn perform(&self) -> Performed {
-        self.modify(|old| match self.change {
+    pub fn applied_to(&self, old: u128) -> Option<u128> {
+        match self.change {
             Change::Load => None,
             Change::Store(new) => Some(new),
             Change::Update(combine, operand) => Some(combine(old, operand) & (u128::MAX >> (128 - 8 * self.bytes))),
             Change::CompareExchange { expected, new, .. } => (old == expected).then_some(new),
-        })
+        }
+    }
+
+    /// Makes the operation for real, as `SeqCst`.
+    #[inline(always)]
+    pub fn perform(&self) -> Performed {
+        self.modify(|old| self.applied_to(old))
     }
 
     /// Reads the atomic, and changes nothing.

@@ -56,6 +56,10 @@ pub enum Event<'a> {
     Waits(Wait),
     /// It is about to wake threads that wait on this address, if there are any.
     Wakes(usize),
+    /// It is about to call a Rust function with the name of one that wakes.
+    CallsToWake,
+    /// It calls one of libc's functions that take a mutex, or a read-write or spin lock.
+    CallsToLock,
     Yields,
     /// It is at a point where it would act on a request to cancel it.
     MayBeCancelled,

@@ -6,6 +6,7 @@ use super::event::{Context, Event, Observer};
 use super::idle::Idle;
 use super::image::Image;
 use super::memory::Memory;
+use super::mutation::Mutation;
 use super::observers::Observers;
 use super::pacing::Pacing;
 use super::panic_hook::PanicHook;
@@ -48,6 +49,7 @@ pub struct Execution {
     pub(super) schedule: Schedule,
     pub(super) observers: Observers,
     pub(super) memory: Memory,
+    pub(super) mutation: Option<Mutation>,
     pub(super) pacing: Pacing,
     pub(super) exits: Exits,
     pub(super) idle: Idle,
@@ -77,6 +79,7 @@ impl Execution {
             schedule: Schedule::new(),
             observers: Observers::new(scheduling, &image),
             memory: Memory::new(scheduling.models_memory, scheduling.record, copies),
+            mutation: scheduling.mutation.as_ref().map(Mutation::new),
             idle: Idle::default(),
             tasks: Tasks::new(scheduling.tasks),
             real_time: RealTime::default(),
@@ -109,10 +112,11 @@ impl Execution {
         let context = Context { me: &self.threads[self.mover], threads: &self.threads, image: &self.image };
         self.pacing.count(&event);
         match &mut self.set_up {
-            None => self.observers.observe(&event, &context),
+            None => self.observers.observe(&event, &context, &self.memory),
             Some(set_up) => set_up.observe(&event, &context),
         }
         own_work(|| self.memory.observe(&event, &context));
+        self.pacing.count_stacks(self.memory.take_stacks_read());
     }
 
     #[inline(always)]

@@ -9,9 +9,9 @@ use super::platform::{Os, Platform};
 use super::step::Point;
 pub use super::tasks::task;
 use super::turn::{self, Turn};
-use super::{memory, sites};
-use crate::protocol::Operation;
+use super::{memory, mutation, sites};
 pub use crate::protocol::TaskCall;
+use crate::protocol::{Operation, Weakening};
 
 #[inline(always)]
 fn turn() -> Option<Turn> {
@@ -115,6 +115,14 @@ fn shared_plain(mut turn: Turn, access: Access, due: bool) -> Option<()> {
 
 #[inline(never)]
 pub fn atomic(atomic: &Atomic) -> Performed {
+    let of_a_mutant = Turn::take().filter(|turn| turn.mutation.is_some());
+    of_a_mutant
+        .and_then(|turn| mutation::weaken(turn, atomic, atomic_as_it_is))
+        .unwrap_or_else(|| atomic_as_it_is(atomic))
+}
+
+#[inline(never)]
+fn atomic_as_it_is(atomic: &Atomic) -> Performed {
     if Os::is_in_std(atomic.instruction) {
         return atomic_in_std(atomic);
     }
@@ -152,7 +160,16 @@ fn finish_atomic(mut turn: Turn, point: &Point, performed: Performed) -> Option<
 }
 
 pub fn fence(ordering: Ordering) {
-    turn::emit(Event::Fence(ordering));
+    if let Some(mut turn) = Turn::take().filter(|turn| !turn.is_weakened(Weakening::NoFence)) {
+        turn.emit(Event::Fence(ordering));
+    }
+}
+
+/// Comes before a call such as `notify_one`. True if that is not to be made.
+pub fn loses_a_wake() -> bool {
+    let Some(mut turn) = Turn::in_test_code() else { return false };
+    turn.emit(Event::CallsToWake);
+    turn.is_weakened(Weakening::LostWake)
 }
 
 pub fn compiler_fence(ordering: Ordering) {

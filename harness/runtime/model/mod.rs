@@ -25,6 +25,7 @@ pub mod hooks;
 mod idle;
 pub mod image;
 mod memory;
+mod mutation;
 mod observers;
 mod pacing;
 mod panic_hook;

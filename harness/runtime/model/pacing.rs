@@ -14,6 +14,8 @@ const MOST_PRIVATE_STEPS: u64 = 2 * STEP_LIMIT;
 const REACH_OF_A_WAIT: u32 = 24;
 /// An atomic operation costs the memory model and the observers as much as so many plain accesses.
 const ACCESSES_PER_ATOMIC: u64 = 6;
+/// So does the stack of an access that the model has to remember. A loop over the same few words needs none.
+const ACCESSES_PER_STACK: u64 = 4;
 
 /// What one thread has done since its quantum began.
 #[derive(Default)]
@@ -85,6 +87,11 @@ impl Pacing {
             Event::Step(point) if point.outside.is_some() || point.operation == Operation::Io => self.system_calls += 1,
             _ => {}
         }
+    }
+
+    #[inline(always)]
+    pub fn count_stacks(&mut self, stacks: u64) {
+        self.accesses += ACCESSES_PER_STACK * stacks;
     }
 
     pub fn spend(&mut self, steps: u64, are_shared: bool) {

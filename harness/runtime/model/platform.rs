@@ -110,10 +110,10 @@ pub trait Platform {
 
     /// True for an instruction of the prebuilt std.
     fn is_in_std(instruction: usize) -> bool;
-    /// A quick test, which is false for most words that do not point into a shared library.
-    fn may_be_in_a_library(word: usize) -> bool;
     /// False once the module with these statics has been unloaded.
     fn is_still_loaded(statics: Span) -> bool;
+    /// Where the module with this path is loaded. The program's path is empty.
+    fn base_of(path: &[u8]) -> Option<u64>;
     /// Tells the supervisor where the modules lie, which it needs to read a stack.
     fn log_modules();
     /// The return addresses of the calling thread, innermost first.

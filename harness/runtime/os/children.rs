@@ -94,6 +94,7 @@ fn of_a_child(parents: Scheduling<'static>) -> Scheduling<'static> {
         record: if parents.record == Record::Trace { Record::Trace } else { Record::Nothing },
         tasks: TaskMode::Usual,
         sets_up_first: false,
+        mutation: None,
         ..parents.of_set_up()
     }
 }

@@ -136,13 +136,12 @@ impl Platform for Linux {
         arch::section_of_std().contains(&instruction)
     }
 
-    #[inline(always)]
-    fn may_be_in_a_library(word: usize) -> bool {
-        arch::is_among_mappings(word)
-    }
-
     fn is_still_loaded(statics: Span) -> bool {
         image::is_still_loaded(statics)
+    }
+
+    fn base_of(path: &[u8]) -> Option<u64> {
+        stack::base_of(path)
     }
 
     fn log_modules() {

@@ -82,6 +82,13 @@ pub fn for_each_module(mut visit: impl FnMut(&Module)) {
 }
 
 #[cfg(flavor = "explore")]
+pub fn base_of(path: &[u8]) -> Option<u64> {
+    let mut base = None;
+    for_each_module(|module| base = base.or((module.path.to_bytes() == path).then_some(module.base)));
+    base
+}
+
+#[cfg(flavor = "explore")]
 pub fn is_in_a_module(address: u64) -> bool {
     let mut is_found = false;
     for_each_module(|module| is_found |= module.segments(libc::PT_LOAD).any(|(span, _)| span.contains(&address)));

@@ -103,6 +103,14 @@ unsafe extern "C" fn assembly_syscall(
     super::system_call(number as i64, [a, b, c, d, e, f])
 }
 
+/// Returns the function to call in the place of this one, which returns nothing or a number.
+extern "C" fn wake(function: usize) -> usize {
+    extern "C" fn wakes_nobody() -> usize {
+        0
+    }
+    if hooks::loses_a_wake() { wakes_nobody as extern "C" fn() -> usize as usize } else { function }
+}
+
 extern "C" fn nothing() {}
 
 extern "C" fn module_loaded() {
@@ -119,6 +127,7 @@ export!(fill, "memset");
 export!(fence, "atomic_thread_fence");
 export!(compiler_fence, "atomic_signal_fence");
 export!(assembly, "asm");
+export!(wake, "wake");
 export!(@plain assembly_syscall, "__tsan_asm_syscall");
 export!(module_loaded, "init");
 export!(nothing, "func_entry", "func_exit");

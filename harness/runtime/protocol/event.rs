@@ -1,5 +1,6 @@
 //! What a process under test reports. Stacks are return addresses, innermost first.
 
+use super::callers::Synchronisation;
 use super::memory::{Accessed, Blind, Link, Stored, Taken};
 use super::wire::{Wire, wire};
 
@@ -49,8 +50,8 @@ wire! {
         /// A thread has panicked in a poll that was made to yield.
         PanickedWhereItHadToYield,
         /// This stack has locked something, or used an atomic.
-        Caller { key: u64, stack: &'a [u64] },
-        /// It has done so on an object that another thread was using.
+        Caller { key: u64, did: Synchronisation, stack: &'a [u64] },
+        /// It has done so on an object that another thread was using, and either could have come first.
         CallerMet { key: u64 },
         /// The stack that an `Effect`'s origin stands for.
         Origin { origin: u64, stack: &'a [u64] },

@@ -3,6 +3,7 @@
 //! They share one mapping, the [`Board`]. What a round writes there survives its crash, needs no
 //! descriptor that a test could close, and takes no lock that could order two copies.
 
+mod callers;
 mod effect;
 mod event;
 mod handshake;
@@ -13,6 +14,7 @@ mod request;
 mod task_call;
 mod wire;
 
+pub use callers::*;
 pub use effect::*;
 pub use event::*;
 pub use handshake::*;
@@ -138,7 +140,8 @@ progress! {
     steps,
     /// Those of its steps that count towards the step limit.
     shared_steps,
-    /// Those of its steps that were on memory which is not the thread's own stack. An atomic counts as several.
+    /// Those of its steps that were on memory which is not the thread's own stack. An atomic counts as several,
+    /// and so does one whose stack is read.
     accesses,
     /// Those of its steps and accesses that a long set-up took, which a reused process need not make again.
     set_up_steps,
@@ -199,14 +202,6 @@ impl Contention {
     pub fn holds(&self, site: u16) -> bool {
         self.contended[usize::from(site >> 3)].load(Relaxed) & (1 << (site & 7)) != 0
     }
-}
-
-/// A bit for each key that a round of this launcher has logged as [`Event::Caller`], and as [`Event::CallerMet`].
-#[repr(C)]
-pub struct KnownCallers {
-    pub count: AtomicU32,
-    pub logged: [AtomicU8; 1 << 15],
-    pub met: [AtomicU8; 1 << 15],
 }
 
 impl Board {

@@ -125,7 +125,25 @@ wire! {
         pub sets_up_first: bool,
         /// Draws the schedules of its children. Without one, each of their threads runs for as long as it can.
         pub child_seed: Option<u64>,
+        pub mutation: Option<Mutation<'a>>,
     }
+}
+
+wire! {
+    /// Weakens what some calls do, all of which come from one place in the source.
+    #[derive(Clone, Copy, Debug)]
+    pub struct Mutation<'a> {
+        pub weakening: Weakening,
+        /// The offset of each call's return address, and the path of its file. A NUL ends each path, and the
+        /// program's is empty.
+        pub offsets: &'a [u64],
+        pub files: &'a [u8],
+    }
+}
+
+wire! {
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub enum Weakening { Relaxed, NoFence, Split, OpenLock, LostWake }
 }
 
 impl Scheduling<'_> {

@@ -4,12 +4,14 @@
 
 mod course;
 mod loom;
+pub mod mutant;
 mod neighbours;
 mod pace;
 mod pairs;
 mod pursuit;
 mod replay;
 mod result;
+mod sites;
 mod stalling;
 #[cfg(test)]
 mod tests;
@@ -25,6 +27,7 @@ use crate::round::{ProcessRunner, Worker};
 use crate::text::{digest, one_line};
 use crate::triage::Case;
 use course::{Course, SEARCHING_ENGINES};
+use mutant::Survey;
 use pairs::Pairs;
 pub use replay::replay;
 pub use result::Checked;
@@ -92,14 +95,17 @@ impl<'a> Check<'a> {
     pub fn advance(mut self: Box<Self>, grant: Grant, worker: &mut Worker) -> Progress<'a> {
         let _span = tracing::debug_span!("test", id = %one_line(&self.job.id)).entered();
         self.own.case.ledger.stopwatch.set_running(true);
+        if self.job.settings.surveys {
+            worker.forget_callers();
+        }
         let grant = Grant { work: self.work().saturating_add(grant.work), ..grant };
         let ended = self.run_alone(grant, worker).and_then(|()| self.run_pairs(grant, worker));
         self.own.case.ledger.stopwatch.set_running(false);
         match ended {
             Ok(()) if self.stage != Stage::Done => Progress::Paused(self),
-            Ok(()) => Progress::Done(Box::new(self.into_result(None))),
+            Ok(()) => Progress::Done(Box::new(self.into_result(None, worker))),
             Err(Stop::OutOfTime { has_hung }) => Progress::Done(Box::new(self.end_early(has_hung, worker))),
-            Err(stop) => Progress::Done(Box::new(self.into_result(Some(stop)))),
+            Err(stop) => Progress::Done(Box::new(self.into_result(Some(stop), worker))),
         }
     }
 
@@ -111,7 +117,7 @@ impl<'a> Check<'a> {
 
     fn end_early(mut self: Box<Self>, has_hung: bool, worker: &mut Worker) -> Checked {
         if let Some(reason) = self.job.skip_reason() {
-            return self.into_result(Some(Stop::Skipped(reason.clone())));
+            return self.into_result(Some(Stop::Skipped(reason.clone())), worker);
         }
         let (job, mut ended) = (self.job, Ok(()));
         if !self.own.is_done() {
@@ -128,7 +134,7 @@ impl<'a> Check<'a> {
         let ledger = &self.own.case.ledger;
         let has_evidence = ledger.runs > 0 || crate::verdict::standing(ledger, job.lists()).next().is_some();
         let stop = ended.err().or((has_hung || !has_evidence).then_some(Stop::OutOfTime { has_hung }));
-        let mut checked = self.into_result(stop);
+        let mut checked = self.into_result(stop, worker);
         checked.ran_out_of_time = true;
         checked
     }
@@ -199,7 +205,11 @@ impl<'a> Check<'a> {
         Ok(())
     }
 
-    fn into_result(self, stop: Option<Stop>) -> Checked {
-        Checked::new(self.job, self.own.case, self.pairs, stop)
+    fn into_result(mut self, stop: Option<Stop>, worker: &mut Worker) -> Checked {
+        let survey =
+            self.job.settings.surveys.then(|| Survey::of(self.plan, self.job, &mut self.own.case, worker)).flatten();
+        let mut checked = Checked::new(self.job, self.own.case, self.pairs, stop);
+        checked.survey = survey;
+        checked
     }
 }

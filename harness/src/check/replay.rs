@@ -1,15 +1,16 @@
 //! Shows a token's failure again, or looks for it in code that has changed since.
 
 use super::course::Course;
-use super::token::{Method, Token, digest_of_build, digest_of_failure};
-use super::{Check, Checked, Grant, Stage, pairs, pursuit};
+use super::token::{Method, Token, digest_of_build, digest_of_failure, digest_of_mutant};
+use super::{Check, Checked, Grant, Progress, Stage, pairs, pursuit};
 use crate::ledger::{Entry, Purpose};
-use crate::model::{Engine, Nature, Stop};
+use crate::model::{Engine, Mutation, Nature, Stop};
 use crate::plan::{Job, Plan};
 use crate::profile::Restriction;
 use crate::round::{ProcessRunner, Runner, Setup, Worker};
 use crate::status;
 use crate::triage::{self, Case, reproduce};
+use std::sync::Arc;
 
 /// With a `debugger`, the token has to hold a schedule.
 pub fn replay(plan: &Plan, job: &Job, partner: Option<&Job>, token: &Token, debugger: Option<&[String]>) -> Checked {
@@ -19,13 +20,17 @@ pub fn replay(plan: &Plan, job: &Job, partner: Option<&Job>, token: &Token, debu
     }
     let (mut check, worker) = (Check::new(plan, job), &mut Worker::default());
     check.own.case.ledger.stopwatch.set_running(true);
+    match token.mutant.map(|digest| find_mutation(plan, job, digest, worker)).transpose() {
+        Ok(mutation) => check.own.case.restrictions.mutation = mutation,
+        Err(stop) => return check.into_result(Some(stop), worker),
+    }
     if let Some(partner) = partner {
         check.pairs.courses.push((partner, pairs::course_of(job, partner, &check.own.case, plan.seed)));
         check.stage = Stage::Pairs;
     }
     let followed = follow(check.last_course(), &mut ProcessRunner::new(job, partner, worker), token, debugger);
     if followed != Ok(false) {
-        return check.into_result(followed.err());
+        return check.into_result(followed.err(), worker);
     }
     check.last_course().pursuit.aim(token, &pursuit::TO_CHECK_A_FIX);
     let searched = check.run_alone(Grant::ALL, worker).and_then(|()| {
@@ -47,7 +52,22 @@ pub fn replay(plan: &Plan, job: &Job, partner: Option<&Job>, token: &Token, debu
     } else if !failures.is_empty() && !failures.contains(&token.failure) {
         ledger.note("the token's failure did not show again, but this different one did");
     }
-    check.into_result(stop)
+    check.into_result(stop, worker)
+}
+
+/// A token names its mutant by its place in the source, and the test's own check finds the calls that stand there.
+fn find_mutation(plan: &Plan, job: &Job, digest: u32, worker: &mut Worker) -> Result<Arc<Mutation>, Stop> {
+    let mut job = job.clone();
+    (job.settings.surveys, job.settings.pairs) = (true, false);
+    let survey = match Check::new(plan, &job).advance(Grant::ALL, worker) {
+        Progress::Done(checked) => checked.survey,
+        Progress::Paused(_) => None,
+    };
+    let mut mutations = survey.into_iter().flat_map(|survey| survey.sites.mutations.into_values());
+    let gone = "the token is for a mutant that the test does not reach; its line may have moved, so run `mutate` again";
+    let mutation = mutations.find(|one| digest_of_mutant(&one.mutant) == digest).ok_or(Stop::Error(gone.to_owned()))?;
+    status::say("Mutant", &mutation.mutant.to_string());
+    Ok(Arc::new(mutation))
 }
 
 impl<'a> Check<'a> {
@@ -64,6 +84,7 @@ fn follow(
     debugger: Option<&[String]>,
 ) -> Result<bool, Stop> {
     let (case, Method::Schedule(setup)) = (&mut course.case, &token.method) else { return Ok(false) };
+    let setup = &setup.with(|scheduling| scheduling.mutation.clone_from(&case.restrictions.mutation));
     if let Some(command) = debugger {
         return debug(case, runner, setup, command).map(|()| true);
     }

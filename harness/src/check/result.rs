@@ -1,5 +1,6 @@
 //! From a check's ledgers to the result that the reports show.
 
+use super::mutant::Survey;
 use super::pairs::Pairs;
 use super::token::Token;
 use crate::ledger::{Cause, Ledger, Margin, Partner};
@@ -27,6 +28,8 @@ pub struct Checked {
     pub footprint: Option<Footprint>,
     /// One for each search of `explore`'s.
     pub callers: Vec<Callers>,
+    /// For `mutate`, in the place of its own search's callers.
+    pub survey: Option<Survey>,
     /// `--max-time` ended a search of its, or came before any.
     pub ran_out_of_time: bool,
     stop: Option<Stop>,
@@ -70,6 +73,7 @@ impl Checked {
             set_aside.iter().filter_map(|item| Some((job.lists().suppression_of(&item.failure)?, item.count)));
         let mut checked = Self {
             ran_out_of_time: false,
+            survey: None,
             result,
             findings,
             not_checked: all().flat_map(not_checked).collect(),

@@ -1,8 +1,9 @@
 //! What a whole run left unexercised: functions that never met a second thread, and tests that could meet each other.
 
 use super::Checked;
-use crate::debuginfo::{Calls, DebugInfo, Function, Functions, Owner, TestCode};
-use crate::model::{Frame, Location, Unshared};
+use super::sites::{Reached, Sites};
+use crate::debuginfo::{DebugInfo, Function, Functions};
+use crate::model::{Location, Site, Unshared};
 use crate::plan::{Job, Plan};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,20 +18,25 @@ pub struct Synchronising {
     pub unshared: Vec<Unshared>,
     /// Where the others are.
     pub shared: BTreeSet<Location>,
+    /// The lines whose sites have all met another thread.
+    pub shared_lines: BTreeSet<Location>,
+    /// The function of each site that was reached.
+    pub owners: BTreeMap<Site, String>,
 }
 
+/// Each function with its sites that were reached.
 #[derive(Default)]
 struct Tally {
     functions: Functions,
-    /// Each with whether it was seen to synchronise.
-    seen: BTreeMap<Location, (Function, bool)>,
-    shared: BTreeSet<Location>,
+    seen: BTreeMap<Location, (Function, Vec<(Site, Reached)>)>,
 }
 
-/// Empty where `explore` did not run.
-pub fn synchronising(plan: &Plan, results: &[(usize, Checked)]) -> Synchronising {
+/// Empty where `explore` did not run. Unless the run `has_every_test`, a function that none reached is left out.
+pub fn synchronising(plan: &Plan, results: &[(usize, Checked)], has_every_test: bool) -> Synchronising {
     let mut by_group: BTreeMap<usize, (&Job, Vec<_>)> = BTreeMap::new();
-    for (index, checked) in results.iter().filter(|(_, checked)| !checked.callers.is_empty()) {
+    for (index, checked) in
+        results.iter().filter(|(_, checked)| !checked.callers.is_empty() || checked.survey.is_some())
+    {
         let job = &plan.jobs[*index];
         by_group.entry(job.group.number).or_insert((job, Vec::new())).1.extend(&checked.callers);
     }
@@ -39,51 +45,29 @@ pub fn synchronising(plan: &Plan, results: &[(usize, Checked)]) -> Synchronising
         let own = job.group.origin.packages().iter().filter(|package| package.name == job.group.target.source);
         own.flat_map(|package| &package.library).for_each(|(name, root)| tally.functions.add_crate(name, root));
     }
-    for (file, functions) in &tally.functions.0 {
+    for (file, functions) in tally.functions.0.iter().filter(|_| has_every_test) {
         for function in functions.iter().filter(|function| !function.synchronises_at.is_empty()) {
-            tally.seen.insert(Location { file: file.clone(), line: function.first_line }, (function.clone(), false));
+            tally
+                .seen
+                .insert(Location { file: file.clone(), line: function.first_line }, (function.clone(), Vec::new()));
         }
     }
     let mut debug = DebugInfo::default();
-    for (job, searches) in by_group.values() {
-        let names = plan.siblings(job).iter().map(|job| job.name.clone()).collect();
-        let test_code = TestCode::new(job.group.target.test_crate.clone(), names, Vec::new());
-        let met: BTreeSet<u64> = searches.iter().flat_map(|callers| &callers.met).copied().collect();
-        let mut frames: BTreeMap<(Location, String), bool> = BTreeMap::new();
-        for (key, stack) in searches.iter().flat_map(|callers| &callers.stacks) {
-            let calls = debug.calls_at(stack);
-            if is_bookkeeping(&calls) {
-                continue;
-            }
-            for code in calls.outside_system().filter(|code| code.owner == Owner::Project) {
-                let Frame { function, location: Some(at) } = code.frame.clone() else { continue };
-                *frames.entry((at, function)).or_default() |= met.contains(key);
-            }
-        }
-        for ((location, function), has_met) in frames {
-            if !test_code.contains(&function, Some(&location)) && !is_a_static_initialiser(&function) {
-                tally.note(&function, &location, has_met);
-            }
-        }
+    let read: Vec<_> = by_group.values().map(|(job, searches)| Sites::read(plan, job, searches, &mut debug)).collect();
+    let surveyed = results.iter().filter_map(|(_, checked)| Some(&checked.survey.as_ref()?.sites));
+    let mut all: BTreeMap<&Site, Reached> = BTreeMap::new();
+    for (site, reached) in read.iter().chain(surveyed).flat_map(|sites| &sites.reached) {
+        let known = all.entry(site).or_insert_with(|| reached.clone());
+        known.has_met |= reached.has_met;
+        known.is_telling |= reached.is_telling;
     }
+    all.into_iter().for_each(|(site, reached)| tally.note(site, reached));
     tally.finish()
 }
 
-/// Counting an `Arc`'s owners and starting a thread take atomics too, but say nothing of the caller's own state.
-fn is_bookkeeping(calls: &Calls) -> bool {
-    let mut inner = calls.0.iter().take_while(|code| code.owner == Owner::System).map(|code| &code.frame.function);
-    inner.any(|function| function.contains("alloc::sync::") || function.contains("std::thread::"))
-}
-
-/// C++ compilers write these, and they run before there is a second thread.
-fn is_a_static_initialiser(function: &str) -> bool {
-    ["_GLOBAL__sub_I_", "__static_initialization_and_destruction", "__cxx_global_var_init"]
-        .iter()
-        .any(|name| function.starts_with(name))
-}
-
 impl Tally {
-    fn note(&mut self, symbol: &str, at: &Location, has_met: bool) {
+    fn note(&mut self, site: &Site, reached: Reached) {
+        let (at, symbol) = (&site.location, &reached.function);
         let in_source = at.file.ends_with(".rs").then(|| self.functions.at(&at.file, at.line)).flatten().cloned();
         // For C, and for a function that a macro wrote, only the lines that were seen are known. They come in order.
         let function = in_source.unwrap_or_else(|| {
@@ -96,28 +80,48 @@ impl Tally {
             return;
         }
         let (place, last_line) = (Location { file: at.file.clone(), line: function.first_line }, function.last_line);
-        self.shared.extend(has_met.then(|| place.clone()));
-        let (known, was_seen) = self.seen.entry(place).or_insert((function, true));
-        known.synchronises_at.insert(at.line);
-        (known.last_line, *was_seen) = (known.last_line.max(last_line), true);
+        let (known, sites) = self.seen.entry(place).or_insert((function, Vec::new()));
+        known.last_line = known.last_line.max(last_line);
+        sites.push((site.clone(), reached));
     }
 
     fn finish(self) -> Synchronising {
-        let mut left: Vec<_> = self.seen.into_iter().filter(|(place, _)| !self.shared.contains(place)).collect();
-        left.sort_by_key(|(_, (function, was_seen))| (!function.shares_self, !was_seen));
+        let (mut all, mut left) = (Synchronising::default(), Vec::new());
+        for (location, (mut function, sites)) in self.seen {
+            let has_met = sites.iter().any(|(_, reached)| reached.has_met);
+            let lonely = sites.iter().filter(|(_, reached)| !reached.has_met && (reached.is_telling || !has_met));
+            if !sites.is_empty() {
+                function.synchronises_at = lonely.map(|(site, _)| site.location.line).collect();
+            }
+            for (site, _) in &sites {
+                all.owners.insert(site.clone(), function.path.clone());
+                all.shared_lines
+                    .extend((!function.synchronises_at.contains(&site.location.line)).then(|| site.location.clone()));
+            }
+            match function.synchronises_at.is_empty() {
+                true => _ = all.shared.insert(location),
+                false => left.push((location, function, !sites.is_empty(), has_met)),
+            }
+        }
+        left.sort_by_key(|(_, function, reached, has_met)| (!function.shares_self, *has_met, !reached));
         let mut files: BTreeMap<String, String> = BTreeMap::new();
-        let mut unshared = Vec::new();
-        for (location, (function, _)) in left {
+        for (location, function, reached, _) in left {
             let mut source = String::new();
-            if unshared.len() < MOST_EXCERPTS {
+            if all.unshared.len() < MOST_EXCERPTS {
                 let read = |file: &String| std::fs::read_to_string(file).unwrap_or_default();
                 let lines = files.entry(location.file.clone()).or_insert_with_key(read).lines();
                 let length = (function.last_line + 1).saturating_sub(location.line).min(MOST_EXCERPT_LINES);
                 source = lines.skip(location.line as usize - 1).take(length as usize).collect::<Vec<_>>().join("\n");
             }
-            unshared.push(Unshared { function: function.path, location, lines: function.synchronises_at, source });
+            all.unshared.push(Unshared {
+                function: function.path,
+                location,
+                lines: function.synchronises_at,
+                reached,
+                source,
+            });
         }
-        Synchronising { unshared, shared: self.shared }
+        all
     }
 }
 

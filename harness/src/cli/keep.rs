@@ -30,6 +30,8 @@ pub fn run(options: &Options) -> Result<()> {
         let message =
             "`keep` takes the failure of one test, and this is a pair's; `pairs: true` has each run look for it";
         return Err(Error::Usage(message.to_owned()));
+    } else if token.mutant.is_some() {
+        return Err(Error::Usage("this is a mutant's failure, which the code as it stands does not have".to_owned()));
     }
     let plan = Plan::list(&options.selection, &Effort { engines: vec![token.engine()], ..Effort::default() })?;
     let job = &plan.jobs[find_test(&plan, token.test)?];

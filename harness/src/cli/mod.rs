@@ -5,6 +5,7 @@ mod generate;
 mod inherit;
 mod keep;
 pub mod libtest;
+mod mutate;
 mod replay;
 
 use crate::error::{Context, Result};
@@ -12,7 +13,9 @@ use crate::model::Verdict;
 use crate::plan::options::{Deny, Effort, Filter, Selection};
 use crate::plan::{Plan, changes_since};
 use crate::report::files::{self, Outputs};
+use crate::report::mutants::Scores;
 use crate::report::{Gate, Report, TestResult, merge, terminal};
+use crate::source::changes::Changes;
 use crate::status;
 use crate::{dispatch, init};
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
@@ -46,11 +49,13 @@ enum Command {
     Keep(keep::Options),
     /// Print the tests that --api writes, to keep and edit
     Generate(generate::Options),
+    /// Weaken the code's locks and atomics one at a time, and say which of those bugs the tests catch
+    Mutate(mutate::Options),
     /// Join the JSON reports of a run's shards into one verdict
     Merge(Merge),
     /// Try each engine, and say how to fix what does not work
     Doctor(doctor::Options),
-    /// Print the JSON Schema of suites or of reports
+    /// Print the JSON Schema of suites, of reports, or of `mutate`'s report
     Schema { of: Schema },
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
@@ -78,6 +83,8 @@ struct Merge {
     #[command(flatten)]
     deny: Deny,
     #[command(flatten)]
+    least: mutate::Least,
+    #[command(flatten)]
     ending: Ending,
 }
 
@@ -100,6 +107,7 @@ enum NoTests {
 enum Schema {
     Suite,
     Report,
+    Mutants,
 }
 
 /// CI systems often define a variable as empty to mean that it is not set.
@@ -161,7 +169,11 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Keep(options) => keep::run(&options).map(|()| 0),
         Command::Generate(options) => generate::run(&options),
         Command::Doctor(options) => doctor::run(&options),
-        Command::Merge(Merge { reports, deny, ending }) => {
+        Command::Mutate(options) => mutate::run(&options),
+        Command::Merge(Merge { reports, least, ending, .. }) if reports.iter().all(|path| Scores::is_in(path)) => {
+            mutate::finish(&Scores::merge(&reports)?, &least, &ending)
+        }
+        Command::Merge(Merge { reports, deny, ending, .. }) => {
             let reports =
                 reports.into_iter().map(|path| Ok((path.clone(), merge::read(&path)?))).collect::<Result<_>>()?;
             let mut report = merge::merge(reports)?;
@@ -174,6 +186,7 @@ fn dispatch(command: Command) -> Result<u8> {
             let schema = match of {
                 Schema::Suite => crate::suite::schema(),
                 Schema::Report => schemars::schema_for!(Report),
+                Schema::Mutants => schemars::schema_for!(Scores),
             };
             print(serde_json::to_string_pretty(&schema).cannot("write the schema")? + "\n")
         }
@@ -186,16 +199,16 @@ fn dispatch(command: Command) -> Result<u8> {
 }
 
 impl Run {
-    fn plan(&self) -> Result<Plan> {
+    fn plan_and_changes(&self) -> Result<(Plan, Option<Changes>)> {
         let changes = changes_since(self.changed_since.as_deref(), &self.selection, &self.ending.outputs.paths())?;
         let mut plan = Plan::list(&self.selection, &self.effort)?;
         changes.iter().for_each(|changes| plan.skip_unaffected(changes));
-        Ok(plan)
+        Ok((plan, changes))
     }
 }
 
 fn list(options: &Run) -> Result<u8> {
-    let plan = options.plan()?;
+    let (plan, _) = options.plan_and_changes()?;
     let jobs = || plan.select(&options.filter).0.into_iter().map(|index| &plan.jobs[index]);
     let skipped = |reason: &String| format!(" (skipped: {})", crate::text::one_line(reason));
     status::to_stdout(
@@ -216,7 +229,7 @@ fn list(options: &Run) -> Result<u8> {
 }
 
 fn stress(options: &Run) -> Result<u8> {
-    let mut plan = options.plan()?;
+    let (mut plan, _) = options.plan_and_changes()?;
     let (selected, shard) = plan.select(&options.filter);
     plan.build_for(&selected)?;
     options.ending.finish(&dispatch::gather(&plan, dispatch::check_showing_progress(&plan, &selected), shard))

@@ -38,7 +38,7 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<u8> {
     let token = Token::decode(&options.token).map_err(Error::Usage)?;
     let mut effort = Effort { engines: vec![token.engine()], ..options.effort.clone() };
-    effort.budget = effort.budget.or(Some(Span(SEARCH_BUDGET)));
+    effort.budget = effort.budget.or(token.mutant.is_none().then_some(Span(SEARCH_BUDGET)));
     effort.memory_model = token.memory_model();
     effort.tasks = effort.tasks.or((token.tasks() == TaskMode::AnyOrder).then_some(true));
     effort.short_timeout = effort.short_timeout.or(token.short_timeout().map(Span));

@@ -30,7 +30,7 @@ const NOT_WAITING: [&str; 11] = [
 const WRAPPERS: [&str; 2] = ["parking_lot::", "lock_api::"];
 
 impl Code {
-    fn is_of_a_lock(&self) -> bool {
+    pub(super) fn is_of_a_lock(&self) -> bool {
         // Not a function that only has the type as a parameter.
         let path = self.frame.function.trim_start_matches('<').split('<').next().unwrap_or_default();
         LOCKS.iter().any(|lock| path.contains(lock))

@@ -1,5 +1,6 @@
 //! Turns addresses from a round into functions, source lines and statics.
 
+mod callee;
 mod definitions;
 mod fences;
 mod fields;
@@ -106,6 +107,8 @@ fn is_the_kits(path: &str) -> bool {
 #[derive(Clone, Debug)]
 pub struct Code {
     pub frame: Frame,
+    /// Zero if it is not known.
+    pub column: u32,
     pub owner: Owner,
     /// The same for all that one call from here does. Inlined calls of one function from one line have the same.
     pub call_site: u64,
@@ -279,6 +282,7 @@ impl DebugInfo {
             let mut frames = loader.find_frames(offset).ok()?;
             while let Ok(Some(frame)) = frames.next() {
                 let function = frame.function.and_then(|name| Some(name.demangle().ok()?.into_owned()));
+                let column = frame.location.as_ref().and_then(|location| location.column).unwrap_or(0);
                 let source = frame.location.and_then(|location| Some((location.file?, location.line.unwrap_or(0))));
                 let owner = source.filter(|_| !*is_system).map_or(Owner::System, |(file, _)| Owner::of_source(file));
                 let owner = if function.as_deref().is_some_and(is_the_kits) { Owner::System } else { owner };
@@ -290,6 +294,7 @@ impl DebugInfo {
                 let call_site = inlined.map_or(offset, |callee| digest(format!("{callee} {location:?}")));
                 found.push(Code {
                     frame: Frame { function: function.unwrap_or_default(), location },
+                    column,
                     owner,
                     call_site,
                 });
@@ -306,6 +311,7 @@ impl DebugInfo {
                         }),
                         location: None,
                     },
+                    column: 0,
                     owner,
                     call_site: offset,
                 });

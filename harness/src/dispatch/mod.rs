@@ -1,5 +1,6 @@
 //! Checks the selected tests on a few workers, and gathers the report.
 
+pub mod mutants;
 mod workers;
 
 use crate::check::{Checked, unexercised};
@@ -54,10 +55,11 @@ pub fn check_all(
 
 /// Each result comes with the index of its job.
 pub fn gather(plan: &Plan, results: Vec<(usize, Checked)>, shard: Option<Shard>) -> Report {
-    let functions = unexercised::synchronising(plan, &results);
+    let functions = unexercised::synchronising(plan, &results, plan.has_every_test(results.len(), shard.as_ref()));
     let mut report = Report {
         unshared: functions.unshared,
         shared_functions: functions.shared,
+        shared_lines: functions.shared_lines,
         tests_that_could_pair: unexercised::tests_that_could_pair(plan, &results),
         version: VERSION,
         not_checked: plan.not_checked.clone(),

@@ -1,4 +1,4 @@
-//! Hands the checks to a few workers. This is the only reader of the run's deadline.
+//! Hands the checks to a few workers. This and `mutants` are the only readers of the run's deadline.
 //!
 //! With no `--max-time`, each check runs to its end at once. With one, every check gets its first rounds before any gets
 //! more, the cheapest first, and then they take turns until they have ended or the time has.
@@ -52,16 +52,13 @@ pub fn check_all(
     selected: &[usize],
     on_result: impl Fn(usize, &TestResult) + Sync,
 ) -> Vec<(usize, Checked)> {
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let workers = plan.effort.jobs.map_or(cores, |jobs| jobs.0 as usize).min(selected.len());
     let (began, limit) = (Instant::now(), plan.effort.max_time.map(|time| time.0));
     let (lack_first_rounds, want_more) = Default::default();
     let queue = Mutex::new(Queue { not_begun: 0..selected.len(), lack_first_rounds, want_more });
     let lock = || queue.lock().unwrap_or_else(PoisonError::into_inner);
     let take = || lock().take(|place| Check::new(plan, &plan.jobs[selected[place]]));
-    // A launcher dies with the thread that started it, so each worker is a thread for the whole run.
-    let work = || {
-        let (mut worker, mut results) = (Worker::default(), Vec::new());
+    on_workers(plan, selected.len(), limit, |mut worker| {
+        let mut results = Vec::new();
         while let Some((place, check)) = take() {
             let progress = match limit {
                 None => check.advance(Grant::ALL, &mut worker),
@@ -78,7 +75,20 @@ pub fn check_all(
             }
         }
         results
-    };
+    })
+}
+
+/// Runs `work` on as many workers as the tasks can use. Soon after `limit`, rounds that are under way are cut off.
+pub(super) fn on_workers<T: Send>(
+    plan: &Plan,
+    tasks: usize,
+    limit: Option<Duration>,
+    work: impl Fn(Worker) -> Vec<T> + Sync,
+) -> Vec<T> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let workers = plan.effort.jobs.map_or(cores, |jobs| jobs.0 as usize).min(tasks);
+    // A launcher dies with the thread that started it, so each worker is a thread for the whole run.
+    let work = || work(Worker::default());
     let results = std::thread::scope(|scope| {
         let (_is_running, has_ended) = mpsc::channel::<()>();
         if let Some(limit) = limit {

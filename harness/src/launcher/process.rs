@@ -122,6 +122,10 @@ impl Launcher {
         self.met = met.clone();
     }
 
+    pub fn forget_callers(&self) {
+        self.board.callers.forget();
+    }
+
     pub fn run(&mut self, request: &Request, limits: &Limits) -> io::Result<Round> {
         let running = Running::admit();
         self.run_by(false, request, limits, |launcher, output| {

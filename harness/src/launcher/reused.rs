@@ -110,7 +110,7 @@ impl Launcher {
             return Ok(Some(round));
         }
         // It is run again, so the callers that it logged have to be logged again. A full table is emptied.
-        self.board.callers.count.store(u32::MAX, Relaxed);
+        self.board.callers.forget();
         let crash = round.log.events().find_map(|event| match event {
             Event::Signalled { signal, .. } => Some(os::death_by(signal)),
             _ => None,

@@ -20,6 +20,8 @@ pub struct Sighting<'a> {
     pub observation: &'a Observation,
     /// Even if this round did not get to start one.
     pub test_has_threads: bool,
+    /// It judges the panics of its threads itself.
+    pub test_catches_panics: bool,
 }
 
 impl Ledger {
@@ -75,7 +77,9 @@ impl Ledger {
             self.alone.never_passed = false;
         }
         self.alone.was_refused_reuse |= observation.was_refused_reuse;
-        self.note_thread_panics(setup, observation, baseline);
+        if !round.test_catches_panics {
+            self.note_thread_panics(setup, observation, baseline);
+        }
         for note in &observation.kit.notes {
             if !self.notes.iter().any(|known| known.lines().next() == note.lines().next()) {
                 self.note(note);
@@ -111,11 +115,7 @@ impl Ledger {
     /// Under `cargo test` too, a panic on a thread that nobody joins fails nothing.
     fn note_thread_panics(&mut self, setup: &Setup, observation: &Observation, baseline: &Baseline) {
         let is_as_under_cargo = setup.flavor == Flavor::Plain && setup.shape == Shape::ONCE;
-        if !observation.failures.is_empty()
-            || setup.is_handicapped()
-            || is_as_under_cargo
-            || observation.kit.starts_own_copies
-        {
+        if !observation.failures.is_empty() || setup.is_handicapped() || is_as_under_cargo {
             return;
         }
         for panic in observation.thread_panics.iter().filter(|one| !baseline.deliberate_panics.contains(&one.location))

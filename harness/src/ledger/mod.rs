@@ -85,7 +85,7 @@ pub struct Ledger {
 }
 
 /// What the controls have shown.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Alone {
     pub never_passed: bool,
     /// The most runs that one copy has been tried for in one process.
@@ -107,6 +107,7 @@ impl Alone {
 }
 
 /// One copy passes so many runs and fails the next, in every fresh process.
+#[derive(Clone)]
 pub struct RepeatLimit {
     pub good_for: u32,
     /// How that run failed, in several processes.

@@ -1,18 +1,30 @@
 //! The project's code that locks or uses atomics, and the part of it that never met a second thread.
 
-use super::Location;
+use super::{Change, Location};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
+/// A file, and the offset of an instruction in it.
+pub type CodeAddress = (Arc<Path>, u64);
+
+#[derive(Clone, Debug)]
+pub struct Caller {
+    /// Its calls, innermost first.
+    pub stack: Vec<CodeAddress>,
+    /// Those that an operation of its kind could have.
+    pub changes: &'static [Change],
+    pub is_an_atomic: bool,
+    pub only_loads: bool,
+}
+
 /// Stacks at which the test synchronised. Their keys hold for all tests of one binary.
 #[derive(Clone, Debug, Default)]
 pub struct Callers {
-    /// Each call as its file and its offset there, innermost first.
-    pub stacks: BTreeMap<u64, Vec<(Arc<Path>, u64)>>,
-    /// Those that did so on an object that another thread was using.
+    pub stacks: BTreeMap<u64, Caller>,
+    /// Those that met another thread there, where either could have come first.
     pub met: BTreeSet<u64>,
 }
 
@@ -23,14 +35,17 @@ impl Callers {
     }
 }
 
-/// A function that locks or uses atomics, but never did so on an object that another thread was using.
+/// A function that locks or uses atomics at a site where it never met another thread.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Unshared {
     pub function: String,
     pub location: Location,
-    /// The lines at which it synchronises, or calls what does.
+    /// The lines of those sites. A call of what synchronises is one too.
     #[serde(default)]
     pub lines: BTreeSet<u32>,
+    /// A test ran it. Otherwise only its text shows that it synchronises.
+    #[serde(default)]
+    pub reached: bool,
     /// Its text from `location` on, for the first functions of a list.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub source: String,

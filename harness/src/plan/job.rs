@@ -34,6 +34,8 @@ pub struct Settings {
     pub pairs: bool,
     /// A finding does not end the search. `init` sets it, to list them all.
     pub searches_on: bool,
+    /// Its check also finds every site that it reaches, for `mutate`.
+    pub surveys: bool,
 }
 
 impl Settings {
@@ -58,6 +60,7 @@ impl Settings {
             tasks_are_named: tuning.tasks == Some(true),
             pairs,
             searches_on: false,
+            surveys: false,
         }
     }
 

@@ -35,6 +35,7 @@ pub struct Plan {
     pub seed: u64,
     /// The commit that `--changed-since` names.
     changed_since: Option<String>,
+    picks_tests_by_target: bool,
 }
 
 impl Plan {
@@ -56,6 +57,7 @@ impl Plan {
             effort: effort.clone(),
             seed,
             changed_since: None,
+            picks_tests_by_target: !selection.tests.is_empty(),
         };
         for entry in &sources {
             if !plan.suites.iter().any(|suite| Arc::ptr_eq(suite, &entry.suite)) {
@@ -242,6 +244,12 @@ impl Plan {
         selected.retain(|index| filter.partition.is_none_or(|partition| partition.takes(&self.jobs[*index].id)));
         selected.sort_by_key(|index| self.jobs[*index].regressions.is_empty());
         (selected, shard)
+    }
+
+    /// True if no filter has left a test out of a run of so many, or of the run of which this is a shard.
+    pub fn has_every_test(&self, selected: usize, shard: Option<&Shard>) -> bool {
+        let all = || Shard::digest_of_ids(self.jobs.iter().map(|job| &*job.id));
+        !self.picks_tests_by_target && shard.map_or(selected == self.jobs.len(), |shard| shard.ids == all())
     }
 
     /// The members of a job's group.

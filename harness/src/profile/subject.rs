@@ -2,10 +2,11 @@
 
 use super::Profile;
 use crate::ledger::Alone;
-use crate::model::{Apart, Asker, Engine, Flavor, Footprint, MemoryModel, Shape};
+use crate::model::{Apart, Asker, Engine, Flavor, Footprint, MemoryModel, Mutation, Shape};
 use crate::plan::Settings;
 use crate::protocol::{ClockMode, LONG_SET_UP, TaskMode};
 use crate::round::Setup;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// For a test of which not even one run fits into a round.
@@ -29,6 +30,8 @@ pub struct Restrictions {
     pub apart: Apart,
     /// On real threads, copies would only meet a known conflict again.
     pub threads_has_one_copy: bool,
+    /// For the check of a mutant, which only the scheduler can make.
+    pub mutation: Option<Arc<Mutation>>,
 }
 
 /// What an excuse asks for, so that the search goes on without the failure's cause.
@@ -148,6 +151,7 @@ impl Subject<'_> {
                 .iter()
                 .filter(|(site, is_under_test)| **is_under_test && !self.restrictions.whole_sleeps.contains(site));
             scheduling.timing.sites_under_test = sites.map(|(site, _)| u64::from(*site)).collect();
+            scheduling.mutation.clone_from(&self.restrictions.mutation);
             scheduling.real_cores = self.restrictions.real_cores;
             // For other engines, the scheduler only takes footprints and names causes.
             let explores = self.settings.engines.contains(&Engine::Explore);

@@ -1,5 +1,6 @@
 //! Writing the reports that were asked for.
 
+use super::mutants::{self, Scores};
 use super::{Report, github, html, junit};
 use crate::error::{Context, Result};
 use clap::Args;
@@ -20,44 +21,77 @@ pub struct Outputs {
     pub html: Option<PathBuf>,
 }
 
-type Render = fn(&Report, &mut dyn Write) -> io::Result<()>;
+/// A result that has each of the formats.
+pub trait Formats: serde::Serialize {
+    fn junit(&self, out: &mut dyn Write) -> io::Result<()>;
+    fn html(&self, out: &mut dyn Write) -> io::Result<()>;
+    /// The annotations, and the step summary.
+    fn github(&self) -> (String, String);
+}
 
-pub fn json(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+impl Formats for Report {
+    fn junit(&self, out: &mut dyn Write) -> io::Result<()> {
+        junit::write(self, out)
+    }
+
+    fn html(&self, out: &mut dyn Write) -> io::Result<()> {
+        html::write(self, out)
+    }
+
+    fn github(&self) -> (String, String) {
+        (github::annotations(self), github::step_summary(self))
+    }
+}
+
+impl Formats for Scores {
+    fn junit(&self, out: &mut dyn Write) -> io::Result<()> {
+        mutants::junit::write(self, out)
+    }
+
+    fn html(&self, out: &mut dyn Write) -> io::Result<()> {
+        mutants::html::write(self, out)
+    }
+
+    fn github(&self) -> (String, String) {
+        (mutants::github::annotations(self), mutants::github::step_summary(self))
+    }
+}
+
+type Render<T> = fn(&T, &mut dyn Write) -> io::Result<()>;
+
+pub fn json<T: Formats>(report: &T, out: &mut dyn Write) -> io::Result<()> {
     serde_json::to_writer_pretty(&mut *out, report)?;
     writeln!(out)
 }
 
 impl Outputs {
-    fn requested(&self) -> impl Iterator<Item = (&PathBuf, Render)> {
-        let formats: [(_, Render); 3] = [(&self.json, json), (&self.junit, junit::write), (&self.html, html::write)];
-        formats.into_iter().filter_map(|(path, render)| Some((path.as_ref()?, render)))
-    }
-
     pub fn paths(&self) -> Vec<&PathBuf> {
-        self.requested().map(|(path, _)| path).collect()
+        [&self.json, &self.junit, &self.html].into_iter().flatten().collect()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.requested().next().is_none()
+        self.paths().is_empty()
     }
 
     /// Tries every format before it gives the first error.
-    pub fn write(&self, report: &Report) -> Result<()> {
-        let results: Vec<_> = self.requested().map(|(path, render)| replace(path, |out| render(report, out))).collect();
+    pub fn write<T: Formats>(&self, report: &T) -> Result<()> {
+        let formats: [(_, Render<T>); 3] = [(&self.json, json), (&self.junit, T::junit), (&self.html, T::html)];
+        let requested = formats.into_iter().filter_map(|(path, render)| Some((path.as_ref()?, render)));
+        let results: Vec<_> = requested.map(|(path, render)| replace(path, |out| render(report, out))).collect();
         results.into_iter().collect()
     }
 }
 
 /// Annotations and a step summary, where this is a GitHub Actions job.
-pub fn tell_github(report: &Report) -> Result<()> {
+pub fn tell_github(report: &impl Formats) -> Result<()> {
     if std::env::var_os("GITHUB_ACTIONS").is_none_or(|value| value != "true") {
         return Ok(());
     }
-    crate::status::to_stdout(&github::annotations(report));
+    let (annotations, summary) = report.github();
+    crate::status::to_stdout(&annotations);
     let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY") else { return Ok(()) };
     let file = std::fs::File::options().create(true).append(true).open(&path);
-    file.and_then(|mut file| file.write_all(github::step_summary(report).as_bytes()))
-        .cannot(format_args!("write {}", path.display()))
+    file.and_then(|mut file| file.write_all(summary.as_bytes())).cannot(format_args!("write {}", path.display()))
 }
 
 /// The file has its old content or all of the new, whatever happens meanwhile. It keeps its mode.

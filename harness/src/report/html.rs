@@ -6,6 +6,9 @@ use crate::text::{count, inert, one_line};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use std::io::{self, Write};
 
+/// The script behind [`copyable`].
+pub(super) const COPYING: &str = include_str!("copy.js");
+
 pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let (class, gate) = match report.gate() {
         Gate::Passed => ("good", "Gate passed"),
@@ -13,6 +16,47 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         Gate::NothingChecked => ("odd", "Nothing was checked"),
     };
     let groups = report.by_verdict();
+    let about_the_whole = html! {
+        (remarks("Warnings", report.all_warnings()))
+        (remarks("Not checked", report.not_checked.iter().map(|item| format!("{}: {}", item.what, item.reason)).collect()))
+        (remarks("Margins", report.margins().collect()))
+        (unshared(report))
+        (remarks("To test more", report.suggestions()))
+    };
+    let section = |(verdict, tests): (&Verdict, &Vec<&TestResult>)| {
+        html! {
+            section data-verdict=(verdict) {
+                h2 { (verdict) }
+                // The browser lays out only the batches that are in view.
+                @for batch in tests.chunks(100) { div.batch { @for test in batch { (test_entry(test, tests.len() <= 5)) } } }
+            }
+        }
+    };
+    let (failing, others): (Vec<_>, Vec<_>) =
+        groups.iter().partition(|(_, tests)| tests.iter().any(|test| test.fails_gate));
+    let body = html! {
+        header {
+            h1 { "racehorse " span class=(class) { (gate) } }
+            p { (report.tally()) "; " (report.not_checked.len()) " not checked; seed " (report.seed) }
+        }
+        (remarks("Denied", report.denied().map(deny::why).collect()))
+        nav {
+            input #search type="search" placeholder="Search ids and messages" aria-label="Search";
+            @for (verdict, tests) in &groups {
+                label { input type="checkbox" checked value=(verdict); " " (verdict) " " (tests.len()) }
+            }
+            output #shown {}
+        }
+        @for group in failing { (section(group)) }
+        ul { @for line in report.coverage() { li { (one_line(&line)) } } }
+        (about_the_whole)
+        @for group in others { (section(group)) }
+        script { (PreEscaped(include_str!("search.js"))) (PreEscaped(COPYING)) }
+    };
+    page(gate, body, out)
+}
+
+pub(super) fn page(title: &str, body: Markup, out: &mut dyn Write) -> io::Result<()> {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -20,43 +64,16 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
-                title { "racehorse: " (gate) }
+                title { "racehorse: " (title) }
                 style { (PreEscaped(include_str!("page.css"))) }
             }
-            body {
-                header {
-                    h1 { "racehorse " span class=(class) { (gate) } }
-                    p { (report.tally()) "; seed " (report.seed) }
-                    ul { @for line in report.coverage() { li { (one_line(&line)) } } }
-                }
-                (remarks("Denied", report.denied().map(deny::why).collect()))
-                (remarks("Warnings", report.all_warnings()))
-                (remarks("Not checked", report.not_checked.iter().map(|item| format!("{}: {}", item.what, item.reason)).collect()))
-                (remarks("Margins", report.margins().collect()))
-                (unshared(report))
-                (remarks("To test more", report.suggestions()))
-                nav {
-                    input #search type="search" placeholder="Search ids and messages" aria-label="Search";
-                    @for (verdict, tests) in &groups {
-                        label { input type="checkbox" checked value=(verdict); " " (verdict) " " (tests.len()) }
-                    }
-                    output #shown {}
-                }
-                @for (verdict, tests) in &groups {
-                    section data-verdict=(verdict) {
-                        h2 { (verdict) }
-                        // The browser lays out only the batches that are in view.
-                        @for batch in tests.chunks(100) { div.batch { @for test in batch { (test_entry(test, tests.len() <= 5)) } } }
-                    }
-                }
-                script { (PreEscaped(include_str!("page.js"))) }
-            }
+            body { (body) }
         }
     };
     out.write_all(page.into_string().as_bytes())
 }
 
-fn remarks(title: &str, lines: Vec<String>) -> Markup {
+pub(super) fn remarks(title: &str, lines: Vec<String>) -> Markup {
     html! {
         @if !lines.is_empty() {
             details.remarks open[lines.len() <= 5] {
@@ -118,7 +135,7 @@ fn test_entry(test: &TestResult, is_among_few: bool) -> Markup {
     }
 }
 
-fn copyable(label: &str, text: Option<&String>) -> Markup {
+pub(super) fn copyable(label: &str, text: Option<&String>) -> Markup {
     html! { @if let Some(text) = text { p.copyable { b { (label) } code { (one_line(text)) } button type="button" { "Copy" } } } }
 }
 

@@ -25,8 +25,12 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         case.set_classname(NOT_CHECKED).set_time(Duration::ZERO);
         suites.entry(NOT_CHECKED.to_owned()).or_insert_with(|| TestSuite::new(NOT_CHECKED)).add_test_case(case);
     }
+    write_suites(suites.into_values(), out)
+}
+
+pub(super) fn write_suites(suites: impl IntoIterator<Item = TestSuite>, out: &mut dyn Write) -> io::Result<()> {
     let mut junit = quick_junit::Report::new("racehorse");
-    junit.add_test_suites(suites.into_values());
+    junit.add_test_suites(suites);
     // Jenkins's schema has no count of skipped tests on the root element.
     let on_the_root = format!(" skipped=\"{}\"", junit.skipped);
     out.write_all(junit.to_string().map_err(io::Error::other)?.replacen(&on_the_root, "", 1).as_bytes())

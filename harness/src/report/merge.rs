@@ -2,22 +2,30 @@
 
 use super::{Report, VERSION};
 use crate::error::{Error, Result};
-use crate::model::{Gap, NotChecked, Verdict};
+use crate::model::{Gap, Location, NotChecked, Unshared, Verdict};
 use crate::plan::Shard;
+use serde::de::DeserializeOwned;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-pub fn read(path: &Path) -> Result<Report> {
+/// `version_of` gives the format that the report says it has.
+pub(super) fn parse<T: DeserializeOwned>(path: &Path, version_of: fn(&T) -> u32) -> Result<T> {
     let fault = |message: String| Error::Usage(format!("{}: {message}", path.display()));
     let bytes = std::fs::read(path).map_err(|error| fault(error.to_string()))?;
-    let mut report: Report = serde_json::from_slice(&bytes).map_err(|error| {
+    let report = serde_json::from_slice(&bytes).map_err(|error| {
         fault(format!(
             "{} ({error})",
             if error.is_eof() { "the report is cut off" } else { "this is not a racehorse report" }
         ))
     })?;
-    if report.version != VERSION {
-        return Err(fault(format!("this racehorse reads reports of version {VERSION}, not {}", report.version)));
+    match version_of(&report) {
+        VERSION => Ok(report),
+        other => Err(fault(format!("this racehorse reads reports of version {VERSION}, not {other}"))),
     }
+}
+
+pub fn read(path: &Path) -> Result<Report> {
+    let mut report = parse(path, |report: &Report| report.version)?;
     // The stored flag can only add a failure. It alone tells a strict `xpass` from a harmless one.
     for test in &mut report.tests {
         test.fails_gate |= matches!(test.verdict, Verdict::Error | Verdict::Broken | Verdict::Race | Verdict::Conflict);
@@ -26,20 +34,23 @@ pub fn read(path: &Path) -> Result<Report> {
     Ok(report)
 }
 
-pub fn merge(mut reports: Vec<(PathBuf, Report)>) -> Result<Report> {
-    if let [(_, Report { shard: None, .. })] = &reports[..] {
-        return Ok(reports.remove(0).1);
-    }
+/// Succeeds if these are all the shards of one run, and hold each of its ids once. `noun` says what those are of.
+pub(super) fn check_shards<'a>(
+    parts: impl Iterator<Item = (&'a PathBuf, &'a Option<Shard>)>,
+    ids: impl Iterator<Item = &'a str>,
+    noun: &str,
+) -> Result<()> {
     let mut shards: Vec<(&Path, &Shard)> = Vec::new();
-    for (path, report) in &reports {
+    for (path, shard) in parts {
         let fault = |message: String| Err(Error::Usage(format!("{} {message}", path.display())));
-        let Some(shard) = &report.shard else {
+        let Some(shard) = shard else {
             return fault("is no shard: it was made without --partition".to_owned());
         };
         let (first_path, first) = shards.first().copied().unwrap_or((path, shard));
+        let set = format!("set of {noun}");
         let differences = [
             ("number of shards", shard.count != first.count),
-            ("set of tests", shard.ids != first.ids),
+            (&set, shard.ids != first.ids),
             ("settings, suites or commit", shard.settings != first.settings),
         ];
         if let Some((what, _)) = differences.iter().find(|(_, differs)| *differs) {
@@ -59,13 +70,20 @@ pub fn merge(mut reports: Vec<(PathBuf, Report)>) -> Result<Report> {
     };
     if let Some(missing) = (1..=expected.count).find(|index| shards.iter().all(|(_, shard)| shard.index != *index)) {
         return Err(Error::Usage(format!("shard {missing}/{} is missing", expected.count)));
-    } else if Shard::digest_of_ids(reports.iter().flat_map(|(_, report)| &report.tests).map(|test| &*test.id))
-        != expected.ids
-    {
-        return Err(Error::Usage(
-            "the shards do not hold each of the run's tests once; a report was cut or edited".to_owned(),
-        ));
+    } else if Shard::digest_of_ids(ids) != expected.ids {
+        return Err(Error::Usage(format!(
+            "the shards do not hold each of the run's {noun} once; a report was cut or edited"
+        )));
     }
+    Ok(())
+}
+
+pub fn merge(mut reports: Vec<(PathBuf, Report)>) -> Result<Report> {
+    if let [(_, Report { shard: None, .. })] = &reports[..] {
+        return Ok(reports.remove(0).1);
+    }
+    let ids = reports.iter().flat_map(|(_, report)| &report.tests).map(|test| &*test.id);
+    check_shards(reports.iter().map(|(path, report)| (path, &report.shard)), ids, "tests")?;
     let mut whole = Report { version: VERSION, seed: reports[0].1.seed, ..Report::default() };
     for (path, report) in reports.iter().filter(|(_, report)| report.seed != whole.seed) {
         whole.warnings.push(format!("the tests of {} ran with seed {}", path.display(), report.seed));
@@ -83,11 +101,7 @@ impl Report {
         self.not_checked.extend(other.not_checked);
         self.warnings.extend(other.warnings);
         self.tests_that_could_pair += other.tests_that_could_pair;
-        // A function is unshared only if it is so in every part of the run.
-        self.shared_functions.extend(other.shared_functions);
-        self.unshared.extend(other.unshared);
-        let mut listed = self.shared_functions.clone();
-        self.unshared.retain(|function| listed.insert(function.location.clone()));
+        self.absorb_unshared(other.unshared, other.shared_functions, other.shared_lines);
         for used in other.suppressions {
             match self
                 .suppressions
@@ -100,6 +114,29 @@ impl Report {
         }
     }
 
+    /// A line is unshared only if it is so in every part of the run that reached it.
+    fn absorb_unshared(&mut self, unshared: Vec<Unshared>, functions: BTreeSet<Location>, lines: BTreeSet<Location>) {
+        self.shared_functions.extend(functions);
+        self.shared_lines.extend(lines);
+        for function in unshared {
+            match self.unshared.iter_mut().find(|known| known.location == function.location) {
+                Some(known) if known.reached == function.reached => known.lines.extend(function.lines),
+                Some(known) if function.reached => *known = function,
+                Some(_) => {}
+                None => self.unshared.push(function),
+            }
+        }
+        self.unshared.retain_mut(|Unshared { location, lines, reached, .. }| {
+            lines.retain(|line| !self.shared_lines.contains(&Location { line: *line, ..location.clone() }));
+            match (*reached, lines.is_empty()) {
+                (false, _) => return !self.shared_functions.contains(location),
+                (true, true) => self.shared_functions.insert(location.clone()),
+                (true, false) => self.shared_functions.remove(location),
+            };
+            !lines.is_empty()
+        });
+    }
+
     pub fn remove_repeats(&mut self) {
         // Gaps of a whole build come first, and the order does not depend on the shards.
         let gap = |item: &NotChecked| serde_json::from_value::<Gap>(item.code.clone().into()).ok();
@@ -110,7 +147,7 @@ impl Report {
             kept.denied |= is_repeat && repeat.denied;
             is_repeat
         });
-        let mut warnings = std::collections::BTreeSet::new();
+        let mut warnings = BTreeSet::new();
         self.warnings.retain(|warning| warnings.insert(warning.clone()));
     }
 }
@@ -121,7 +158,6 @@ mod tests {
     use crate::plan::options::Partition;
     use crate::report::TestResult;
     use proptest::prelude::*;
-    use std::collections::BTreeSet;
 
     fn shards(ids: &BTreeSet<String>, count: u32) -> Vec<(PathBuf, Report)> {
         let report = |index| {

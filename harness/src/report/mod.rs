@@ -7,6 +7,7 @@ mod html;
 mod junit;
 mod margin;
 pub mod merge;
+pub mod mutants;
 mod schedule;
 pub mod terminal;
 
@@ -30,13 +31,14 @@ pub struct Report {
     pub tests: Vec<TestResult>,
     /// What this run says nothing about. It fails the gate only where it is `denied`.
     pub not_checked: Vec<NotChecked>,
-    /// The project's functions that lock or use atomics, and that `explore` never saw do so on an object that another
-    /// thread was using.
+    /// The project's functions that lock or use atomics at a site where `explore` never saw them meet another thread.
     #[serde(default)]
     pub unshared: Vec<Unshared>,
-    /// Where those are that it did see do so. `merge` needs them.
+    /// Where the others are, and the lines at which threads did meet. `merge` needs both.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub shared_functions: BTreeSet<Location>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub shared_lines: BTreeSet<Location>,
     /// Tests that share state with another test of their binary, and ran without `pairs`.
     #[serde(default)]
     pub tests_that_could_pair: usize,

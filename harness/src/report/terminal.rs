@@ -1,19 +1,19 @@
 //! Results as text for a terminal or a log. No line starts with text that a test chose.
 
 use super::{Coverage, Finding, Gate, Report, SetAside, TestResult, deny, schedule};
-use crate::model::{Kind, Location, Unshared, Verdict};
+use crate::model::{Kind, Location, NotChecked, Unshared, Verdict};
 use crate::text::{count, inert, one_line};
 use anstyle::{AnsiColor, Style};
 use std::collections::BTreeSet;
 
-const BOLD: Style = Style::new().bold();
+pub(super) const BOLD: Style = Style::new().bold();
 pub(super) const DIM: Style = Style::new().dimmed();
 const MOST_FINDINGS: usize = 5;
 const MOST_FURTHER_RACES: usize = 5;
 const MOST_OUTPUT_LINES: usize = 30;
 const MOST_WITH_ONE_REASON: usize = 3;
 /// In a larger run, a test that just passes gets no line.
-const MOST_PASSES_LISTED: usize = 30;
+pub(super) const MOST_PASSES_LISTED: usize = 30;
 const MOST_UNSHARED: usize = 5;
 const MOST_LIST_LINES: usize = 20;
 
@@ -182,7 +182,7 @@ fn evidence(finding: &Finding) -> String {
     text + &hints.iter().filter_map(|(label, hint)| Some(labelled(label, hint.as_ref()?))).collect::<String>()
 }
 
-fn list(label: &str, style: Style, lines: &[String]) -> String {
+pub(super) fn list(label: &str, style: Style, lines: &[String]) -> String {
     let more = lines
         .len()
         .checked_sub(MOST_LIST_LINES)
@@ -202,9 +202,9 @@ fn indented(text: &str) -> String {
 }
 
 /// A reason that holds for many things gets one line.
-fn not_checked(report: &Report) -> Vec<String> {
+pub(super) fn not_checked(items: &[NotChecked]) -> Vec<String> {
     let mut reasons: Vec<(&str, Vec<&str>)> = Vec::new();
-    for item in report.not_checked.iter().filter(|item| !item.denied) {
+    for item in items.iter().filter(|item| !item.denied) {
         let reason = crate::text::first_line(&item.reason);
         match reasons.iter_mut().find(|(known, _)| *known == reason) {
             Some((_, things)) => things.push(&item.what),
@@ -225,9 +225,19 @@ fn not_checked(report: &Report) -> Vec<String> {
 fn unshared(report: &Report, style: Style) -> String {
     let Some(headline) = report.unshared_headline() else { return String::new() };
     let rest = if report.unshared.len() > MOST_UNSHARED { "; --json or --html shows them all" } else { "" };
-    let first = report.unshared.iter().take(MOST_UNSHARED).map(|Unshared { function, location, .. }| {
-        format!("{:12} {DIM}-{DIM:#} {} {DIM}at {}{DIM:#}\n", "", one_line(function), one_line(&location.to_string()))
-    });
+    let first =
+        report.unshared.iter().take(MOST_UNSHARED).map(|Unshared { function, location, lines, reached, .. }| {
+            let location = Location {
+                line: lines.first().copied().filter(|_| *reached).unwrap_or(location.line),
+                ..location.clone()
+            };
+            format!(
+                "{:12} {DIM}-{DIM:#} {} {DIM}at {}{DIM:#}\n",
+                "",
+                one_line(function),
+                one_line(&location.to_string())
+            )
+        });
     list("unshared", style, &[headline + rest]) + &first.collect::<String>()
 }
 
@@ -245,7 +255,7 @@ pub fn summary(report: &Report) -> String {
         format!("{}; {} not checked{of_those}; seed {}", report.tally(), report.not_checked.len(), report.seed);
     let lists = [
         list("warning", yellow, &report.all_warnings()),
-        list("not checked", yellow, &not_checked(report)),
+        list("not checked", yellow, &not_checked(&report.not_checked)),
         list("coverage", BOLD, &report.coverage()),
         list("margin", yellow, &report.smallest_margins()),
         unshared(report, yellow),

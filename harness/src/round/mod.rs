@@ -22,8 +22,10 @@ mod sanitizer;
 mod setup;
 mod sites;
 mod table;
+mod test_code;
 mod trace;
 mod usage;
+mod worker;
 
 pub use crate::launcher::{LongSetUp, Meetings};
 use crate::model::{Callers, Failure, Footprint, Gap, Location, ScheduleTable, Stop};
@@ -31,11 +33,13 @@ use crate::protocol::{Deviation, Effect, Mark, Operation, Segment};
 pub use kit::KitUse;
 pub use moments::{Moment, Reliance};
 pub use overlaps::Overlaps;
-pub use process::{ProcessRunner, Worker};
+pub use process::ProcessRunner;
 pub use setup::{Choices, Company, Members, STEP_LIMIT, Setup, Timing, Tracking, steps_to_meet_again};
 pub use sites::{Nearness, Site, aim_at};
 use std::time::Duration;
+pub use test_code::test_code_of;
 pub use usage::{Usage, Usages};
+pub use worker::Worker;
 
 /// Runs rounds of one test, or of one pair. Engines and triage see no more of a process than this.
 pub trait Runner {

@@ -2,18 +2,17 @@
 
 mod request;
 
+use super::Worker;
 use super::failure::Reader;
 use super::{Baseline, Choices, Company, Detour, Models, Observation, Runner, Scheduled, Setup, exit};
-use crate::debuginfo::{DebugInfo, Modules, ToolchainStatics};
-use crate::launcher::{Ending, Launcher, Limits, Round};
+use crate::debuginfo::{Modules, ToolchainStatics};
+use crate::launcher::{Ending, Limits, Round};
 use crate::model::{Flavor, Shape, Stop};
 use crate::plan::Job;
 use crate::protocol::{Deviation, Event, Record, Request, Segment, TaskMode};
 use crate::source::Outcome;
 use crate::status;
 use crate::text::one_line;
-use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{PoisonError, RwLock};
@@ -21,16 +20,6 @@ use std::time::{Duration, Instant};
 
 /// Beyond what a run should take. It is less than the time that `dispatch` lets a round go on past `--max-time`.
 const LONGEST_SILENCE: Duration = Duration::from_secs(2);
-
-/// What one of our threads keeps from test to test.
-#[derive(Default)]
-pub struct Worker {
-    /// Of one group, since a group's tests come one after another.
-    launchers: Vec<(usize, Flavor, Launcher)>,
-    debug: DebugInfo,
-    /// By the folder of the toolchain's libraries.
-    toolchain_statics: HashMap<PathBuf, ToolchainStatics>,
-}
 
 pub struct ProcessRunner<'a> {
     job: &'a Job,
@@ -89,22 +78,6 @@ impl<'a> ProcessRunner<'a> {
         self.job.group.origin.clean_up(&self.job.group.target, flavor)
     }
 
-    fn launcher(&mut self, flavor: Flavor) -> Result<&mut Launcher, Stop> {
-        let (group, launchers) = (&self.job.group, &mut self.worker.launchers);
-        launchers.retain(|(number, _, launcher)| *number == group.number && !launcher.is_spent);
-        let index = launchers.iter().position(|(_, built, _)| *built == flavor).unwrap_or(launchers.len());
-        if index == launchers.len() {
-            let binary =
-                group.binary(flavor).ok_or_else(|| Stop::Error(format!("it has no {} build", flavor.name())))?;
-            let (launcher, _) = Launcher::start(&binary)
-                .map_err(|error| Stop::Error(format!("its {} build cannot start: {error}", flavor.name())))?;
-            // Kills from before this launcher say nothing of its rounds.
-            crate::os::the_kernel_ran_out_of_memory();
-            launchers.push((group.number, flavor, launcher));
-        }
-        Ok(&mut launchers[index].2)
-    }
-
     fn start(&mut self, setup: &Setup, baseline: &Baseline, may_be_cut: bool) -> Result<std::io::Result<Round>, Stop> {
         if let Some(reason) = crate::interrupt::reason() {
             return Err(Stop::Error(reason.to_owned()));
@@ -118,17 +91,17 @@ impl<'a> ProcessRunner<'a> {
         let script: Vec<u64> = followed.iter().map(|segment| segment.pack()).collect();
         let deviations: Vec<u64> = setup.scheduling.deviations.iter().map(|deviation| deviation.pack()).collect();
         let void_functions = self.void_functions();
-        let kept_apart = self.kept_apart(setup);
+        let (kept_apart, mutated) = (self.kept_apart(setup), self.mutated_calls(setup));
         let request = Request {
             void_functions: &void_functions,
             apart: kept_apart.to_request(setup),
-            ..self.request(setup, &script, &deviations)
+            ..self.request(setup, &script, &deviations, mutated.as_ref())
         };
         let limits = self.limits(setup, baseline, may_be_cut);
         self.set_up(setup.flavor)?;
         let began = Instant::now();
         if setup.scheduling.reuses_process {
-            let launcher = self.launcher(setup.flavor)?;
+            let launcher = self.worker.launcher(&self.job.group, setup.flavor)?;
             launcher.teach(&setup.scheduling.met);
             let round = in_company(setup.company, || launcher.run_in_reused_process(&request, &limits)).transpose();
             if launcher.has_refused_a_call() {
@@ -139,7 +112,7 @@ impl<'a> ProcessRunner<'a> {
                 return Ok(round);
             }
         }
-        let launcher = self.launcher(setup.flavor)?;
+        let launcher = self.worker.launcher(&self.job.group, setup.flavor)?;
         launcher.teach(&setup.scheduling.met);
         match &setup.debugger {
             None => Ok(in_company(setup.company, || launcher.run(&request, &limits)).map(|mut round| {

@@ -1,10 +1,11 @@
 //! Everything that says which round to run.
 
 use super::{Meetings, Observation};
-use crate::model::{Apart, Flavor, MemoryModel, Shape};
+use crate::model::{Apart, Flavor, MemoryModel, Mutation, Shape};
 pub use crate::protocol::STEP_LIMIT;
 use crate::protocol::{ClockMode, Deviation, Hold, LONG_SET_UP, Record, Scenario, Segment, Stall, Strategy, TaskMode};
 use std::fmt::{self, Display};
+use std::sync::Arc;
 use std::time::Duration;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -51,6 +52,7 @@ pub struct Scheduling {
     /// It begins with a set-up in which nothing is chosen, and which a reused process makes only once. It then follows
     /// its script only as far as that fits, so only the schedule that it takes can be repeated.
     pub sets_up_first: bool,
+    pub mutation: Option<Arc<Mutation>>,
 }
 
 /// Where time may pass, and which calls may be disturbed.
@@ -127,6 +129,7 @@ impl Setup {
             sets_up_first: false,
             tasks: TaskMode::Usual,
             forces_yields: true,
+            mutation: None,
         };
         Self {
             flavor,
@@ -296,6 +299,7 @@ impl Display for Setup {
             out.write_str(if self.scheduling.reuses_process { ", reused process" } else { "" })?;
             out.write_str(if self.scheduling.sets_up_first { ", set-up first" } else { "" })?;
             out.write_str(if *real_cores { ", real cores" } else { "" })?;
+            self.scheduling.mutation.iter().try_for_each(|mutation| write!(out, ", {}", mutation.mutant))?;
         }
         if let Some(Scenario::Given { seed, omitted }) = self.scenario {
             write!(out, ", scenario {seed} less {} calls", omitted.count_ones())?;

@@ -75,8 +75,10 @@ impl Lab<'_> {
             setup.scheduling.reuses_process &= self.subject().may_reuse_processes();
             let observation = self.runner.run(&setup, &self.profile.baseline, may_be_cut)?;
             log_round(&setup, purpose, &observation);
-            let test_has_threads = self.profile.can_race_alone();
-            let round = Sighting { setup: &setup, purpose, observation: &observation, test_has_threads };
+            let (test_has_threads, test_catches_panics) =
+                (self.profile.can_race_alone(), self.profile.only_draws_scenarios());
+            let round =
+                Sighting { setup: &setup, purpose, observation: &observation, test_has_threads, test_catches_panics };
             self.ledger.enter(&round, &self.profile.baseline, self.lists);
             let paid = observation.scheduled.set_up.filter(|set_up| self.ledger.set_ups.note(set_up.key));
             self.ledger.work += price_of(&setup, &observation, paid, self.profile, self.settings.timeout);

@@ -1,13 +1,6 @@
 //! `--changed-since`, on a workspace of five crates in a git repository.
 
-use crate::support::{EXPLORE, Project, Run, TURNSTILE, clean_command};
-
-fn git(project: &Project, arguments: &str) {
-    let mut git = clean_command("git", &project.path(""));
-    git.args(["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]);
-    let output = git.args(arguments.split(' ')).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-}
+use crate::support::{EXPLORE, Project, Run, TURNSTILE};
 
 /// `left` and `right` depend on `base`, `top` on `left`, and `apart` reads a file of `right`. `base` has a build script.
 fn workspace() -> Project {
@@ -29,7 +22,7 @@ fn workspace() -> Project {
     project.write("crates/right/table.txt", "1").write("crates/top/notes.txt", "some notes");
     project.write("crates/base/build.rs", "fn main() {}").write(".gitignore", "/target\n");
     project.run("list").exits(0);
-    ["init -q", "add .", "commit -qm first"].iter().for_each(|arguments| git(&project, arguments));
+    ["init -q", "add .", "commit -qm first"].iter().for_each(|arguments| project.git(arguments));
     project
 }
 
@@ -47,7 +40,7 @@ fn only_the_tests_that_a_change_can_affect_are_run() {
     stress("nowhere").exits(2).says("`nowhere` names no commit").never_says("shallow");
 
     project.append("crates/top/src/lib.rs", "// edited\n");
-    git(&project, "commit -qam second");
+    project.git("commit -qam second");
     let run = stress("HEAD~");
     assert_eq!(affected(run.exits(0).judges("top", "pass").judges("left", "skipped")), "top");
 
@@ -62,26 +55,26 @@ fn only_the_tests_that_a_change_can_affect_are_run() {
     let run = project.write("crates/base/src/lib.rs", TURNSTILE);
     let run = run.run(&format!("--changed-since HEAD {EXPLORE}"));
     run.exits(1).judges("left", "race").judges("right", "race").judges("top", "race").judges("apart", "skipped");
-    git(&project, "checkout -q .");
+    project.git("checkout -q .");
 
     let expect = |names: &str| {
         assert_eq!(affected(Run::of(project.command("list").env("RACEHORSE_CHANGED_SINCE", "HEAD")).exits(0)), names);
-        ["reset -q --hard", "clean -qfd"].iter().for_each(|arguments| git(&project, arguments));
+        ["reset -q --hard", "clean -qfd"].iter().for_each(|arguments| project.git(arguments));
     };
     project.write("crates/left/untracked.txt", "");
     expect("left top");
-    git(&project, "mv crates/top/notes.txt crates/right/notes.txt");
+    project.git("mv crates/top/notes.txt crates/right/notes.txt");
     expect("apart right top");
-    git(&project, "rm -q crates/right/table.txt");
+    project.git("rm -q crates/right/table.txt");
     expect("apart right");
     for file in ["outside.txt", "crates/top/.cargo/config.toml", "crates/top/vendored/Cargo.toml"] {
         project.write(file, "");
         expect("apart base left right top");
     }
-    git(&project, "update-index --assume-unchanged crates/top/notes.txt");
+    project.git("update-index --assume-unchanged crates/top/notes.txt");
     expect("top");
 
-    git(&project, &format!("clone -q --depth 1 file://{} clone", project.path("").display()));
+    project.git(&format!("clone -q --depth 1 file://{} clone", project.path("").display()));
     project.run("--changed-since HEAD~ --manifest-path clone/Cargo.toml").exits(2).says("this clone is shallow");
 }
 

@@ -34,6 +34,7 @@ mod lock_cycles;
 mod manual;
 mod memory_model;
 mod missing_lock;
+mod mutate;
 mod native;
 mod native_examples;
 mod native_primitives;

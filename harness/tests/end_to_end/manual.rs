@@ -80,6 +80,13 @@ fn the_margin_and_the_short_read_are_found() {
 }
 
 #[test]
+fn the_missed_mutant_is_shown() {
+    let run = Project::with_lib(&blocks("docs/mutate.md", "rust")[0]).run("mutate");
+    let shown = &blocks("docs/mutate.md", "console")[0];
+    shown.lines().map(str::trim).filter(|line| !line.starts_with('$')).for_each(|line| _ = run.exits(0).says(line));
+}
+
+#[test]
 fn the_readme_lists_every_page() {
     let readme = read("README.md");
     for page in pages() {
@@ -98,7 +105,7 @@ fn every_flag_variable_and_key_is_in_the_manual() {
         text.split(|c: char| !c.is_alphanumeric() && c != '-' && c != '_').map(str::to_owned).collect()
     };
     let mut names = Vec::new();
-    for command in ["run", "init", "replay", "keep", "merge", "doctor"] {
+    for command in ["run", "init", "replay", "keep", "mutate", "merge", "doctor"] {
         let help = words(&printed(&[command, "-h"]));
         names.extend(help.into_iter().filter(|word| word.starts_with("--") || word.starts_with("RACEHORSE_")));
     }

@@ -94,6 +94,39 @@ fn what_never_met_a_second_thread_is_listed_in_each_report() {
     assert_eq!(unshared(project.run("merge 1.json 2.json").exits(0)), expected);
 }
 
+const SITES: &str = r#"use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Mutex, mpsc};
+static SALES: AtomicU32 = AtomicU32::new(0);
+#[derive(Default)]
+pub struct Stock(Mutex<u32>, AtomicU32);
+impl Stock {
+    pub fn sell(&self) { SALES.fetch_add(1, Relaxed); *self.0.lock().unwrap() += 1 }
+    pub fn in_turn(&self) { *self.0.lock().unwrap() += 1 }
+    pub fn under_a_lock(&self) { let _held = self.0.lock(); self.1.fetch_add(1, Relaxed); }
+    pub fn never(&self) { self.1.store(0, Relaxed) }
+}
+#[test] fn beside_a_counter() { Stock::default().sell() }
+#[test] fn one_after_the_other() {
+    let (stock, (done, is_done)) = (&Stock::default(), mpsc::channel());
+    std::thread::scope(|scope| {
+        scope.spawn(move || { is_done.recv().unwrap(); stock.in_turn() });
+        stock.in_turn();
+        done.send(()).unwrap();
+    });
+}
+#[test] fn in_either_order() {
+    let stock = Stock::default();
+    std::thread::scope(|scope| { scope.spawn(|| stock.under_a_lock()); stock.under_a_lock() });
+}"#;
+
+#[test]
+fn each_site_has_to_meet_a_thread_that_could_have_come_first() {
+    let project = Project::with_lib(SITES);
+    let (sell, in_turn) = ("subject::Stock::sell src/lib.rs:7", "subject::Stock::in_turn src/lib.rs:8");
+    assert_eq!(unshared(project.run(EFFORT).exits(0)), [in_turn, "subject::Stock::never src/lib.rs:10", sell]);
+    assert_eq!(unshared(project.run(&format!("{EFFORT} beside_a_counter")).exits(0)), [sell]);
+}
+
 #[test]
 fn functions_in_c_are_listed_too() {
     let project = Project::empty();

@@ -133,12 +133,12 @@ impl Platform for Fake {
         false
     }
 
-    fn may_be_in_a_library(_: usize) -> bool {
-        false
-    }
-
     fn is_still_loaded(_: Span) -> bool {
         true
+    }
+
+    fn base_of(_: &[u8]) -> Option<u64> {
+        Some(0)
     }
 
     fn log_modules() {}

@@ -4,12 +4,6 @@ use std::ops::Range;
 
 pub const PAGE: usize = 4096;
 
-/// True for an address near the top of user space, where the kernel puts libraries and other mappings.
-#[inline(always)]
-pub fn is_among_mappings(address: usize) -> bool {
-    address >> 44 == 7
-}
-
 /// The instrumented copy of the prebuilt std keeps its code in a section of its own.
 #[inline(always)]
 pub fn section_of_std() -> Range<usize> {

@@ -132,6 +132,17 @@ impl Memory {
         self.is_on
     }
 
+    /// None while the model is off, or has not heard of the thread.
+    pub fn clock_of(&self, thread: ThreadId) -> Option<&VectorClock> {
+        self.order.known_clock(number(thread)).filter(|_| self.is_on)
+    }
+
+    /// How many stacks it has read since the last call.
+    #[inline(always)]
+    pub fn take_stacks_read(&mut self) -> u64 {
+        std::mem::take(&mut self.stacks.times_read)
+    }
+
     pub fn reuse_blocks(&mut self) {
         self.reuses_blocks = true;
     }

@@ -48,6 +48,10 @@ impl Order {
         }
     }
 
+    pub fn known_clock(&self, thread: u16) -> Option<&VectorClock> {
+        self.threads.get(usize::from(thread)).map(|state| &state.clock)
+    }
+
     /// `of` must have been called for the thread.
     pub fn clock(&self, thread: u16) -> &VectorClock {
         &self.threads[usize::from(thread)].clock

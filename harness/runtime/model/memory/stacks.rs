@@ -20,6 +20,7 @@ pub struct Stacks {
     ids: Map<StackId>,
     /// Each stack's length, and then its frames.
     words: List<u64>,
+    pub times_read: u64,
 }
 
 impl Stacks {
@@ -40,6 +41,7 @@ impl Stacks {
             length += 1;
             digest = (digest.rotate_left(23) ^ frame).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         }
+        self.times_read += 1;
         let words = &mut self.words;
         *self.ids.get_or_insert_with(digest, || {
             let id = StackId(words.len() as u32);

@@ -1,130 +1,196 @@
-//! Learns which callers lock or use atomics, and which of them do so on an object that another thread uses.
+//! Learns which callers synchronise, and which of them meet another thread there. A caller is a whole stack.
 //!
-//! A caller is a whole stack. Unwinding one at every step would be too slow, so each step gets a key from the return
-//! addresses that lie near the top of its stack, and the board remembers which keys it has logged.
+//! Two uses of one address meet if one writes, and they could have come in either order. That is so if they are of
+//! different copies, if nothing orders them, or if two rounds have had them in opposite orders, as when a lock around
+//! both decides. So a parent's look at the result meets nothing. A wake meets whoever waits for it.
 //!
-//! Two uses of one address meet if one writes, and the later thread was there at the earlier use and did not start
-//! the earlier thread. A parent's look at the result therefore meets nothing. Where it really overlaps with its
-//! child, another round has them in the other order.
-//!
-//! Two tasks count as two threads where their order is varied.
-//!
-//! It only feeds the list of unshared functions, and no verdict.
+//! It feeds the list of unshared functions and the choice of mutants, and no verdict.
 
 use crate::model::arena::{List, Map};
+use crate::model::atomics::{Change, Ordering};
 use crate::model::board;
-use crate::model::event::{Context, Event, Observer};
-use crate::model::image::{Region, Span};
+use crate::model::event::{Context, Event};
+use crate::model::image::Span;
+use crate::model::memory::Memory;
+use crate::model::memory::vector_clock::Epoch;
 use crate::model::platform::{Os, Platform};
-use crate::model::step::Point;
-use crate::model::threads::ThreadId;
-use crate::protocol::{self, Operation};
+use crate::protocol::{self, Operation, Synchronisation, Wire};
 use crate::rng::mix;
-use std::sync::atomic::AtomicU8;
-use std::sync::atomic::Ordering::Relaxed;
 
 /// These bound what one round spends.
 const MOST_STEPS: u32 = 100_000;
 const MOST_STACKS: u32 = 1_000;
-/// With more, the board's bits would be too full to tell keys apart, and it starts again.
-const MOST_KEYS: u32 = 1 << 14;
-/// Enough for several frames of unoptimised code. Depth tells deeper callers apart.
-const SCANNED_BYTES: usize = 3 << 10;
+const MOST_FRAMES: usize = 48;
+/// Of one thread by one caller, only so many uses are compared with other rounds'.
+const VISITS_COMPARED: u64 = 2;
 /// Uses are kept by the line of memory that they fall in, oldest first.
 const LINE: usize = 64;
 const MOST_USES_COMPARED: usize = 64;
 const MOST_FORGOTTEN: usize = 1 << 16;
 
 #[derive(Clone, Copy)]
-struct Use {
+struct Target {
     address: usize,
-    key: u64,
-    thread: ThreadId,
-    /// The newest thread at the time.
-    newest: ThreadId,
-    task: u64,
     writes: bool,
+    /// It waits or wakes.
+    is_a_signal: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Use {
+    target: Target,
+    key: u64,
+    copy: Option<u32>,
+    /// Its task, or else its thread, by a name that is the same in each round.
+    actor: u64,
+    /// A name for this use that is so too.
+    visit: Option<u64>,
+    /// None where the memory model is off.
+    epoch: Option<Epoch>,
+    has_met: bool,
+}
+
+/// A fence has no address, so it counts as a use of its thread's atomics on either side.
+#[derive(Default)]
+struct AroundAFence {
+    last_atomic: Option<Target>,
+    open_fence: Option<u64>,
 }
 
 #[derive(Default)]
 pub struct Callers {
     uses: Map<List<Use>>,
-    tasks_are_varied: bool,
+    visits: Map<u64>,
+    fences: Map<AroundAFence>,
     steps: u32,
     stacks: u32,
 }
 
-impl Observer for Callers {
-    fn observe(&mut self, event: &Event, context: &Context) {
-        match event {
-            Event::Step(point) if synchronises(point) && self.steps < MOST_STEPS => self.note(point, context),
-            Event::Freed(block) => self.forget(*block),
-            _ => {}
+/// Stands in the set of what is logged for the fact that this caller has met another.
+fn met(key: u64) -> u64 {
+    mix(key, 1)
+}
+
+impl Use {
+    fn note_meeting(&mut self) {
+        if !std::mem::replace(&mut self.has_met, true) && board::attached().callers.logged.insert(met(self.key)) {
+            board::log(protocol::Event::CallerMet { key: self.key });
         }
     }
-}
 
-fn synchronises(point: &Point) -> bool {
-    let Point { operation, address, .. } = *point;
-    address != 0 && matches!(operation, Operation::Load | Operation::Store | Operation::Update | Operation::Lock)
-}
-
-/// True if the key's bit was not set yet.
-fn is_new(bits: &[AtomicU8], key: u64) -> bool {
-    let (byte, bit) = (&bits[(key >> 3) as usize % bits.len()], 1 << (key & 7));
-    byte.load(Relaxed) & bit == 0 && byte.fetch_or(bit, Relaxed) & bit == 0
-}
-
-#[inline(never)]
-fn key_of(point: &Point, Context { me, image, .. }: &Context) -> u64 {
-    let marker = 0usize;
-    let top = &raw const marker as usize;
-    let mut key = mix(0, point.site.into());
-    // A coroutine's stack is none that we know the end of.
-    let end = if me.stack.holds(top) { me.stack.end().min(top + SCANNED_BYTES) } else { top };
-    for address in (top..end & !7).step_by(8) {
-        // SAFETY: the word lies in this thread's stack.
-        let word = unsafe { (address as *const usize).read_volatile() };
-        let may_be_in_a_library = || Os::may_be_in_a_library(word) && !me.stack.holds(word);
-        if image.is_constant(word) || may_be_in_a_library() && image.region_of(word) == Some(Region::Constant) {
-            key = key.rotate_left(5) ^ word as u64;
-        }
+    fn meets(&self, later: &Self, happened_before: impl Fn(Epoch) -> bool) -> bool {
+        let has_come_in_both_orders = |(first, second)| {
+            let orders = &board::attached().callers.orders;
+            orders.insert(mix(mix(first, 0), second));
+            orders.contains(mix(mix(second, 0), first))
+        };
+        self.target.address == later.target.address
+            && self.actor != later.actor
+            && (self.target.writes || later.target.writes)
+            && (self.target.is_a_signal && later.target.is_a_signal
+                || self.copy.zip(later.copy).is_some_and(|(one, other)| one != other)
+                || self.epoch.is_some_and(|epoch| !happened_before(epoch))
+                || self.visit.zip(later.visit).is_some_and(has_come_in_both_orders))
     }
-    mix(key, 0)
 }
 
 impl Callers {
-    pub fn new(tasks_are_varied: bool) -> Self {
+    pub fn new() -> Self {
         let known = &board::attached().callers;
-        if known.count.load(Relaxed) > MOST_KEYS {
-            known.count.store(0, Relaxed);
-            known.logged.iter().chain(&known.met).for_each(|byte| byte.store(0, Relaxed));
-        }
-        Self { tasks_are_varied, ..Self::default() }
+        known.logged.clear_if_crowded();
+        known.orders.clear_if_crowded();
+        Self::default()
     }
 
-    fn note(&mut self, point: &Point, context: &Context) {
+    /// It has to come before the memory model hears of the event, which may order it after what it meets.
+    pub fn observe(&mut self, event: &Event, context: &Context, memory: &Memory) {
+        let thread = context.me.id.index() as u64;
+        match *event {
+            Event::Freed(block) => self.forget(block),
+            _ if self.steps >= MOST_STEPS || context.me.in_harness || context.me.in_kit => {}
+            Event::Atomic(atomic, _) if !Os::is_in_std(atomic.instruction) => {
+                let (writes, stores) =
+                    (!matches!(atomic.change, Change::Load), matches!(atomic.change, Change::Store(_)));
+                let is_relaxed = [atomic.ordering, atomic.change.ordering_on_failure()] == [Ordering::Relaxed; 2];
+                let did = Synchronisation::Atomic { writes, updates: writes && !stores, is_relaxed };
+                let (key, target) =
+                    (self.identify(did, context), Target { address: atomic.address(), writes, is_a_signal: false });
+                let around = self.fences.get_or_insert_with(thread, AroundAFence::default);
+                around.last_atomic = Some(target);
+                for key in around.open_fence.take().into_iter().chain([key]) {
+                    self.note_use(key, target, context, memory);
+                }
+            }
+            Event::Fence(_) => {
+                let key = self.identify(Synchronisation::Fence, context);
+                let around = self.fences.get_or_insert_with(thread, AroundAFence::default);
+                around.open_fence = Some(key);
+                if let Some(target) = around.last_atomic {
+                    self.note_use(key, target, context, memory);
+                }
+            }
+            Event::Step(point) if point.address != 0 => {
+                let did = match point.operation {
+                    Operation::Lock | Operation::Wait => Synchronisation::Wait,
+                    Operation::Wake => Synchronisation::Wake,
+                    _ => return,
+                };
+                let target =
+                    Target { address: point.address, writes: true, is_a_signal: point.operation != Operation::Lock };
+                let key = self.identify(did, context);
+                self.note_use(key, target, context, memory);
+            }
+            Event::CallsToLock => _ = self.identify(Synchronisation::LockCall, context),
+            Event::CallsToWake => _ = self.identify(Synchronisation::WakeCall, context),
+            _ => {}
+        }
+    }
+
+    /// Returns the caller's key, and logs its stack if that is new.
+    #[inline(never)]
+    fn identify(&mut self, did: Synchronisation, context: &Context) -> u64 {
+        let (mut frames, mut length, mut key) = ([0; MOST_FRAMES], 0, 0u64);
+        // SAFETY: `Thread::set_stack` was promised just this.
+        for frame in unsafe { Os::by_frame_pointers(context.me.stack) }.take(MOST_FRAMES) {
+            frames[length] = frame;
+            length += 1;
+            key = (key.rotate_left(23) ^ frame).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        }
+        did.put(&mut |word| key = mix(key, word));
         self.steps += 1;
-        let (key, known) = (key_of(point, context), &board::attached().callers);
-        if self.stacks < MOST_STACKS && is_new(&known.logged, key) {
+        if self.stacks < MOST_STACKS && board::attached().callers.logged.insert(key) {
             self.stacks += 1;
-            known.count.fetch_add(1, Relaxed);
             Os::log_modules();
-            board::log(protocol::Event::Caller { key, stack: &Os::backtrace() });
+            board::log(protocol::Event::Caller { key, did, stack: &frames[..length] });
         }
-        if context.me.in_kit {
-            return;
-        }
-        let (thread, newest, writes) = (context.me.id, context.threads.newest(), point.operation.writes());
-        let own = Use { address: point.address, key, thread, newest, task: context.me.task, writes };
-        let uses = self.uses.get_or_insert_with((own.address / LINE) as u64, List::default);
-        for earlier in uses.iter().filter(|earlier| meet(earlier, &own, self.tasks_are_varied, context)) {
-            for key in [earlier.key, key].into_iter().filter(|key| is_new(&known.met, *key)) {
-                board::log(protocol::Event::CallerMet { key });
+        key
+    }
+
+    fn note_use(&mut self, key: u64, target: Target, Context { me, .. }: &Context, memory: &Memory) {
+        let actor = if me.task == 0 { me.name.into() } else { me.task << 16 };
+        let visits = self.visits.get_or_insert_with(mix(key, actor), || 0);
+        *visits += 1;
+        let clock = memory.clock_of(me.id);
+        let mut own = Use {
+            target,
+            key,
+            copy: me.who.copy,
+            actor,
+            visit: (*visits <= VISITS_COMPARED).then(|| mix(mix(key, actor), *visits)),
+            epoch: clock.map(|clock| clock.epoch_of(me.id.index() as u16)),
+            has_met: board::attached().callers.logged.contains(met(key)),
+        };
+        let uses = self.uses.get_or_insert_with((target.address / LINE) as u64, List::default);
+        for earlier in uses.iter_mut() {
+            let is_news = !earlier.has_met || !own.has_met;
+            if is_news && earlier.meets(&own, |epoch| clock.is_none_or(|clock| clock.follows(epoch))) {
+                earlier.note_meeting();
+                own.note_meeting();
             }
         }
-        let repeated = uses.iter().position(|old| (old.address, old.key, old.thread) == (own.address, key, thread));
-        if let Some(index) = repeated.or((uses.len() == MOST_USES_COMPARED).then_some(0)) {
+        let is_repeated =
+            |old: &Use| old.visit.is_none() && (old.target.address, old.key, old.actor) == (target.address, key, actor);
+        if let Some(index) = uses.iter().position(is_repeated).or((uses.len() == MOST_USES_COMPARED).then_some(0)) {
             uses.remove(index);
         }
         uses.push(own);
@@ -134,18 +200,9 @@ impl Callers {
     fn forget(&mut self, block: Span) {
         for line in block.start / LINE..=(block.start + block.length.min(MOST_FORGOTTEN)) / LINE {
             let Some(uses) = self.uses.get_mut(line as u64) else { continue };
-            while let Some(index) = uses.iter().position(|old| block.holds(old.address)) {
+            while let Some(index) = uses.iter().position(|old| block.holds(old.target.address)) {
                 uses.remove(index);
             }
         }
     }
-}
-
-fn meet(earlier: &Use, later: &Use, tasks_are_varied: bool, Context { threads, .. }: &Context) -> bool {
-    let mut lineage = std::iter::successors(Some(earlier.thread), |id| threads[*id].parent);
-    let are_two_tasks = earlier.task != 0 && later.task != 0 && earlier.task != later.task;
-    let mut are_two_threads = || later.thread <= earlier.newest && !lineage.any(|id| id == later.thread);
-    earlier.address == later.address
-        && (earlier.writes || later.writes)
-        && (tasks_are_varied && are_two_tasks || are_two_threads())
 }

@@ -10,9 +10,10 @@ mod sharing;
 mod statics;
 
 use super::event::{Context, Event, Observer};
+use super::memory::Memory;
 use super::turn::own_work;
 use crate::model::image::Image;
-use crate::protocol::{Record, Scheduling, TaskMode};
+use crate::protocol::{Record, Scheduling};
 use callers::Callers;
 use effects::Effects;
 use moments::Moments;
@@ -39,7 +40,7 @@ impl Observers {
             sharing: Sharing::new(),
             outline,
             effects: scheduling.tracking.map(Effects::new),
-            callers: scheduling.notes_callers.then(|| Callers::new(scheduling.tasks != TaskMode::Usual)),
+            callers: scheduling.notes_callers.then(Callers::new),
             moments: (names_sites || lists_moments).then(|| Moments::new(lists_moments)),
             recorder: records.then(|| Recorder::new(scheduling.record, image)),
         }
@@ -58,13 +59,13 @@ impl Observers {
     }
 
     #[inline(always)]
-    pub fn observe(&mut self, event: &Event, context: &Context) {
+    pub fn observe(&mut self, event: &Event, context: &Context, memory: &Memory) {
         own_work(|| self.sharing.observe(event, context));
         own_work(|| self.outline.iter_mut().for_each(|outline| outline.observe(event, context)));
         own_work(|| self.effects.iter_mut().for_each(|effects| effects.observe(event, context)));
         // These read the test's memory and stack, so a crash in them may be the test's.
         if let Some(callers) = &mut self.callers {
-            callers.observe(event, context);
+            callers.observe(event, context, memory);
         }
         if let Some(moments) = &mut self.moments {
             moments.observe(event, context);

@@ -44,9 +44,9 @@ pub fn begin(request: &Request) {
     if apart.variables.is_empty() && !apart.working_directory && apart.statics.is_empty() {
         return;
     }
-    let mut base = None;
-    stack::for_each_module(|module| base = base.or((module.path.to_bytes() == apart.library).then_some(module.base)));
-    let Some(base) = base else { return give_up("the library with the test's statics is not loaded") };
+    let Some(base) = stack::base_of(apart.library) else {
+        return give_up("the library with the test's statics is not loaded");
+    };
     let place = |pair: &[u64]| ((base + pair[0]) as *mut u8, pair[1] as usize);
     let statics: Vec<_> = apart.statics.chunks_exact(2).map(place).collect();
     // The model would take two copies' statics for one.

@@ -1,6 +1,6 @@
 //! Waiting for other threads: condition variables, barriers and `pthread_once`.
 
-use super::locks::{self, Deadline, pthread_mutex_lock, pthread_mutex_unlock, release};
+use super::locks::{self, Deadline, lock_mutex, pthread_mutex_unlock, release};
 use super::memory::POISON;
 use super::{cancellation, interpose};
 use crate::model::event::{Event, Object};
@@ -32,17 +32,19 @@ unsafe fn unlock_wait_and_lock(condition: *mut Cond, mutex: *mut Mutex, deadline
     let mut turn = Turn::take()?.before_call(Operation::Wait, condition as usize, true)?.cancellation_point()?;
     // Only now is the condition used. It may be freed as soon as this thread has been woken.
     turn.uses_lock(condition as usize);
-    let error = if turn.uses_lock(mutex as usize) { pthread_mutex_unlock::real(mutex) } else { 0 };
-    if error != 0 {
-        return Some(error);
+    if !turn.unlocks_a_stand_in(mutex as usize) {
+        let error = if turn.uses_lock(mutex as usize) { pthread_mutex_unlock::real(mutex) } else { 0 };
+        if error != 0 {
+            return Some(error);
+        }
+        turn.emit(Event::Release(Object::Memory(mutex as usize)));
+        turn.emit(Event::Unlocked(mutex as usize));
+        turn.wake(mutex as usize, u32::MAX, usize::MAX);
     }
-    turn.emit(Event::Release(Object::Memory(mutex as usize)));
-    turn.emit(Event::Unlocked(mutex as usize));
-    turn.wake(mutex as usize, u32::MAX, usize::MAX);
     let deadline = deadline.map(|(clock, time)| clock::deadline_at(&turn, clock, &time));
     if turn.wakes_spuriously() {
         drop(turn);
-        return Some(pthread_mutex_lock(mutex));
+        return Some(lock_mutex(mutex));
     }
     let (mut timed_out, mut is_cancelled) = (false, false);
     turn.me_mut().cancellation.has_ended_a_wait = false;
@@ -52,7 +54,7 @@ unsafe fn unlock_wait_and_lock(condition: *mut Cond, mutex: *mut Mutex, deadline
             turn.emit(Event::Acquire(Object::Memory(condition as usize)));
         }
     }
-    let error = pthread_mutex_lock(mutex);
+    let error = lock_mutex(mutex);
     // Cleanup handlers run with the mutex held. A thread that a signal woke first returns, so that none is lost.
     if is_cancelled {
         drop(Turn::take().and_then(Turn::cancellation_point));

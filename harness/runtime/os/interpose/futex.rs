@@ -6,7 +6,7 @@ use crate::model::threads::Wait;
 use crate::model::turn::{self, Turn};
 use crate::os::clock;
 use crate::os::raw;
-use crate::protocol::Operation;
+use crate::protocol::{Operation, Weakening};
 use libc::{FUTEX_WAIT, FUTEX_WAIT_BITSET, FUTEX_WAKE, FUTEX_WAKE_BITSET, timespec};
 
 struct Call {
@@ -91,6 +91,9 @@ unsafe fn wait(mut turn: Turn, call: &Call) -> Option<isize> {
 fn wake(mut turn: Turn, call: &Call) -> Option<isize> {
     let point = turn.point(Operation::Wake, call.address).always();
     turn = turn.before(&point)?;
+    if turn.is_weakened(Weakening::LostWake) {
+        return Some(0);
+    }
     let woken = turn.wake(call.address, call.bits, call.value.max(1) as usize);
     if woken > 0 {
         turn.emit(Event::Release(Object::Memory(call.address)));

@@ -8,7 +8,7 @@ use crate::model::threads::Wait;
 use crate::model::turn::{self, Turn};
 use crate::os::clock;
 use crate::os::raw;
-use crate::protocol::Operation;
+use crate::protocol::{Operation, Weakening};
 use libc::{CLOCK_MONOTONIC, CLOCK_REALTIME, EBUSY, EOWNERDEAD, ETIMEDOUT, clockid_t, timespec};
 use libc::{pthread_mutex_t as Mutex, sem_t as Semaphore};
 use std::ffi::c_int;
@@ -77,6 +77,22 @@ fn attempt_and_order(turn: &mut Turn, lock: usize, attempt: &impl Attempt) -> c_
         turn.emit(Event::Acquire(Object::Memory(lock)));
     }
     result
+}
+
+/// Makes a call that takes a lock, unless a mutant has that lock exclude no one.
+#[inline(always)]
+pub fn unless_open<T>(lock: *mut T, call: impl FnOnce() -> c_int) -> c_int {
+    let is_open = Turn::in_test_code().is_some_and(|mut turn| {
+        turn.emit(Event::CallsToLock);
+        turn.locks_a_stand_in(lock as usize)
+    });
+    if is_open { 0 } else { call() }
+}
+
+/// # Safety
+/// The mutex must be initialised.
+pub unsafe fn lock_mutex(mutex: *mut Mutex) -> c_int {
+    acquire(mutex, None, waiting(mutex, try_mutex(mutex))).unwrap_or_else(|| pthread_mutex_lock::real(mutex))
 }
 
 /// Tries until the lock is no longer busy. None if the real call has to be made instead.
@@ -164,6 +180,13 @@ pub fn release_through<T>(
     let mut point = turn.point(operation, object as usize);
     point.always = operation == Operation::Wake;
     let Some(mut turn) = turn.before(&point) else { return real() };
+    let is_left_out = match operation {
+        Operation::Wake => turn.is_weakened(Weakening::LostWake),
+        _ => turn.unlocks_a_stand_in(object as usize),
+    };
+    if is_left_out {
+        return 0;
+    }
     let exists = turn.uses_lock(object as usize);
     turn.emit(Event::Release(order));
     let result = if exists { real() } else { 0 };
@@ -210,19 +233,21 @@ unsafe fn try_stream(stream: *mut Word) -> impl Attempt {
 
 interpose! {
     fn pthread_mutex_lock(mutex: *mut Mutex) -> c_int {
-        acquire(mutex, None, waiting(mutex, try_mutex(mutex))).unwrap_or_else(|| pthread_mutex_lock::real(mutex))
+        unless_open(mutex, || lock_mutex(mutex))
     }
     fn pthread_mutex_trylock(mutex: *mut Mutex) -> c_int {
         let real = || pthread_mutex_trylock::real(mutex);
-        try_once(mutex, trying(mutex, |_: &mut Turn| real())).unwrap_or_else(real)
+        unless_open(mutex, || try_once(mutex, trying(mutex, |_: &mut Turn| real())).unwrap_or_else(real))
     }
     fn pthread_mutex_timedlock(mutex: *mut Mutex, time: *const timespec) -> c_int {
         let attempt = announced(mutex, Locking::Exclusive, time, try_mutex(mutex));
-        acquire_by(wait_for(mutex), (CLOCK_REALTIME, time), attempt, |time| pthread_mutex_timedlock::real(mutex, time))
+        let real = |time| pthread_mutex_timedlock::real(mutex, time);
+        unless_open(mutex, || acquire_by(wait_for(mutex), (CLOCK_REALTIME, time), attempt, real))
     }
     fn pthread_mutex_clocklock(mutex: *mut Mutex, clock: clockid_t, time: *const timespec) -> c_int {
         let attempt = announced(mutex, Locking::Exclusive, time, try_mutex(mutex));
-        acquire_by(wait_for(mutex), (clock, time), attempt, |time| pthread_mutex_clocklock::real(mutex, clock, time))
+        let real = |time| pthread_mutex_clocklock::real(mutex, clock, time);
+        unless_open(mutex, || acquire_by(wait_for(mutex), (clock, time), attempt, real))
     }
     fn pthread_mutex_unlock(mutex: *mut Mutex) -> c_int {
         release(Operation::Unlock, mutex, usize::MAX, || pthread_mutex_unlock::real(mutex))
@@ -230,11 +255,11 @@ interpose! {
 
     fn pthread_spin_lock(lock: *mut c_int) -> c_int {
         let attempt = waiting(lock, |_: &mut Turn| pthread_spin_trylock::real(lock));
-        acquire(lock, None, attempt).unwrap_or_else(|| pthread_spin_lock::real(lock))
+        unless_open(lock, || acquire(lock, None, attempt).unwrap_or_else(|| pthread_spin_lock::real(lock)))
     }
     fn pthread_spin_trylock(lock: *mut c_int) -> c_int {
         let real = || pthread_spin_trylock::real(lock);
-        try_once(lock, trying(lock, |_: &mut Turn| real())).unwrap_or_else(real)
+        unless_open(lock, || try_once(lock, trying(lock, |_: &mut Turn| real())).unwrap_or_else(real))
     }
     fn pthread_spin_unlock(lock: *mut c_int) -> c_int {
         release(Operation::Unlock, lock, usize::MAX, || pthread_spin_unlock::real(lock))

@@ -77,22 +77,23 @@ unsafe fn acquire(
     let Ok(deadline) = locks::deadline(clock, time) else { return libc::EINVAL };
     let try_lock = locks::announced(lock, role.locking(), time, attempt(lock, role));
     let is_mine = || (*lock).writer != 0 && (*lock).writer == raw::thread_id();
-    let modelled =
-        locks::acquire_as(Wait { bits: role as u32, ..locks::wait_for(lock) }, deadline, |turn: &mut Turn| {
-            if is_mine() { EDEADLK } else { try_lock(turn) }
-        });
-    if let Some(mut turn) = Turn::take().filter(|_| role == Role::Writer && modelled == Some(libc::ETIMEDOUT)) {
-        turn.wake(lock as usize, Role::Reader as u32, usize::MAX);
-    }
-    modelled.unwrap_or_else(|| locks::with_real_time(clock, time, real))
+    locks::unless_open(lock, || {
+        let modelled =
+            locks::acquire_as(Wait { bits: role as u32, ..locks::wait_for(lock) }, deadline, |turn: &mut Turn| {
+                if is_mine() { EDEADLK } else { try_lock(turn) }
+            });
+        if let Some(mut turn) = Turn::take().filter(|_| role == Role::Writer && modelled == Some(libc::ETIMEDOUT)) {
+            turn.wake(lock as usize, Role::Reader as u32, usize::MAX);
+        }
+        modelled.unwrap_or_else(|| locks::with_real_time(clock, time, real))
+    })
 }
 
-/// None if the real call has to be made instead.
-///
 /// # Safety
 /// The lock must be initialised.
-unsafe fn try_once(lock: *mut RwLock, role: Role) -> Option<c_int> {
-    locks::try_once(lock, locks::announced(lock, role.locking().tried(), null(), attempt(lock, role)))
+unsafe fn try_once(lock: *mut RwLock, role: Role, real: unsafe fn(*mut RwLock) -> c_int) -> c_int {
+    let attempt = locks::announced(lock, role.locking().tried(), null(), attempt(lock, role));
+    locks::unless_open(lock, || locks::try_once(lock, attempt).unwrap_or_else(|| real(lock)))
 }
 
 interpose! {
@@ -103,10 +104,10 @@ interpose! {
         acquire(lock, Role::Writer, (CLOCK_REALTIME, null()), |_| pthread_rwlock_wrlock::real(lock))
     }
     fn pthread_rwlock_tryrdlock(lock: *mut RwLock) -> c_int {
-        try_once(lock, Role::Reader).unwrap_or_else(|| pthread_rwlock_tryrdlock::real(lock))
+        try_once(lock, Role::Reader, pthread_rwlock_tryrdlock::real)
     }
     fn pthread_rwlock_trywrlock(lock: *mut RwLock) -> c_int {
-        try_once(lock, Role::Writer).unwrap_or_else(|| pthread_rwlock_trywrlock::real(lock))
+        try_once(lock, Role::Writer, pthread_rwlock_trywrlock::real)
     }
     fn pthread_rwlock_clockrdlock(lock: *mut RwLock, clock: clockid_t, time: *const timespec) -> c_int {
         acquire(lock, Role::Reader, (clock, time), |time| pthread_rwlock_clockrdlock::real(lock, clock, time))

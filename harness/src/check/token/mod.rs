@@ -1,8 +1,10 @@
 //! The short text that names a test, a build and a failing schedule.
 
 mod numbers;
+#[cfg(test)]
+mod tests;
 
-use crate::model::{Apart, Engine, Failure, Flavor, FoundBy, MemoryModel, Shape, Verdict, gist};
+use crate::model::{Apart, Engine, Failure, Flavor, FoundBy, MemoryModel, Mutant, Shape, Verdict, gist};
 use crate::plan::Job;
 use crate::protocol::{ClockMode, Deviation, Scenario, Segment, TaskMode};
 use crate::round::{Setup, Timing};
@@ -42,6 +44,8 @@ const CONDITIONS: u64 =
     PATIENT | REAL_CORES | C11 | OWN_TMPDIR | APART | SCENARIO | TASKS | IN_ORDER | ON_WORKERS | COMPRESSED | TIMING;
 /// If this stands before the method, a lead follows it: the round, and the aims with their count.
 const LEAD: u64 = 1024;
+/// If this stands before both, the digest of a mutant follows it.
+const MUTANT: u64 = 8192;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Token {
@@ -50,6 +54,8 @@ pub struct Token {
     pub partner: Option<u32>,
     pub build: u32,
     pub failure: u16,
+    /// A digest too, if it is not the code as it stands that fails.
+    pub mutant: Option<u32>,
     pub method: Method,
     /// Older tokens, and those of loom, have none.
     pub lead: Option<Lead>,
@@ -89,6 +95,16 @@ pub fn digest_of_build(job: &Job, engine: Engine) -> u32 {
     file.and_then(|file| crate::debuginfo::with_bytes(&file, |bytes| Some(digest(bytes) as u32))).unwrap_or(0)
 }
 
+/// It holds wherever the project lies.
+pub fn digest_of_mutant(Mutant { site, change }: &Mutant) -> u32 {
+    let name = site.location.file.rsplit('/').next().unwrap_or_default();
+    digest(format!("{change} {name}:{}:{}", site.location.line, site.column)) as u32
+}
+
+fn mutant_of(setup: &Setup) -> Option<u32> {
+    setup.scheduling.mutation.as_ref().map(|mutation| digest_of_mutant(&mutation.mutant))
+}
+
 /// Leaves out the line, which a fix may move.
 pub fn digest_of_failure(failure: &Failure) -> u16 {
     digest(format!("{} {}", failure.kind, gist(&failure.message))) as u16
@@ -108,7 +124,8 @@ impl Token {
             (digest_of_test(&job.id), finding.partner.as_ref().map(|other| digest_of_test(&other.id)));
         let round = finding.round_number.clamp(1, MOST_ROUNDS.into()) as u32;
         let lead = finding.replay.as_ref().map(|replay| Lead { round, aims: replay.aims.clone() });
-        let token = Self { test, partner, build: 0, failure: digest_of_failure(failure), method, lead };
+        let mutant = finding.replay.as_ref().and_then(|replay| mutant_of(&replay.setup));
+        let token = Self { test, partner, mutant, build: 0, failure: digest_of_failure(failure), method, lead };
         Some(Self { build: digest_of_build(job, token.engine()), ..token })
     }
 
@@ -116,7 +133,7 @@ impl Token {
     pub fn of_round(job: &Job, setup: &Setup, failure: &Failure) -> Self {
         let (test, build) = (digest_of_test(&job.id), digest_of_build(job, Engine::Explore));
         let (failure, method) = (digest_of_failure(failure), Method::Schedule(setup.clone()));
-        Self { test, partner: None, build, failure, method, lead: None }
+        Self { test, partner: None, build, failure, mutant: mutant_of(setup), method, lead: None }
     }
 
     /// The whole command that shows the failure again.
@@ -183,6 +200,7 @@ impl Token {
             self.build.into(),
             self.failure.into(),
         ];
+        numbers.extend(self.mutant.into_iter().flat_map(|digest| [MUTANT, digest.into()]));
         if let Some(Lead { round, aims }) = &self.lead {
             numbers.extend([LEAD, (*round).into(), aims.len() as u64]);
             numbers.extend(aims.iter().map(|aim| u64::from(*aim)));
@@ -250,6 +268,10 @@ impl Token {
         let numbers = to_numbers(bytes);
         let ([test, partner, build, failure], rest) = numbers.split_first_chunk()?;
         let within = |number: u64, most: u32| u32::try_from(number).ok().filter(|number| (1..=most).contains(number));
+        let (mutant, rest) = match *rest {
+            [MUTANT, digest, ref rest @ ..] => (Some(digest as u32), rest),
+            _ => (None, rest),
+        };
         let (lead, rest) = match *rest {
             [LEAD, round, count, ref rest @ ..] => {
                 let (aims, rest) = rest.split_at_checked(usize::try_from(count).ok()?)?;
@@ -310,6 +332,7 @@ impl Token {
             partner: partner.checked_sub(1).map(|partner| partner as u32),
             build: *build as u32,
             failure: *failure as u16,
+            mutant,
             lead,
             method,
         })
@@ -319,81 +342,4 @@ impl Token {
 fn checksum(bytes: &[u8]) -> [u8; 3] {
     let [a, b, c, ..] = digest(bytes).to_le_bytes();
     [a, b, c]
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::protocol::Stall;
-    use proptest::prelude::*;
-
-    fn tokens() -> impl Strategy<Value = Token> {
-        let segment =
-            (any::<u16>(), proptest::option::of(1..1u64 << 40)).prop_map(|(thread, until)| Segment { thread, until });
-        let segments = proptest::collection::vec(segment, 0..2 * MOST_PLAIN_SEGMENTS);
-        let deviation =
-            (any::<(u16, u8)>(), 0..1u64 << 40).prop_map(|((thread, choice), step)| Deviation { thread, step, choice });
-        let deviations = proptest::option::of(proptest::collection::vec(deviation, 0..4));
-        let schedule =
-            (1..=MOST_THREADS, 1..=MOST_RUNS, any::<(u64, bool, Option<(u64, u64)>)>(), segments, deviations);
-        let method = prop_oneof![
-            schedule.prop_map(|(copies, runs, (seed, real_cores, scenario), segments, deviations)| {
-                let setup = Setup::new(Flavor::Explore, Shape { copies, runs }, seed).following(segments);
-                let resources =
-                    numbers::SEPARABLE.iter().take(seed as usize % 5).map(|kind| (*kind, format!("é{seed}")));
-                let apart = Apart { tmpdir: seed % 2 == 0, resources: resources.collect() };
-                let scenario = scenario.map(|(seed, omitted)| Scenario::Given { seed, omitted });
-                let setup = Setup { scenario, apart, ..setup };
-                Method::Schedule(setup.with(|scheduling| {
-                    let modes = [TaskMode::Usual, TaskMode::InOrder, TaskMode::AnyOrder, TaskMode::OnWorkers];
-                    (scheduling.real_cores, scheduling.tasks) = (real_cores, modes[(seed >> 8) as usize % 4]);
-                    if seed % 7 < 3 {
-                        let stall = Stall { thread: seed as u16, moment: seed >> 40, nanos: seed >> 30 };
-                        scheduling.timing = Timing {
-                            short_timeout: (seed % 7 > 0).then_some(std::time::Duration::from_nanos(seed >> 20)),
-                            stall: (seed % 7 < 2).then_some(stall),
-                            sites_under_test: vec![seed >> 48; seed as usize % 2],
-                            child_seed: (seed % 2 == 0).then_some(seed >> 36),
-                            ..Timing::default()
-                        };
-                    }
-                    if let Some(deviations) = deviations {
-                        (scheduling.memory_model, scheduling.deviations) = (MemoryModel::C11, deviations);
-                    }
-                }))
-            }),
-            (any::<u64>(), 1..=MOST_ROUNDS).prop_map(|(seed, rounds)| Method::Search {
-                seed,
-                threads: 10,
-                runs: 20,
-                tasks: seed % 3 == 0,
-                memory_model: if seed % 2 == 0 { MemoryModel::Sc } else { MemoryModel::C11 },
-                rounds
-            }),
-            Just(Method::Model),
-        ];
-        let lead = (1..=MOST_ROUNDS, proptest::collection::vec(any::<u16>(), 0..7));
-        let lead = proptest::option::of(lead.prop_map(|(round, aims)| Lead { round, aims }));
-        (any::<(u32, Option<u32>, u32, u16)>(), method, lead).prop_map(
-            |((test, partner, build, failure), method, lead)| Token { lead, test, partner, build, failure, method },
-        )
-    }
-
-    proptest! {
-        #![proptest_config(crate::seeded_properties())]
-
-        #[test]
-        fn a_token_reads_back_as_it_was_written(token in tokens()) {
-            prop_assert_eq!(Token::decode(&token.encode()), Ok(token));
-        }
-
-        #[test]
-        fn a_cut_or_changed_token_is_refused(token in tokens(), at: proptest::sample::Index, other in "[a-zA-Z0-9]") {
-            let text = token.encode();
-            let at = at.index(text.len());
-            prop_assert!(Token::decode(&text[..at]).is_err());
-            let changed = format!("{}{other}{}", &text[..at], &text[at + 1..]);
-            prop_assert_eq!(Token::decode(&changed).is_ok(), changed == text);
-        }
-    }
 }

@@ -1,8 +1,8 @@
 //! Says a round's setup in the words of the runtime's protocol.
 
 use super::ProcessRunner;
-use crate::model::{Flavor, MemoryModel, Resource};
-use crate::protocol::{self, HookNames, Request};
+use crate::model::{Change, Flavor, MemoryModel, Resource};
+use crate::protocol::{self, HookNames, Request, Weakening};
 use crate::round::{Choices, Company, Members, Setup};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -29,7 +29,39 @@ impl KeptApart {
     }
 }
 
+/// The lists to which a request's `Mutation` points.
+pub(super) struct MutatedCalls {
+    change: Change,
+    offsets: Vec<u64>,
+    files: Vec<u8>,
+}
+
+impl MutatedCalls {
+    pub(super) fn to_request(&self) -> protocol::Mutation<'_> {
+        let weakening = match self.change {
+            Change::Relaxed => Weakening::Relaxed,
+            Change::NoFence => Weakening::NoFence,
+            Change::Split => Weakening::Split,
+            Change::OpenLock => Weakening::OpenLock,
+            Change::LostWake => Weakening::LostWake,
+        };
+        protocol::Mutation { weakening, offsets: &self.offsets, files: &self.files }
+    }
+}
+
 impl<'a> ProcessRunner<'a> {
+    pub(super) fn mutated_calls(&self, setup: &Setup) -> Option<MutatedCalls> {
+        let mutation = setup.scheduling.mutation.as_ref()?;
+        let program = self.job.group.binary(setup.flavor)?.program;
+        let mut calls = MutatedCalls { change: mutation.mutant.change, offsets: Vec::new(), files: Vec::new() };
+        for (file, offset) in &mutation.calls {
+            // A call's address is that of its last byte.
+            calls.offsets.push(offset + 1);
+            calls.files.extend(file.as_os_str().as_encoded_bytes().iter().filter(|_| **file != *program).chain(&[0]));
+        }
+        Some(calls)
+    }
+
     pub(super) fn kept_apart(&mut self, setup: &Setup) -> KeptApart {
         let binary = (!setup.apart.resources.is_empty()).then(|| self.job.group.binary(setup.flavor)).flatten();
         let Some(binary) = binary else { return KeptApart::default() };
@@ -57,7 +89,13 @@ impl<'a> ProcessRunner<'a> {
         void.filter(|symbol| called.contains(symbol)).collect::<Vec<_>>().join(" ")
     }
 
-    pub(super) fn request<'r>(&self, setup: &'r Setup, script: &'r [u64], deviations: &'r [u64]) -> Request<'r>
+    pub(super) fn request<'r>(
+        &self,
+        setup: &'r Setup,
+        script: &'r [u64],
+        deviations: &'r [u64],
+        mutated: Option<&'r MutatedCalls>,
+    ) -> Request<'r>
     where
         'a: 'r,
     {
@@ -93,6 +131,7 @@ impl<'a> ProcessRunner<'a> {
             forces_yields: setup.scheduling.forces_yields,
             notes_callers: setup.scheduling.notes_callers,
             sets_up_first: setup.scheduling.sets_up_first,
+            mutation: mutated.map(MutatedCalls::to_request),
         };
         if let Choices::Strategy { strategy, seed, branch, only_sites, may_deviate } = &setup.scheduling.choices {
             (scheduling.script, scheduling.hold) = branch.as_ref().map(|(_, hold)| (script, *hold)).unzip();

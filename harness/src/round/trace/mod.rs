@@ -10,7 +10,7 @@ use super::parties::Parties;
 use super::table::Table;
 use super::usage::Usages;
 use super::{Observation, Overlaps, Trace};
-use crate::debuginfo::{Owner, Static, TestCode};
+use crate::debuginfo::{Static, TestCode};
 use crate::model::{Failure, Nature, Object, Resource, ScheduleTable};
 use crate::protocol::{self, Event, IN_TMPDIR, Place, Segment, Transfer, Who};
 use std::collections::{HashMap, HashSet};
@@ -239,24 +239,6 @@ impl Reader<'_> {
 
     pub fn test_code(&mut self) -> TestCode {
         let names = [Some(self.job), self.partner].into_iter().flatten().map(|job| job.name.clone()).collect();
-        let case = self.job.location.as_ref().filter(|_| self.job.has_copies_in_a_program());
-        TestCode::new(self.job.group.target.test_crate.clone(), names, self.native_test_files()).with_case_at(case)
-    }
-
-    /// A C or C++ file is test code if it exports only tests and hooks, and the code under test is elsewhere.
-    fn native_test_files(&mut self) -> Vec<String> {
-        let group = &self.job.group;
-        let Some(library) = group.binary(self.setup.flavor).and_then(|binary| binary.library) else {
-            return Vec::new();
-        };
-        let exported = self.debug.exported_functions(&library);
-        let of_the_project = exported.iter().filter(|(_, file)| Owner::of_source(file) == Owner::Project);
-        let (tests, others): (Vec<_>, Vec<_>) = of_the_project.partition(|(name, _)| group.test_symbols.contains(name));
-        let links_one = group.origin.links_code_under_test();
-        if others.is_empty() && !links_one {
-            return Vec::new();
-        }
-        let files = tests.into_iter().map(|(_, file)| file.clone());
-        files.filter(|file| others.iter().all(|(_, other)| *other != file)).collect()
+        super::test_code_of(self.job, names, self.setup.flavor, self.debug)
     }
 }

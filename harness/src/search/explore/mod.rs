@@ -166,7 +166,8 @@ impl Search for Explore {
         }
         // A round that draws scenarios has many of them.
         let first = ROUNDS_NOTING_CALLERS / if subject.profile.only_draws_scenarios() { 4 } else { 1 };
-        setup.scheduling.notes_callers = so_far.rounds < first || so_far.rounds.is_multiple_of(4);
+        setup.scheduling.notes_callers =
+            subject.settings.surveys || so_far.rounds < first || so_far.rounds.is_multiple_of(4);
         setup
     }
 

@@ -15,11 +15,11 @@ pub struct Changes {
     pub(super) tracked: BTreeSet<PathBuf>,
     pub(super) ignored: Vec<PathBuf>,
     /// A renamed file is here by both of its names.
-    edited: Vec<PathBuf>,
-    untracked: Vec<PathBuf>,
+    pub(super) edited: Vec<PathBuf>,
+    pub(super) untracked: Vec<PathBuf>,
 }
 
-fn git(folder: &Path, arguments: &[&str]) -> Result<String> {
+pub(super) fn git(folder: &Path, arguments: &[&str]) -> Result<String> {
     run(Command::new("git").args(arguments).current_dir(folder).env("GIT_OPTIONAL_LOCKS", "0"))
 }
 

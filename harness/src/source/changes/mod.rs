@@ -9,11 +9,13 @@
 
 mod git;
 mod graph;
+mod lines;
 mod names;
 
 use super::cargo::{Package, Workspace};
 pub use git::Changes;
 use graph::Graph;
+pub use lines::ChangedLines;
 use std::collections::BTreeSet;
 use std::path::Path;
 

@@ -90,6 +90,14 @@ impl Project {
         serde_json::from_str(&self.read(file)).unwrap()
     }
 
+    /// The arguments are split at each space.
+    pub fn git(&self, arguments: &str) {
+        let mut git = clean_command("git", self.0.path());
+        git.args(["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]);
+        let output = git.args(arguments.split(' ')).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+
     /// `cargo racehorse` with these arguments, split as a shell would.
     pub fn command(&self, arguments: &str) -> Command {
         racehorse_in(self.0.path(), arguments)

@@ -1,0 +1,214 @@
+//! One mutant's check, as a value that can be paused: a search of each test that reaches it, until one fails.
+//!
+//! It runs no control and tries no excuse. The test's own check has had those, and its rounds keep to what that found.
+
+use super::sites::Sites;
+use super::token::Token;
+use super::{case_of, neighbours};
+use crate::ledger::{Alone, EntryId, Purpose, SearchRecord};
+use crate::model::{Change, Engine, Failure, Mutant, Rule, Stop};
+use crate::plan::{Job, Plan};
+use crate::profile::{Profile, Restrictions};
+use crate::round::{ProcessRunner, Runner, Worker};
+use crate::search::Search;
+use crate::search::explore::Explore;
+use crate::triage::Case;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Each test first gets one part in so many of the work that its own search had, and these rounds at the least.
+const FIRST_SHARE: u32 = 40;
+const FIRST_ROUNDS: u64 = 6;
+/// Then they take turns, until together they have had one part in so many of a test's budget.
+const SHARE_OF_A_BUDGET: u32 = 2;
+/// Much less would go to changing launchers.
+const ONE_TURN: Duration = Duration::from_millis(100);
+
+/// What a test's check has learned of the unchanged code.
+pub struct Survey {
+    pub sites: Sites,
+    profile: Profile,
+    restrictions: Restrictions,
+    alone: Alone,
+    /// Those that were set aside, for another reason than a long stall.
+    failures: Vec<Failure>,
+    /// Of its search.
+    work: Duration,
+}
+
+impl Survey {
+    pub(super) fn of(plan: &Plan, job: &Job, case: &mut Case, worker: &mut Worker) -> Option<Self> {
+        let sites = Sites::read(plan, job, &[&case.ledger.callers.take()?], &mut worker.debug);
+        let entries = case.ledger.entries().map(|(_, entry)| entry);
+        let failures = entries.filter(|entry| entry.excuse().is_none_or(|excuse| excuse.rule != Rule::Margin));
+        Some(Self {
+            sites,
+            profile: case.profile.clone(),
+            restrictions: case.restrictions.clone(),
+            alone: case.ledger.alone.clone(),
+            failures: failures.map(|entry| entry.failure.clone()).collect(),
+            work: case.ledger.searches.iter().map(|search| search.work.price).sum(),
+        })
+    }
+
+    pub fn has_met_at(&self, mutant: &Mutant) -> bool {
+        self.sites.reached.get(&mutant.site).is_some_and(|reached| reached.has_met)
+    }
+}
+
+/// A failure that the unchanged code does not have.
+pub struct Catch<'a> {
+    pub job: &'a Job,
+    pub failure: Failure,
+    pub token: Token,
+}
+
+pub struct MutantCheck<'a> {
+    pub mutant: &'a Mutant,
+    /// The likeliest come last.
+    not_begun: Vec<(&'a Job, &'a Survey)>,
+    trials: Vec<Trial<'a>>,
+    /// Of the turns that its tests have taken.
+    work: Duration,
+    pub catch: Option<Catch<'a>>,
+    /// Why one of its tests could not be searched.
+    pub fault: Option<String>,
+}
+
+impl<'a> MutantCheck<'a> {
+    /// Where threads never met, only a lost wake can show: a task may wake itself.
+    pub fn new(mutant: &'a Mutant, mut tests: Vec<(&'a Job, &'a Survey)>) -> Self {
+        tests.retain(|(_, survey)| survey.has_met_at(mutant) || mutant.change == Change::LostWake);
+        tests.sort_by_key(|(_, survey)| (!survey.has_met_at(mutant), !survey.profile.starts_threads, survey.work));
+        tests.reverse();
+        Self { mutant, not_begun: tests, trials: Vec::new(), work: Duration::ZERO, catch: None, fault: None }
+    }
+
+    pub fn has_had_its_first_rounds(&self) -> bool {
+        self.not_begun.is_empty()
+    }
+
+    pub fn tests_searched(&self) -> usize {
+        self.trials.len()
+    }
+
+    pub fn rounds(&self) -> u64 {
+        self.trials.iter().map(|trial| trial.record.rounds).sum()
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.catch.is_some() || self.not_begun.is_empty() && self.next_turn().is_none()
+    }
+
+    fn next_turn(&self) -> Option<usize> {
+        let has_work_left = |settings: &crate::plan::Settings| {
+            settings.rounds.is_some() || self.work < settings.budget / SHARE_OF_A_BUDGET
+        };
+        let open =
+            self.trials.iter().enumerate().filter(|(_, trial)| !trial.is_done && has_work_left(&trial.job.settings));
+        open.min_by_key(|(_, trial)| trial.turns).map(|(index, _)| index)
+    }
+
+    /// Gives one test its first rounds, or one more turn. The error is that `--max-time` has cut that short.
+    pub fn advance(&mut self, seed: u64, worker: &mut Worker) -> Result<(), Stop> {
+        let (index, work, rounds) = match (self.not_begun.pop(), self.next_turn()) {
+            (Some((job, survey)), _) => {
+                self.trials.push(Trial::new(job, survey, self.mutant, seed));
+                (self.trials.len() - 1, survey.work / FIRST_SHARE, FIRST_ROUNDS)
+            }
+            (None, Some(index)) => (index, ONE_TURN, 1),
+            (None, None) => return Ok(()),
+        };
+        let trial = &mut self.trials[index];
+        let (before, is_a_turn) = (trial.record.work.amount(), trial.turns > 0);
+        let ended = trial.search_for(work, rounds, worker);
+        self.work += if is_a_turn { trial.record.work.amount().saturating_sub(before) } else { Duration::ZERO };
+        match ended {
+            Ok(catch) => self.catch = catch,
+            Err(stop @ Stop::OutOfTime { .. }) => return Err(stop),
+            Err(stop) => (trial.is_done, self.fault) = (true, Some(format!("{}: {stop}", trial.job.id))),
+        }
+        Ok(())
+    }
+
+    /// The clock has ended a search, so another run may go further.
+    pub fn has_met_the_backstop(&self) -> bool {
+        self.trials.iter().any(|trial| trial.record.work.is_mispriced())
+    }
+}
+
+/// The search of one test.
+struct Trial<'a> {
+    job: &'a Job,
+    survey: &'a Survey,
+    case: Case<'a>,
+    search: Explore,
+    record: SearchRecord,
+    turns: u32,
+    is_done: bool,
+}
+
+impl<'a> Trial<'a> {
+    fn new(job: &'a Job, survey: &'a Survey, mutant: &Mutant, seed: u64) -> Self {
+        let mut case = case_of(job, seed);
+        let mutation = survey.sites.mutations.get(mutant).cloned().map(Arc::new);
+        case.restrictions = Restrictions { mutation, ..survey.restrictions.clone() };
+        (case.profile, case.ledger.alone, case.settings.surveys) =
+            (survey.profile.clone(), survey.alone.clone(), false);
+        let (search, record) = (Explore::new(case.subject(), &[]), SearchRecord::new(Engine::Explore));
+        Self { job, survey, case, search, record, turns: 0, is_done: false }
+    }
+
+    /// Goes on for so much work, and so many rounds at the least.
+    fn search_for(&mut self, work: Duration, rounds: u64, worker: &mut Worker) -> Result<Option<Catch<'a>>, Stop> {
+        let _lock = neighbours::lock_for(self.job, &self.case.profile)?;
+        let runner = &mut ProcessRunner::new(self.job, None, worker);
+        let (until, least) = (self.record.work.amount() + work, self.record.rounds + rounds);
+        self.turns += 1;
+        while !self.is_done
+            && (self.record.work.amount() < until || self.record.rounds < least || self.search.owes_a_whole_round())
+        {
+            if let Some(catch) = self.run_a_round(runner)? {
+                return Ok(Some(catch));
+            }
+            self.is_done = match self.job.settings.rounds {
+                Some(exact) => self.record.rounds >= exact.into(),
+                None => self.search.has_had_enough(self.case.subject(), &self.record).is_some(),
+            };
+        }
+        Ok(None)
+    }
+
+    fn run_a_round(&mut self, runner: &mut dyn Runner) -> Result<Option<Catch<'a>>, Stop> {
+        let (case, record) = (&mut self.case, &mut self.record);
+        let (mut setup, before, first_new) =
+            (self.search.next(case.subject(), record), case.ledger.work, case.ledger.next_id());
+        setup.scheduling.notes_callers = false;
+        let observation = case.lab(runner).run(&setup, Purpose::Search(Engine::Explore, record.rounds + 1))?;
+        case.profile.absorb(&observation);
+        (record.rounds, record.runs) = (record.rounds + 1, record.runs + observation.runs);
+        record.work += case.ledger.work - before;
+        self.search.learn(case.subject(), &setup, &observation, record);
+        for id in case.ledger.ids_since(first_new) {
+            if self.is_the_mutants(id, runner)? {
+                let entry = &self.case.ledger[id];
+                let token = Token::of_round(self.job, &entry.round.setup, &entry.failure);
+                return Ok(Some(Catch { job: self.job, failure: entry.failure.clone(), token }));
+            }
+        }
+        Ok(None)
+    }
+
+    fn is_the_mutants(&mut self, id: EntryId, runner: &mut dyn Runner) -> Result<bool, Stop> {
+        let entry = &self.case.ledger[id];
+        let change = entry.round.setup.scheduling.mutation.as_ref().map(|mutation| mutation.mutant.change);
+        // Out of control, a thread unlocks the real lock, which it never took.
+        let may_be_ours = entry.round.left_control && change == Some(Change::OpenLock) && !entry.failure.is_detected();
+        let is_known = self.survey.failures.iter().any(|known| known.is_like(&entry.failure));
+        if !entry.is_open() || may_be_ours || is_known || self.case.lists.suppression_of(&entry.failure).is_some() {
+            return Ok(false);
+        }
+        let unchanged = entry.round.setup.with(|scheduling| scheduling.mutation = None);
+        Ok(!self.case.lab(runner).shows(id, &unchanged)?)
+    }
+}

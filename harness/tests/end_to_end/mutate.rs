@@ -1,0 +1,105 @@
+//! `mutate`. In its subjects, a comment after each site names its mutants and their outcomes.
+
+use crate::support::{Project, Run};
+use serde_json::Value;
+
+const SUBJECT: &str = include_str!("mutate/subject.rs.txt");
+const MUTATE: &str = "mutate --budget 300ms";
+
+fn mutants(run: &Run) -> &[Value] {
+    run.report["mutants"].as_array().unwrap_or_else(|| panic!("no report\n{}", run.printed()))
+}
+
+fn outcomes(run: &Run) -> Vec<String> {
+    let show =
+        |one: &Value| format!("{} {} {}", one["location"]["line"], one["change"], one["outcome"]).replace('"', "");
+    let mut outcomes: Vec<_> = mutants(run).iter().map(show).collect();
+    outcomes.sort();
+    outcomes
+}
+
+fn commented_outcomes(source: &str) -> Vec<String> {
+    let comments = (1..).zip(source.lines()).filter_map(|(number, line)| Some((number, line.split_once(" // ")?.1)));
+    let mut outcomes: Vec<_> =
+        comments.flat_map(|(line, all)| all.split(", ").map(move |one| format!("{line} {one}"))).collect();
+    outcomes.sort();
+    outcomes
+}
+
+#[test]
+fn each_kind_of_mutant_has_its_outcome_and_a_catch_replays() {
+    let project = Project::with_lib(SUBJECT);
+    let run = project.run(&format!("{MUTATE} --min-score 75 --html page.html --junit junit.xml"));
+    assert_eq!(outcomes(run.exits(0)), commented_outcomes(SUBJECT));
+    run.says("12 mutants: 9 caught, 2 missed, 1 unshared; score 75%").says("never that the change is safe");
+    run.says("tests::fails_already (broken): it already fails").says("subject::Things::never at src/lib.rs:33");
+    assert!(project.read("page.html").contains("    pub fn hit(&amp;self) {"));
+    assert_eq!(project.read("junit.xml").matches("<skipped").count(), 3);
+
+    for (change, test) in [("split", "tests::adds"), ("no-fence", "tests::publishes"), ("lost-wake", "tests::opens")] {
+        let caught = mutants(&run).iter().find(|one| one["change"] == change && one["by"] == test).unwrap();
+        let token = caught["replay"].as_str().unwrap();
+        let replayed = project.run(&format!("replay {token}"));
+        replayed
+            .exits(1)
+            .says(&format!("Mutant {change} at src/lib.rs:"))
+            .says("schedule:")
+            .never_says("no longer fails");
+        project.run(&format!("keep {token}")).exits(2).says("a mutant's failure");
+    }
+
+    for shard in 1..=2 {
+        project.run(&format!("{MUTATE} --jobs 1 --min-score 100 --partition {shard}/2 --json {shard}.json")).exits(0);
+    }
+    let merged = project.run("merge 1.json 2.json --min-score 76");
+    merged.exits(1).says("under the least of 76%");
+    let repeatable = |run| {
+        Vec::from_iter(mutants(run).iter().map(|one| ["outcome", "by", "replay", "rounds"].map(|key| one[key].clone())))
+    };
+    assert_eq!(repeatable(&merged), repeatable(&run));
+    project.run("merge 1.json").exits(2).says("shard 2/2 is missing");
+}
+
+#[test]
+fn an_optimised_build_has_the_same_mutants() {
+    let run = Project::with_lib(SUBJECT).run(&format!("{MUTATE} --release"));
+    assert_eq!(outcomes(run.exits(0)), commented_outcomes(SUBJECT));
+}
+
+#[test]
+fn mutants_of_cxx_have_their_outcomes() {
+    let (project, source) = (Project::empty(), include_str!("mutate/gate.cc"));
+    project.write("gate.cc", source).write("suites/c.yaml", "sources: [{ library: { sources: [../gate.cc] } }]");
+    assert_eq!(outcomes(project.run(MUTATE).exits(0)), commented_outcomes(source));
+}
+
+#[test]
+fn generated_tests_catch_mutants() {
+    let source = "#[derive(Default)] pub struct Bag(std::sync::Mutex<u8>);
+        impl Bag { pub fn add(&self) { *self.0.lock().unwrap() ^= 1 } }";
+    let project = Project::with_lib(source);
+    project.run(MUTATE).exits(4).says("nothing to mutate");
+    let run = project.run(&format!("{MUTATE} --api"));
+    assert_eq!(outcomes(run.exits(0)), ["2 open-lock caught"]);
+    assert_eq!(mutants(&run)[0]["by"], "Bag");
+}
+
+#[test]
+fn a_change_gets_only_its_own_lines_mutated_and_annotated() {
+    let project = Project::with_lib(SUBJECT);
+    project.write(".gitignore", "/target\n").run("list").exits(0);
+    ["init -q", "add .", "commit -qm first"].iter().for_each(|arguments| project.git(arguments));
+    let arguments = format!("{MUTATE} hits adds --changed-since HEAD --min-score 1");
+    project.append("src/lib.rs", "pub fn plain() {}\n").run(&arguments).exits(0).says("no mutant");
+
+    project.write("src/lib.rs", SUBJECT.replace("hits.fetch_add(1", "hits.fetch_add(2"));
+    let run = Run::of(project.command(&arguments).env("GITHUB_ACTIONS", "true"));
+    assert_eq!(outcomes(run.exits(1)), ["12 split missed"]);
+    run.says("::warning file=src/lib.rs,line=12,title=missed");
+}
+
+#[test]
+fn what_time_leaves_open_is_undecided() {
+    let run = Project::with_lib(SUBJECT).run("mutate hits --rounds 1000000 --max-time 6s");
+    assert_eq!(outcomes(run.exits(0)), ["12 split undecided"]);
+}
