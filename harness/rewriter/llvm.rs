@@ -182,6 +182,11 @@ impl Value {
         !llvm!(LLVMGetEnumAttributeAtIndex(self, WHOLE_FUNCTION, attribute_kind(name)) -> Pointer).is_null()
     }
 
+    pub fn returns_through_memory(self) -> bool {
+        const FIRST_PARAMETER: u32 = 1;
+        !llvm!(LLVMGetEnumAttributeAtIndex(self, FIRST_PARAMETER, attribute_kind("sret")) -> Pointer).is_null()
+    }
+
     pub fn move_to_section(self, name: &str) {
         llvm!(LLVMSetSection(self, c_string(name).as_ptr()));
     }

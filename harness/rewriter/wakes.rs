@@ -5,7 +5,9 @@ use crate::llvm::{Builder, Module};
 const NAMES: [&str; 6] = ["notify_one", "notify_all", "notify_waiters", "unpark", "wake", "wake_by_ref"];
 
 pub fn add(module: Module) {
-    for function in module.functions().filter(|function| is_of_a_wake(&function.name())) {
+    for function in
+        module.functions().filter(|function| is_of_a_wake(&function.name()) && !function.returns_through_memory())
+    {
         for call in function.calls().into_iter().filter(|call| call.type_of().is_void_or_integer()) {
             let chosen = Builder::before(module, call).call("__tsan_wake", function.type_of(), &[function]);
             call.set_callee(chosen);

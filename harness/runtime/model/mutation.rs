@@ -65,7 +65,8 @@ impl Execution {
 
     /// For a lock of libc's. True if the call is to succeed, and leave the real lock alone.
     pub fn locks_a_stand_in(&mut self, address: usize) -> bool {
-        self.on_a_stand_in(address, true, |holds| *holds += 1).is_some()
+        // A recursive lock that is taken again elsewhere has to exclude others there.
+        self.is_weakened(Weakening::OpenLock) && self.on_a_stand_in(address, true, |holds| *holds += 1).is_some()
     }
 
     pub fn unlocks_a_stand_in(&mut self, address: usize) -> bool {
@@ -87,7 +88,9 @@ pub fn weaken(mut turn: Turn, atomic: &Atomic, perform: fn(&Atomic) -> Performed
         drop(turn);
         Some(split(atomic, perform))
     } else {
-        turn.on_a_stand_in(atomic.address(), true, |word| {
+        // No lock begins by loading a byte. That is std's look at whether it is poisoned.
+        let may_lock = atomic.bytes() > 1 || !matches!(atomic.change, Change::Load);
+        turn.on_a_stand_in(atomic.address(), may_lock, |word| {
             let performed = Performed::fresh(*word, atomic.applied_to(*word));
             *word = performed.new.unwrap_or(*word);
             performed

@@ -17,6 +17,7 @@ mod stalling;
 mod tests;
 pub mod token;
 pub mod unexercised;
+pub mod unreached;
 
 use crate::ledger::Ledger;
 use crate::model::{Engine, Flavor, Stop};

@@ -56,6 +56,11 @@ impl Survey {
     }
 }
 
+/// A wake can be missed where no threads meet, since a task may wake itself.
+fn is_likely(survey: &Survey, mutant: &Mutant) -> bool {
+    survey.has_met_at(mutant) || mutant.change == Change::LostWake
+}
+
 /// A failure that the unchanged code does not have.
 pub struct Catch<'a> {
     pub job: &'a Job,
@@ -76,9 +81,9 @@ pub struct MutantCheck<'a> {
 }
 
 impl<'a> MutantCheck<'a> {
-    /// Where threads never met, only a lost wake can show: a task may wake itself.
+    /// A `try_lock` can show an open lock even where the order is fixed, so that gets one round of every test.
     pub fn new(mutant: &'a Mutant, mut tests: Vec<(&'a Job, &'a Survey)>) -> Self {
-        tests.retain(|(_, survey)| survey.has_met_at(mutant) || mutant.change == Change::LostWake);
+        tests.retain(|(_, survey)| is_likely(survey, mutant) || mutant.change == Change::OpenLock);
         tests.sort_by_key(|(_, survey)| (!survey.has_met_at(mutant), !survey.profile.starts_threads, survey.work));
         tests.reverse();
         Self { mutant, not_begun: tests, trials: Vec::new(), work: Duration::ZERO, catch: None, fault: None }
@@ -114,7 +119,10 @@ impl<'a> MutantCheck<'a> {
         let (index, work, rounds) = match (self.not_begun.pop(), self.next_turn()) {
             (Some((job, survey)), _) => {
                 self.trials.push(Trial::new(job, survey, self.mutant, seed));
-                (self.trials.len() - 1, survey.work / FIRST_SHARE, FIRST_ROUNDS)
+                match is_likely(survey, self.mutant) {
+                    true => (self.trials.len() - 1, survey.work / FIRST_SHARE, FIRST_ROUNDS),
+                    false => (self.trials.len() - 1, Duration::ZERO, 1),
+                }
             }
             (None, Some(index)) => (index, ONE_TURN, 1),
             (None, None) => return Ok(()),
@@ -122,6 +130,7 @@ impl<'a> MutantCheck<'a> {
         let trial = &mut self.trials[index];
         let (before, is_a_turn) = (trial.record.work.amount(), trial.turns > 0);
         let ended = trial.search_for(work, rounds, worker);
+        trial.is_done |= !is_likely(trial.survey, self.mutant);
         self.work += if is_a_turn { trial.record.work.amount().saturating_sub(before) } else { Duration::ZERO };
         match ended {
             Ok(catch) => self.catch = catch,

@@ -41,7 +41,7 @@ impl Sites {
                 reached.is_telling |= is_telling;
             }
             let Some(location) = callee.caller.frame.location.clone() else { continue };
-            for change in caller.changes.iter().filter(|change| callee.allows(**change, caller.is_an_atomic)) {
+            for change in caller.changes.iter().filter(|change| callee.allows(**change, caller.is_libcs)) {
                 let mutant =
                     Mutant { site: Site { location: location.clone(), column: callee.caller.column }, change: *change };
                 let mutation =

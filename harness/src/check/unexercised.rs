@@ -22,6 +22,8 @@ pub struct Synchronising {
     pub shared_lines: BTreeSet<Location>,
     /// The function of each site that was reached.
     pub owners: BTreeMap<Site, String>,
+    /// The files of all these functions.
+    pub files: BTreeSet<String>,
 }
 
 /// Each function with its sites that were reached.
@@ -88,6 +90,7 @@ impl Tally {
     fn finish(self) -> Synchronising {
         let (mut all, mut left) = (Synchronising::default(), Vec::new());
         for (location, (mut function, sites)) in self.seen {
+            all.files.insert(location.file.clone());
             let has_met = sites.iter().any(|(_, reached)| reached.has_met);
             let lonely = sites.iter().filter(|(_, reached)| !reached.has_met && (reached.is_telling || !has_met));
             if !sites.is_empty() {

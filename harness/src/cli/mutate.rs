@@ -48,8 +48,8 @@ pub(super) fn finish(scores: &Scores, least: &Least, ending: &Ending) -> Result<
         || ending.no_tests == NoTests::Pass
         || scores.shard.as_ref().is_some_and(|shard| shard.has_work);
     Ok(match scores.score() {
-        Some(score) => u8::from(least.is_some_and(|least| score < least)),
-        None if may_be_empty => 0,
-        None => 4,
+        Some(score) if least.is_some_and(|least| score < least) => 1,
+        _ if scores.mutants.is_empty() && !may_be_empty => 4,
+        _ => 0,
     })
 }

@@ -72,12 +72,11 @@ impl Callee {
         })
     }
 
-    /// `is_a_call_of_libcs` is false for an atomic.
-    fn is_a_lock(&self, is_a_call_of_libcs: bool) -> bool {
-        let Some(called) = self.frames.last() else { return is_a_call_of_libcs };
+    fn is_a_lock(&self, is_libcs: bool) -> bool {
+        let Some(called) = self.frames.last() else { return is_libcs };
         let path = called.frame.function.trim_start_matches('<');
         if !self.is_in_rust() {
-            return is_a_call_of_libcs && called.owner == Owner::System && path.contains("lock");
+            return is_libcs && called.owner == Owner::System && path.contains("lock");
         }
         let is_zero_when_free = self.frames.iter().any(|code| code.is_of_a_lock())
             || self.has(|function| function.contains("spin::")) && !self.has(|function| function.contains("ticket"));
@@ -86,21 +85,28 @@ impl Callee {
             && LOCKING_METHODS.contains(&name_of(called))
     }
 
-    /// True if the change could be made to the project's own text here. `is_an_atomic` is about the innermost operation.
-    pub fn allows(&self, change: Change, is_an_atomic: bool) -> bool {
+    fn is_a_wake(&self, is_libcs: bool) -> bool {
+        if !self.is_in_rust() {
+            return self.frames.last().is_none_or(|called| called.frame.function.contains("notify_"));
+        }
+        // A function that is passed by its name, as to `for_each`, is called through a shim.
+        !is_libcs && self.frames.first().is_none_or(|caller| caller.frame.function.contains("ops::function::Fn"))
+    }
+
+    /// True if the change could be made to the project's own text here. `is_libcs` is about the innermost call.
+    pub fn allows(&self, change: Change, is_libcs: bool) -> bool {
         match change {
             Change::Relaxed | Change::Split | Change::NoFence => self.is_an_atomic(),
-            Change::OpenLock => self.is_a_lock(!is_an_atomic),
-            Change::LostWake => self.frames.last().is_none_or(|called| called.frame.function.contains("notify_")),
+            Change::OpenLock => self.is_a_lock(is_libcs),
+            Change::LostWake => self.is_a_wake(is_libcs),
         }
     }
 
     /// Counting an `Arc`'s owners and starting a thread take atomics too, but say nothing of the caller's own state.
     pub fn is_bookkeeping(&self) -> bool {
-        let mut inner =
-            self.frames.iter().take_while(|code| code.owner == Owner::System).map(|code| &code.frame.function);
-        inner.any(|function| {
-            function.contains("alloc::sync::") || function.contains("std::thread::") && !function.contains("park")
+        let inner = self.frames.iter().take_while(|code| code.owner == Owner::System);
+        inner.map(|code| code.frame.function.trim_start_matches('<')).any(|path| {
+            path.starts_with("alloc::sync::") || path.starts_with("std::thread::") && !path.contains("park")
         })
     }
 

@@ -4,9 +4,10 @@
 
 use super::workers::on_workers;
 use crate::check::mutant::{MutantCheck, Survey};
+use crate::check::unreached::Source;
 use crate::check::{Checked, unexercised};
 use crate::error::Result;
-use crate::model::{Engine, Gap, Location, Mutant, NotChecked, OUT_OF_TIME, Verdict};
+use crate::model::{Engine, Gap, Mutant, NotChecked, OUT_OF_TIME, Verdict};
 use crate::plan::options::Filter;
 use crate::plan::{Job, Plan, Shard};
 use crate::report::mutants::{LeftOut, MutantResult, Outcome, Scores, terminal};
@@ -14,7 +15,7 @@ use crate::report::{Report, VERSION};
 use crate::source::changes::ChangedLines;
 use crate::status;
 use crate::text::{count, first_line};
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -22,7 +23,7 @@ type Tests<'a> = Vec<(&'a Job, &'a Survey)>;
 
 /// With `changed`, only those lines are mutated. Every shard checks all the tests, and has its share of the mutants.
 pub fn execute(plan: &mut Plan, filter: &Filter, changed: Option<&ChangedLines>) -> Result<Scores> {
-    let is_wanted = |at: &Location| changed.is_none_or(|lines| lines.hold(at));
+    let is_wanted = |file: &str, lines| changed.is_none_or(|changed| changed.touch(file, lines));
     let (selected, _) = plan.select(&Filter { partition: None, ..filter.clone() });
     let shard = plan.select(filter).1;
     for job in &mut plan.jobs {
@@ -41,15 +42,16 @@ pub fn execute(plan: &mut Plan, filter: &Filter, changed: Option<&ChangedLines>)
     let results = super::check_all(plan, &selected, |_, _| bar.inc(1));
     drop(bar);
 
-    let functions = unexercised::synchronising(plan, &results, plan.has_every_test(selected.len(), None));
+    let has_every_test = plan.has_every_test(selected.len(), None);
+    let functions = unexercised::synchronising(plan, &results, has_every_test);
     let mut by_mutant = tests_by_mutant(plan, &results);
-    by_mutant.retain(|mutant, _| functions.owners.contains_key(&mutant.site) && is_wanted(&mutant.site.location));
-    let ids: Vec<_> = by_mutant.keys().map(ToString::to_string).collect();
-    let shard = shard.map(|shard| Shard {
-        ids: Shard::digest_of_ids(ids.iter().map(|id| &**id)),
-        has_work: !ids.is_empty(),
-        ..shard
+    let files = functions.files.iter().cloned().chain(changed.into_iter().flat_map(ChangedLines::files));
+    let sources: BTreeMap<_, _> = files.map(|file| (file.clone(), Source::read(&file))).collect();
+    by_mutant.retain(|Mutant { site, .. }, _| {
+        let source = sources.get(&site.location.file).filter(|_| functions.owners.contains_key(site));
+        source.is_some_and(|source| is_wanted(&site.location.file, source.lines_of(site)))
     });
+    let shard = shard.map(|shard| Shard { has_work: !by_mutant.is_empty(), ..shard });
     by_mutant.retain(|mutant, _| filter.partition.is_none_or(|partition| partition.takes(&mutant.to_string())));
 
     let was_cut_short = results.iter().any(|(_, checked)| checked.ran_out_of_time);
@@ -71,18 +73,19 @@ pub fn execute(plan: &mut Plan, filter: &Filter, changed: Option<&ChangedLines>)
     let mut mutants = check_all(plan, checks, limit.map(|limit| limit.saturating_sub(began.elapsed())), describe);
     mutants.sort_by_key(MutantResult::mutant);
 
-    let mut unreached = functions.unshared;
-    unreached.retain(|function| {
-        !function.reached
-            && function.lines.iter().any(|line| is_wanted(&Location { line: *line, ..function.location.clone() }))
-    });
-    let read =
-        |file: &String| (file.clone(), String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()).into_owned());
-    let mut files: Vec<_> = mutants.iter().map(|mutant| &mutant.location.file).collect();
-    files.dedup();
+    let reached = results
+        .iter()
+        .filter_map(|(_, checked)| checked.survey.as_ref())
+        .flat_map(|survey| survey.sites.reached.keys());
+    let reached: BTreeSet<_> = reached.collect();
+    let mut unreached: Vec<_> = sources.values().flat_map(|source| source.unreached(reached.iter().copied())).collect();
+    // Under a filter, the rest of the project is not what was asked about. A change is.
+    unreached.retain(|at| (has_every_test || changed.is_some()) && is_wanted(&at.file, at.line..=at.line));
+    let files: BTreeSet<_> =
+        mutants.iter().map(|mutant| &mutant.location).chain(&unreached).map(|at| &at.file).collect();
     Ok(Scores {
         version: VERSION,
-        files: files.into_iter().map(read).collect(),
+        files: files.into_iter().map(|file| (file.clone(), sources[file].text())).collect(),
         mutants,
         unreached,
         left_out: results.iter().filter_map(|(_, checked)| left_out(checked)).collect(),

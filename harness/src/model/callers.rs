@@ -16,7 +16,8 @@ pub struct Caller {
     pub stack: Vec<CodeAddress>,
     /// Those that an operation of its kind could have.
     pub changes: &'static [Change],
-    pub is_an_atomic: bool,
+    /// It is a call of libc's.
+    pub is_libcs: bool,
     pub only_loads: bool,
 }
 

@@ -100,9 +100,10 @@ impl Profile {
         }
     }
 
-    /// Something in one copy is ours to choose. Any test on tokio has two choices: its first poll, and that of the runtime's end.
+    /// Something in one copy is ours to choose, if only the length of a read. Any test on tokio has two choices: its first
+    /// poll, and that of the runtime's end.
     pub fn has_choices_alone(&self) -> bool {
-        self.starts_threads || self.task_choices > 2
+        self.starts_threads || self.task_choices > 2 || self.sites.values().any(|is_under_test| *is_under_test)
     }
 
     /// It is one of the kit's `api` checks, whose scenarios are too many to list.

@@ -34,12 +34,8 @@ pub fn read(path: &Path) -> Result<Report> {
     Ok(report)
 }
 
-/// Succeeds if these are all the shards of one run, and hold each of its ids once. `noun` says what those are of.
-pub(super) fn check_shards<'a>(
-    parts: impl Iterator<Item = (&'a PathBuf, &'a Option<Shard>)>,
-    ids: impl Iterator<Item = &'a str>,
-    noun: &str,
-) -> Result<()> {
+/// Succeeds if these are all the shards of one run, and gives the first.
+pub(super) fn check_shards<'a>(parts: impl Iterator<Item = (&'a PathBuf, &'a Option<Shard>)>) -> Result<&'a Shard> {
     let mut shards: Vec<(&Path, &Shard)> = Vec::new();
     for (path, shard) in parts {
         let fault = |message: String| Err(Error::Usage(format!("{} {message}", path.display())));
@@ -47,10 +43,9 @@ pub(super) fn check_shards<'a>(
             return fault("is no shard: it was made without --partition".to_owned());
         };
         let (first_path, first) = shards.first().copied().unwrap_or((path, shard));
-        let set = format!("set of {noun}");
         let differences = [
             ("number of shards", shard.count != first.count),
-            (&set, shard.ids != first.ids),
+            ("set of tests", shard.ids != first.ids),
             ("settings, suites or commit", shard.settings != first.settings),
         ];
         if let Some((what, _)) = differences.iter().find(|(_, differs)| *differs) {
@@ -70,12 +65,8 @@ pub(super) fn check_shards<'a>(
     };
     if let Some(missing) = (1..=expected.count).find(|index| shards.iter().all(|(_, shard)| shard.index != *index)) {
         return Err(Error::Usage(format!("shard {missing}/{} is missing", expected.count)));
-    } else if Shard::digest_of_ids(ids) != expected.ids {
-        return Err(Error::Usage(format!(
-            "the shards do not hold each of the run's {noun} once; a report was cut or edited"
-        )));
     }
-    Ok(())
+    Ok(expected)
 }
 
 pub fn merge(mut reports: Vec<(PathBuf, Report)>) -> Result<Report> {
@@ -83,7 +74,11 @@ pub fn merge(mut reports: Vec<(PathBuf, Report)>) -> Result<Report> {
         return Ok(reports.remove(0).1);
     }
     let ids = reports.iter().flat_map(|(_, report)| &report.tests).map(|test| &*test.id);
-    check_shards(reports.iter().map(|(path, report)| (path, &report.shard)), ids, "tests")?;
+    if check_shards(reports.iter().map(|(path, report)| (path, &report.shard)))?.ids != Shard::digest_of_ids(ids) {
+        return Err(Error::Usage(
+            "the shards do not hold each of the run's tests once; a report was cut or edited".to_owned(),
+        ));
+    }
     let mut whole = Report { version: VERSION, seed: reports[0].1.seed, ..Report::default() };
     for (path, report) in reports.iter().filter(|(_, report)| report.seed != whole.seed) {
         whole.warnings.push(format!("the tests of {} ran with seed {}", path.display(), report.seed));

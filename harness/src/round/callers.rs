@@ -13,9 +13,9 @@ impl Reader<'_> {
             match event {
                 Event::Caller { key, did, stack } => {
                     let only_loads = matches!(did, Synchronisation::Atomic { writes: false, .. });
-                    let is_an_atomic = matches!(did, Synchronisation::Atomic { .. });
+                    let is_libcs = matches!(did, Synchronisation::LockCall | Synchronisation::Wake);
                     let (stack, changes) = (self.modules.locate(stack), changes_of(did));
-                    callers.stacks.insert(key, Caller { stack, changes, is_an_atomic, only_loads });
+                    callers.stacks.insert(key, Caller { stack, changes, is_libcs, only_loads });
                 }
                 Event::CallerMet { key } => _ = callers.met.insert(key),
                 _ => {}

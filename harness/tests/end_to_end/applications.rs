@@ -94,3 +94,17 @@ fn a_program_of_the_project_runs_under_the_scheduler() {
     assert_shows(&found, "careless_child", &["child 1 thread 2", "src/main.rs"]);
     run("--test children careful --engine explore --rounds 30 --budget 200ms --deny forked-threads").exits(0);
 }
+
+#[test]
+fn a_short_read_is_tried_in_a_test_that_shares_nothing() {
+    let source = "use std::io::{Read, Write};
+        use std::os::unix::net::UnixStream;
+        pub fn receive(mut stream: UnixStream) -> [u8; 4] { let mut bytes = [0; 4]; _ = stream.read(&mut bytes); bytes }
+        #[test] fn arrives() {
+            let (mut ours, theirs) = UnixStream::pair().unwrap();
+            ours.write_all(&[7; 4]).unwrap();
+            assert_eq!(receive(theirs), [7; 4]);
+        }";
+    let project = crate::support::Project::with_lib(source);
+    (0..3).for_each(|seed| _ = project.run(&format!("--seed {seed}")).judges("arrives", "race").says("short transfer"));
+}

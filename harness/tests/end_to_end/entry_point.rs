@@ -122,7 +122,8 @@ fn on_a_system_without_a_port_one_ignored_test_says_why() {
 fn the_gate_turns_red_and_green_as_its_lists_say() {
     let project = Project::with_lib(SUBJECT);
     let workspace = std::fs::read_to_string(repository().join("Cargo.toml")).unwrap();
-    let profiles = &workspace[workspace.find("[profile.").unwrap()..];
+    // racehorse itself is compiled again here, which is far quicker without optimisation.
+    let profiles = workspace[workspace.find("[profile.").unwrap()..].replace("racehorse.opt-level = 1", "");
     let additions = format!(
         "[features]\nextra = []\n[dev-dependencies]\nhelper.path = \"helper\"\nracehorse = {{ path = {:?} }}\n[[test]]\nname = \"stress\"\nharness = false\n{profiles}",
         repository().join("harness")

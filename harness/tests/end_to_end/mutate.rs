@@ -29,10 +29,11 @@ fn commented_outcomes(source: &str) -> Vec<String> {
 #[test]
 fn each_kind_of_mutant_has_its_outcome_and_a_catch_replays() {
     let project = Project::with_lib(SUBJECT);
-    let run = project.run(&format!("{MUTATE} --min-score 75 --html page.html --junit junit.xml"));
+    let run = project.run(&format!("{MUTATE} --min-score 64 --html page.html --junit junit.xml"));
     assert_eq!(outcomes(run.exits(0)), commented_outcomes(SUBJECT));
-    run.says("12 mutants: 9 caught, 2 missed, 1 unshared; score 75%").says("never that the change is safe");
-    run.says("tests::fails_already (broken): it already fails").says("subject::Things::never at src/lib.rs:33");
+    run.says("12 mutants: 9 caught, 2 missed, 1 unshared; 2 lines unreached; score 64%")
+        .says("never that the change is safe");
+    run.says("tests::fails_already (broken): it already fails").says("src/lib.rs:33: pub fn never");
     assert!(project.read("page.html").contains("    pub fn hit(&amp;self) {"));
     assert_eq!(project.read("junit.xml").matches("<skipped").count(), 3);
 
@@ -51,8 +52,8 @@ fn each_kind_of_mutant_has_its_outcome_and_a_catch_replays() {
     for shard in 1..=2 {
         project.run(&format!("{MUTATE} --jobs 1 --min-score 100 --partition {shard}/2 --json {shard}.json")).exits(0);
     }
-    let merged = project.run("merge 1.json 2.json --min-score 76");
-    merged.exits(1).says("under the least of 76%");
+    let merged = project.run("merge 1.json 2.json --min-score 65");
+    merged.exits(1).says("under the least of 65%");
     let repeatable = |run| {
         Vec::from_iter(mutants(run).iter().map(|one| ["outcome", "by", "replay", "rounds"].map(|key| one[key].clone())))
     };
@@ -96,6 +97,32 @@ fn a_change_gets_only_its_own_lines_mutated_and_annotated() {
     let run = Run::of(project.command(&arguments).env("GITHUB_ACTIONS", "true"));
     assert_eq!(outcomes(run.exits(1)), ["12 split missed"]);
     run.says("::warning file=src/lib.rs,line=12,title=missed");
+
+    // A line of a call counts as the call, and locking that no test reaches is not thereby tested.
+    let laid_out = SUBJECT.replace("hits.fetch_add(1, Relaxed)", "hits.fetch_add(\n1,\nRelaxed)");
+    project.write("src/lib.rs", &laid_out).git("commit -qam second");
+    project.write("src/lib.rs", laid_out.replace("\n1,\n", "\n2,\n"));
+    assert_eq!(outcomes(project.run(&arguments).exits(1)), ["12 split missed"]);
+    project.write("src/lib.rs", laid_out + "pub fn rare(it: &Things) { *it.open.lock().unwrap() = false }\n");
+    project.run(&arguments).exits(1).says("0 mutants; 1 line unreached; score 0%");
+}
+
+#[test]
+fn a_mutant_changes_nothing_but_its_own_synchronisation() {
+    let source = "use std::sync::{Mutex, MutexGuard};
+        pub fn hold(lock: &Mutex<u8>) -> MutexGuard<'_, u8> { lock.lock().unwrap() } // open-lock caught
+        pub fn is_poisoned(lock: &Mutex<u8>) -> bool { lock.lock().is_err() } // open-lock unshared
+        pub fn notify_all() -> Vec<String> { vec![String::new()] }
+        pub fn publish() { drop(notify_all()) }
+        pub fn fire(wakers: Vec<std::task::Waker>) { wakers.into_iter().for_each(std::task::Waker::wake) } // lost-wake unshared
+        #[test] fn is_busy() { let lock = Mutex::new(0); let _held = hold(&lock); assert!(lock.try_lock().is_err()) }
+        #[test] fn poisons() {
+            let lock = Mutex::new(0);
+            std::panic::catch_unwind(|| { let _held = lock.lock(); panic!() }).unwrap_err();
+            assert!(is_poisoned(&lock));
+        }
+        #[test] fn wakes() { publish(); fire(vec![std::task::Waker::noop().clone()]) }";
+    assert_eq!(outcomes(Project::with_lib(source).run(MUTATE).exits(0)), commented_outcomes(source));
 }
 
 #[test]

@@ -7,11 +7,8 @@ pub fn annotations(scores: &Scores) -> String {
     let misses = scores
         .not_caught()
         .map(|one| (&one.location, format!("{}: {}", one.outcome, one.what_changed()), one.remark()));
-    let unreached = scores
-        .unreached
-        .iter()
-        .zip(scores.unreached_lines())
-        .map(|(function, text)| (&function.location, "unreached".to_owned(), text));
+    let unreached =
+        scores.unreached.iter().map(|at| (at, "unreached".to_owned(), "no test reaches this line".to_owned()));
     let annotation = |(at, title, text): (_, String, String)| {
         format!(
             "::warning {}title={}::{}\n",
@@ -28,6 +25,9 @@ pub fn step_summary(scores: &Scores) -> String {
         .not_caught()
         .map(|one| format!("{} at {}: {}; {}", one.outcome, one.location, one.what_changed(), one.remark()));
     let left_out = scores.left_out_lines().into_iter().map(|line| format!("Left out: {line}"));
-    let lines = misses.chain(scores.unreached_lines()).chain(left_out).map(|line| format!("- {}\n", literal(&line)));
+    let lines = misses
+        .chain(scores.unreached_lines().into_iter().map(|line| format!("unreached at {line}")))
+        .chain(left_out)
+        .map(|line| format!("- {}\n", literal(&line)));
     fill_summary(format!("## racehorse mutants\n\n{}. Note that {NO_PROOF}.\n\n", scores.tally()), lines)
 }

@@ -47,30 +47,34 @@ pub fn write(scores: &Scores, out: &mut dyn Write) -> io::Result<()> {
         (remarks("Not checked", scores.not_checked.iter().map(|item| format!("{}: {}", item.what, item.reason)).collect()))
         @for (number, (file, text)) in scores.files.iter().enumerate() {
             h2 { (one_line(file)) }
-            (listing(number, &inert(text), &Vec::from_iter(scores.mutants.iter().filter(|mutant| mutant.location.file == *file))))
+            (listing(scores, number, file, &inert(text)))
         }
         script { (PreEscaped(COPYING)) }
     };
     page(&scores.tally(), body, out)
 }
 
-fn listing(file: usize, text: &str, mutants: &[&MutantResult]) -> Markup {
+fn listing(scores: &Scores, index: usize, file: &str, text: &str) -> Markup {
+    let mutants: Vec<_> = scores.mutants.iter().filter(|mutant| mutant.location.file == file).collect();
+    let unreached: Vec<_> = scores.unreached.iter().filter(|at| at.file == file).map(|at| at.line as usize).collect();
+    let marked: Vec<_> =
+        mutants.iter().map(|mutant| mutant.location.line as usize).chain(unreached.iter().copied()).collect();
     let lines: Vec<(usize, &str)> = (1..).zip(text.lines()).collect();
-    let is_near =
-        |number: usize| mutants.iter().any(|mutant| number.abs_diff(mutant.location.line as usize) <= CONTEXT);
+    let is_near = |number: usize| marked.iter().any(|line| number.abs_diff(*line) <= CONTEXT);
     let row = |&(number, line): &(usize, &str)| {
         let own: Vec<_> = mutants.iter().filter(|mutant| mutant.location.line as usize == number).collect();
         let code = html! { span.dim { (format!("{number:5}  ")) } (line) };
         html! {
             @if let Some(worst) = own.iter().map(|mutant| mutant.outcome).min() {
-                details id={ "f" (file) "-" (number) } class={ "marked " (worst) } open[worst != Outcome::Caught] {
+                details id={ "f" (index) "-" (number) } class={ "marked " (worst) } open[worst != Outcome::Caught] {
                     summary { code { (code) } @for mutant in &own { " " b class=(class_of(mutant.outcome)) { (mutant.change) " " (mutant.outcome) } } }
                     @for mutant in &own {
                         p { b { (mutant.what_changed()) } " (column " (mutant.column) "), " (mutant.outcome) @if mutant.outcome != Outcome::Caught { ";" } " " (one_line(&mutant.remark())) }
                         (copyable("replay", mutant.command.as_ref()))
                     }
                 }
-            } @else { code { (code) } }
+            } @else if unreached.contains(&number) { code.unreached { (code) "  " b.odd { "unreached" } } }
+            @else { code { (code) } }
         }
     };
     html! {

@@ -7,7 +7,7 @@ pub mod terminal;
 
 use super::merge;
 use crate::error::Result;
-use crate::model::{Change, Location, Mutant, NotChecked, Site, Unshared, Verdict, words};
+use crate::model::{Change, Location, Mutant, NotChecked, Site, Verdict, words};
 use crate::plan::Shard;
 use crate::text::count;
 use schemars::JsonSchema;
@@ -24,13 +24,13 @@ pub struct Scores {
     pub version: u32,
     /// In the order of the source.
     pub mutants: Vec<MutantResult>,
-    /// Functions whose text locks or uses atomics, and that no test which passes has reached. They have no mutants.
-    pub unreached: Vec<Unshared>,
+    /// Lines whose text locks, wakes or uses an atomic, and that no search has reached. They have no mutants.
+    pub unreached: Vec<Location>,
     pub left_out: Vec<LeftOut>,
     /// As in a run's report.
     pub not_checked: Vec<NotChecked>,
     pub warnings: Vec<String>,
-    /// The text of each file that has a mutant.
+    /// The text of each file that has a mutant or such a line.
     pub files: BTreeMap<String, String>,
     /// It was made with `--changed-since`.
     pub only_changed_lines: bool,
@@ -144,9 +144,9 @@ impl Scores {
         [Outcome::Missed, Outcome::Unshared, Outcome::Undecided].into_iter().flat_map(|outcome| self.with(outcome))
     }
 
-    /// In percent of all mutants, so one that is undecided lowers it. None if there is no mutant.
+    /// In percent. What is undecided or unreached lowers it. None if there is nothing to count.
     pub fn score(&self) -> Option<f64> {
-        let (caught, all) = (self.with(Outcome::Caught).count(), self.mutants.len());
+        let (caught, all) = (self.with(Outcome::Caught).count(), self.mutants.len() + self.unreached.len());
         (all > 0).then(|| 100.0 * caught as f64 / all as f64)
     }
 
@@ -160,19 +160,24 @@ impl Scores {
             .filter(|(number, _)| *number > 0)
             .map(|(number, outcome)| format!("{number} {outcome}"))
             .collect();
-        format!("{}: {}; score {}%", count(self.mutants.len(), "mutant"), counts.join(", "), score.floor())
+        let counts = if counts.is_empty() { String::new() } else { format!(": {}", counts.join(", ")) };
+        let unreached =
+            (!self.unreached.is_empty()).then(|| format!("; {} unreached", count(self.unreached.len(), "line")));
+        format!(
+            "{}{counts}{}; score {}%",
+            count(self.mutants.len(), "mutant"),
+            unreached.unwrap_or_default(),
+            score.floor()
+        )
     }
 
-    fn source_of(&self, mutant: &MutantResult) -> &str {
-        let line = |text| str::lines(text).nth((mutant.location.line as usize).checked_sub(1)?);
-        self.files.get(&mutant.location.file).and_then(|text| line(text)).unwrap_or_default().trim()
+    fn source_at(&self, at: &Location) -> &str {
+        let line = |text| str::lines(text).nth((at.line as usize).checked_sub(1)?);
+        self.files.get(&at.file).and_then(|text| line(text)).unwrap_or_default().trim()
     }
 
     fn unreached_lines(&self) -> Vec<String> {
-        let line = |Unshared { function, location, .. }: &Unshared| {
-            format!("{function} at {location}: no test that passes reaches it, so it has no mutants")
-        };
-        self.unreached.iter().map(line).collect()
+        self.unreached.iter().map(|at| format!("{at}: {}", self.source_at(at))).collect()
     }
 
     /// What fails comes before what is only skipped.
@@ -196,19 +201,18 @@ impl Scores {
         let mut parts =
             paths.iter().map(|path| merge::parse(path, |part: &Self| part.version)).collect::<Result<Vec<_>>>()?;
         if !matches!(parts[..], [Self { shard: None, .. }]) {
-            let ids: Vec<_> = parts.iter().flat_map(|part| &part.mutants).map(|one| one.mutant().to_string()).collect();
-            merge::check_shards(
-                paths.iter().zip(parts.iter().map(|part| &part.shard)),
-                ids.iter().map(|id| &**id),
-                "mutants",
-            )?;
+            merge::check_shards(paths.iter().zip(parts.iter().map(|part| &part.shard)))?;
         }
         // Each shard has checked the same tests, so the first speaks for all in what is not a mutant.
         let mut whole = Self { shard: None, ..parts.remove(0) };
         for part in parts {
             whole.mutants.extend(part.mutants);
             whole.files.extend(part.files);
+            whole.unreached.extend(part.unreached);
         }
+        // `--max-time` may have let one shard reach more than another.
+        whole.unreached.sort();
+        whole.unreached.dedup();
         whole.mutants.sort_by_key(MutantResult::mutant);
         Ok(whole)
     }

@@ -41,8 +41,11 @@ pub fn summary(scores: &Scores, least: Option<f64>) -> String {
         let (style, place) =
             (style_of(mutant.outcome), one_line(&format!("{} at {}", mutant.function, mutant.location)));
         text += &format!("\n{style}{}{style:#}: {BOLD}{place}{BOLD:#}: {}\n", mutant.outcome, mutant.what_changed());
-        text +=
-            &format!("    {DIM}|{DIM:#} {}\n    {}\n", one_line(scores.source_of(mutant)), one_line(&mutant.remark()));
+        text += &format!(
+            "    {DIM}|{DIM:#} {}\n    {}\n",
+            one_line(scores.source_at(&mutant.location)),
+            one_line(&mutant.remark())
+        );
     }
     let misses = scores.not_caught().count();
     let remarks = [

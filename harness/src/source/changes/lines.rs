@@ -2,18 +2,23 @@
 
 use super::git::{Changes, git};
 use crate::error::Result;
-use crate::model::Location;
 use std::collections::BTreeMap;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::path::{Path, PathBuf};
 
 /// By the file's absolute path, as the lines are numbered now.
 pub struct ChangedLines(BTreeMap<PathBuf, Vec<Range<u32>>>);
 
 impl ChangedLines {
-    pub fn hold(&self, at: &Location) -> bool {
-        let ranges = Path::new(&at.file).canonicalize().ok().and_then(|file| self.0.get(&file));
-        ranges.is_some_and(|ranges| ranges.iter().any(|range| range.contains(&at.line)))
+    pub fn files(&self) -> impl Iterator<Item = String> {
+        self.0.keys().map(|file| crate::text::short_path(file))
+    }
+
+    pub fn touch(&self, file: &str, lines: RangeInclusive<u32>) -> bool {
+        let ranges = Path::new(file).canonicalize().ok().and_then(|file| self.0.get(&file));
+        ranges.is_some_and(|ranges| {
+            ranges.iter().any(|range| range.start <= *lines.end() && *lines.start() < range.end && !range.is_empty())
+        })
     }
 }
 
