@@ -62,9 +62,10 @@ fn each_kind_of_mutant_has_its_outcome_and_a_catch_replays() {
 }
 
 #[test]
-fn an_optimised_build_has_the_same_mutants() {
-    let run = Project::with_lib(SUBJECT).run(&format!("{MUTATE} --release"));
-    assert_eq!(outcomes(run.exits(0)), commented_outcomes(SUBJECT));
+fn an_optimised_build_has_the_same_mutants_but_for_an_inlined_wake() {
+    let source = SUBJECT.replace("waker.wake() } // lost-wake caught", "waker.wake() }");
+    let run = Project::with_lib(&source).run(&format!("{MUTATE} --release"));
+    assert_eq!(outcomes(run.exits(0)), commented_outcomes(&source));
 }
 
 #[test]

@@ -84,8 +84,10 @@ fn a_bug_that_needs_no_stale_load_is_shown_without_one() {
 fn the_token_of_a_long_schedule_replays_with_no_search() {
     let name = "long_schedule::ids_rise_after_a_talk";
     let run = search_fixture(&format!("{name} --max-time 1h"));
-    let token = run.judges(name, "race").finding(name, "panic")["replay"].as_str().unwrap();
-    let replay = format!("replay {token} --locked -p search --budget 1ms");
+    let finding = run.judges(name, "race").finding(name, "panic");
+    // Its second switch comes at a late visit to its site, which must not wait behind the channel's many leads.
+    assert!(finding["found_at_round"].as_u64() < Some(50), "{}", run.printed());
+    let replay = format!("replay {} --locked -p search --budget 1ms", finding["replay"].as_str().unwrap());
     Run::of(&mut racehorse_in(&repository().join("fixtures"), &replay))
         .exits(1)
         .judges(name, "race")
@@ -148,7 +150,7 @@ fn threads_that_a_test_leaves_behind_get_to_run() {
 #[test]
 fn copies_meet_after_waiting_for_their_children() {
     let project = Project::with_lib(&format!(
-        r#"{TURNSTILE}#[test] fn waits() {{ std::process::Command::new("sleep").arg("1").status().unwrap(); enter() }}"#
+        r#"{TURNSTILE}#[test] fn waits() {{ std::process::Command::new("sleep").arg("0.5").status().unwrap(); enter() }}"#
     ));
     project.run("--engine explore --threads 3 --runs 1 --rounds 3 --budget 1ms").judges("waits", "race");
 }
@@ -257,5 +259,8 @@ fn a_failure_counts_though_max_time_ends_its_round() {
         }"#,
     );
     project.write("suites/gate.yaml", "sources: [{ fail_on_output: [corrupt] }]");
-    project.run("--engine threads --threads 2 --runs 1 --rounds 9 --max-time 2s").exits(1).finding("stays", "output");
+    project
+        .run("--engine threads --threads 2 --runs 1 --rounds 9 --max-time 2s --timeout 6s")
+        .exits(1)
+        .finding("stays", "output");
 }

@@ -147,7 +147,7 @@ impl Corpus {
             // The last to pass has the most behind it.
             for (index, follows_a_change) in passing(outline, &held.mark).into_iter().rev() {
                 let share = SHARE_OF_A_SECOND_SWITCH * if follows_a_change { 1.0 } else { 0.3 };
-                let weight = share * held.weight * weights[index].before.min(1.0);
+                let weight = share * held.weight * weights[index].passing;
                 found.push((
                     Key::Passing(spot(&outline[index]), spot(&held.mark)),
                     outline[index],

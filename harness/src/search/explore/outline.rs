@@ -83,6 +83,8 @@ pub struct Weights {
     pub before: f64,
     /// It differs from one before the next step only if code that makes no steps comes between.
     pub after: f64,
+    /// Of a switch back to a thread that is held. A late visit is as good as an early one, since it has the most behind it.
+    pub passing: f64,
 }
 
 /// What a thread has done so far.
@@ -116,9 +118,9 @@ pub fn weights(outline: &[Mark]) -> Vec<Weights> {
     let mut weights: Vec<Weights> = Vec::new();
     for (index, mark) in outline.iter().enumerate() {
         let (past, address) = (pasts.entry(mark.thread).or_default(), &addresses[&mark.address]);
-        let before = weight(mark, past, address);
-        let before = if mark.visit > LAST_DISTINCT_VISIT { before / 2.0 } else { before };
-        weights.push(Weights { before, after: before.min(0.05) });
+        let whole = weight(mark, past, address);
+        let before = if mark.visit > LAST_DISTINCT_VISIT { whole / 2.0 } else { whole };
+        weights.push(Weights { before, after: before.min(0.05), passing: whole.min(1.0) });
         // Between looking and going to sleep lies the lost wake-up.
         if let Some(look) = past.last_read.filter(|_| mark.role == Role::Waits && !address.is_a_lock) {
             weights[look].after = 1.5;
