@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
 """`mutate` on published crates. Usage: bench/mutants.py [SECTION]...
 
-BENCH_CRATES narrows it to some crates, and BENCH_FLAGS is added to every command.
+BENCH_CRATES narrows it to some crates, and BENCH_FLAGS is added to every command. Each report is kept in target/bench, to be read.
 """
 
+import json
 import os
 import random
 import re
@@ -14,7 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from conflicts import restored
-from run import ENV, WORK, Run, fetch, main, racehorse
+from run import WORK, Run, main, racehorse
+from trial import Crate, prepare
 
 Mutant = dict[str, Any]
 
@@ -23,15 +25,15 @@ CRATES = {
     "atomic-waker": ("1.1.2", ""),
     "parking": ("2.2.1", ""),
     "try-lock": ("0.2.5", ""),
-    "spin": ("0.9.8", "--lib"),
-    "thread_local": ("1.1.9", "--lib"),
-    "oneshot": ("0.1.11", "--features std,async"),
-    "triple_buffer": ("8.1.1", "--lib"),
-    "rtrb": ("0.3.2", ""),
+    "spin": ("0.12.3", "--lib"),
+    "thread_local": ("1.1.10", "--lib"),
+    "oneshot": ("0.2.1", "--features std,async"),
+    "triple_buffer": ("9.0.1", "--lib"),
+    "rtrb": ("0.4.1", ""),
     "waitgroup": ("0.1.2", ""),
     "seqlock": ("0.2.0", ""),
 }
-CHANGED_IN_THE_SOURCE = ["spin", "thread_local", "oneshot"]
+CHANGED_IN_THE_SOURCE = ["atomic-waker", "thread_local", "oneshot"]
 MUTANTS_OF_EACH = 10
 ORDERING = r"\b(?:\w+::)*(?:Acquire|Release|AcqRel|SeqCst)\b"
 PATH = "core::sync::atomic::Ordering::"
@@ -42,15 +44,19 @@ def chosen(names: list[str]) -> list[str]:
     return [name for name in names if name in os.environ.get("BENCH_CRATES", name).split()]
 
 
+def folder_of(name: str) -> Path:
+    return prepare(Crate(name, CRATES[name][0]))
+
+
 def run_in(name: str, arguments: str) -> Run:
-    ENV["CARGO_TARGET_DIR"] = str(WORK / "mutants-target")
-    version, flags = CRATES[name]
-    return racehorse(f"{arguments} {flags} {os.environ.get('BENCH_FLAGS', '')}", fetch(name, version))
+    return racehorse(f"{arguments} {CRATES[name][1]} {os.environ.get('BENCH_FLAGS', '')}", folder_of(name))
 
 
 @cache
 def mutants_of(name: str, flags: str = "") -> list[Mutant]:
-    mutants: list[Mutant] = run_in(name, f"mutate {flags}").report["mutants"]
+    run = run_in(name, f"mutate {flags}")
+    (WORK / f"mutants-{name}{flags.replace(' ', '')}.json").write_text(json.dumps(run.report))
+    mutants: list[Mutant] = run.report["mutants"]
     return mutants
 
 
@@ -103,13 +109,15 @@ def source() -> None:
     """Also gives the cost, since it rebuilds and runs."""
     agreed, total = 0, 0
     for name in chosen(CHANGED_IN_THE_SOURCE):
-        folder, mutants = fetch(name, CRATES[name][0]), mutants_of(name)
+        folder, mutants = folder_of(name), mutants_of(name)
         failing = lambda run: {test["id"] for test in run.report["tests"] if test["fails_gate"]}
         known = failing(run_in(name, "--engine explore"))
         file_of = lambda mutant: folder / Path(mutant["location"]["file"])
         possible = [mutant for mutant in mutants if mutant["outcome"] != "undecided" and changed(file_of(mutant).read_text(), mutant)]
         seconds = []
-        for mutant in random.Random(0).sample(possible, min(MUTANTS_OF_EACH, len(possible))):
+        random.Random(0).shuffle(possible)
+        # Where threads never met, the two could hardly disagree.
+        for mutant in sorted(possible, key=lambda mutant: mutant["outcome"] == "unshared")[:MUTANTS_OF_EACH]:
             with restored(file := file_of(mutant)):
                 file.write_text(changed(file.read_text(), mutant) or "")
                 run = run_in(name, "--engine explore")

@@ -24,6 +24,9 @@ const SHARE_OF_A_BUDGET: u32 = 2;
 /// Much less would go to changing launchers.
 const ONE_TURN: Duration = Duration::from_millis(100);
 
+const LEAST_TIMEOUT: Duration = Duration::from_secs(2);
+const RUNS_IN_A_TIMEOUT: u32 = 10;
+
 /// What a test's check has learned of the unchanged code.
 pub struct Survey {
     pub sites: Sites,
@@ -171,7 +174,10 @@ impl<'a> Trial<'a> {
     /// Goes on for so much work, and so many rounds at the least.
     fn search_for(&mut self, work: Duration, rounds: u64, worker: &mut Worker) -> Result<Option<Catch<'a>>, Stop> {
         let _lock = neighbours::lock_for(self.job, &self.case.profile)?;
-        let runner = &mut ProcessRunner::new(self.job, None, worker);
+        // Many mutants hang, and the usual timeout allows for a test whose time is not known.
+        let (mut job, run_time) = (self.job.clone(), self.survey.profile.baseline.run_time.unwrap_or_default());
+        job.settings.timeout = job.settings.timeout.min(LEAST_TIMEOUT + RUNS_IN_A_TIMEOUT * run_time);
+        let runner = &mut ProcessRunner::new(&job, None, worker);
         let (until, least) = (self.record.work.amount() + work, self.record.rounds + rounds);
         self.turns += 1;
         while !self.is_done

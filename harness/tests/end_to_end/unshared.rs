@@ -124,7 +124,8 @@ fn each_site_has_to_meet_a_thread_that_could_have_come_first() {
     let project = Project::with_lib(SITES);
     let (sell, in_turn) = ("subject::Stock::sell src/lib.rs:7", "subject::Stock::in_turn src/lib.rs:8");
     assert_eq!(unshared(project.run(EFFORT).exits(0)), [in_turn, "subject::Stock::never src/lib.rs:10", sell]);
-    assert_eq!(unshared(project.run(&format!("{EFFORT} beside_a_counter")).exits(0)), [sell]);
+    // With more runs, one copy gets the stack that another's `Stock` was on.
+    assert_eq!(unshared(project.run("beside_a_counter --budget 200ms").exits(0)), [sell]);
 }
 
 #[test]

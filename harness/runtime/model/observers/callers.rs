@@ -14,6 +14,7 @@ use crate::model::image::Span;
 use crate::model::memory::Memory;
 use crate::model::memory::vector_clock::Epoch;
 use crate::model::platform::{Os, Platform};
+use crate::model::threads::ThreadId;
 use crate::protocol::{self, Operation, Synchronisation, Wire};
 use crate::rng::mix;
 
@@ -47,6 +48,8 @@ struct Use {
     visit: Option<u64>,
     /// None where the memory model is off.
     epoch: Option<Epoch>,
+    /// The newest thread at the time.
+    newest: ThreadId,
     has_met: bool,
 }
 
@@ -166,7 +169,7 @@ impl Callers {
         key
     }
 
-    fn note_use(&mut self, key: u64, target: Target, Context { me, .. }: &Context, memory: &Memory) {
+    fn note_use(&mut self, key: u64, target: Target, Context { me, threads, image }: &Context, memory: &Memory) {
         let actor = if me.task == 0 { me.name.into() } else { me.task << 16 };
         let visits = self.visits.get_or_insert_with(mix(key, actor), || 0);
         *visits += 1;
@@ -178,10 +181,15 @@ impl Callers {
             actor,
             visit: (*visits <= VISITS_COMPARED).then(|| mix(mix(key, actor), *visits)),
             epoch: clock.map(|clock| clock.epoch_of(me.id.index() as u16)),
+            newest: threads.newest(),
             has_met: board::attached().callers.logged.contains(met(key)),
         };
         let uses = self.uses.get_or_insert_with((target.address / LINE) as u64, List::default);
-        for earlier in uses.iter_mut() {
+        // A thread is often given the stack of one that has ended.
+        let may_be_on_a_stack = !image.heap.holds(target.address) && !image.executable.holds(target.address);
+        let owner =
+            may_be_on_a_stack.then(|| threads.live().find(|thread| thread.stack.holds(target.address))).flatten();
+        for earlier in uses.iter_mut().filter(|earlier| owner.is_none_or(|owner| owner.id <= earlier.newest)) {
             let is_news = !earlier.has_met || !own.has_met;
             if is_news && earlier.meets(&own, |epoch| clock.is_none_or(|clock| clock.follows(epoch))) {
                 earlier.note_meeting();
