@@ -81,6 +81,8 @@ struct Lead {
     tries: u32,
     routes: Vec<Route>,
     routes_seen: u64,
+    /// Its first try drew a stale load or the like, which may have hidden what the switch does by itself.
+    owes_a_plain_try: bool,
 }
 
 impl Lead {
@@ -103,6 +105,8 @@ pub struct Corpus {
     leads_begun: HashMap<Spot, u32>,
     /// How much more or less some sites matter than their steps suggest.
     emphasis: HashMap<u16, f64>,
+    /// The lead that the last round tried for the first time.
+    on_its_first_try: Option<usize>,
 }
 
 /// A round to run: `round` up to the end of `prefix`, and then `hold`.
@@ -112,6 +116,7 @@ pub struct Branch {
     pub hold: Hold,
     /// The step that is held back, if this round is to give the leads that pass it.
     pub held: Option<Held>,
+    pub may_deviate: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -170,6 +175,16 @@ impl Corpus {
         }
     }
 
+    /// Comes after each round, with the number of its deviations. Only the user's own sites are worth a second first try.
+    pub fn note_deviations(&mut self, deviations: usize) {
+        let Some(index) = self.on_its_first_try.take() else { return };
+        let Lead { key: Key::Before(spot, _) | Key::After(spot, _) | Key::Passing(spot, _), ref routes, .. } =
+            self.leads[index];
+        if deviations > routes[0].round.scheduling.deviations.len() && self.emphasis_of(spot) > 1.0 {
+            (self.leads[index].tries, self.leads[index].owes_a_plain_try) = (0, true);
+        }
+    }
+
     pub fn lacks_a_spot_of(&self, outline: &[Mark]) -> bool {
         outline.iter().any(|mark| !self.spots.contains(&spot(mark)))
     }
@@ -195,12 +210,23 @@ impl Corpus {
                 return;
             }
             self.lead_index.insert((key, size), self.leads.len());
-            self.leads.push(Lead { key, weight, tries: 0, routes: Vec::new(), routes_seen: 0 });
+            self.leads.push(Lead {
+                key,
+                weight,
+                tries: 0,
+                routes: Vec::new(),
+                routes_seen: 0,
+                owes_a_plain_try: false,
+            });
         }
         let lead = &mut self.leads[self.lead_index[&(key, size)]];
         // The first route is the simplest, and gives the lead its weight. The others are a fair sample of the rest.
         lead.routes_seen += 1;
-        if lead.routes.first().is_some_and(|first| route.size() < first.size()) {
+        // Only for a second switch: nearly every lead has some route with fewer deviations than its first.
+        let rank = |route: &Route| {
+            (route.size(), if matches!(key, Key::Passing(..)) { route.round.scheduling.deviations.len() } else { 0 })
+        };
+        if lead.routes.first().is_some_and(|first| rank(&route) < rank(first)) {
             (lead.weight, lead.tries, lead.routes[0]) = (weight, 0, route);
             if let Key::Before(spot, _) = key {
                 self.leads_begun.remove(&spot);
@@ -233,7 +259,7 @@ impl Corpus {
     fn weight_of(&self, lead: &Lead) -> f64 {
         lead.weight
             * match lead.key {
-                Key::Before(spot, _) if lead.tries == 0 => {
+                Key::Before(spot, _) if lead.tries == 0 && !lead.owes_a_plain_try => {
                     self.emphasis_of(spot) / f64::from(1 + self.leads_begun.get(&spot).unwrap_or(&0))
                 }
                 Key::Before(spot, _) | Key::After(spot, _) => self.emphasis_of(spot),
@@ -261,8 +287,10 @@ impl Corpus {
         let (_, index) = self.leads.iter().enumerate().map(promise).max_by(|one, other| one.0.total_cmp(&other.0))?;
         let lead = &mut self.leads[index];
         let is_first = lead.tries == 0;
+        let may_deviate = !std::mem::take(&mut lead.owes_a_plain_try);
         lead.tries += 1;
-        if let (Key::Before(spot, _), true) = (lead.key, is_first) {
+        self.on_its_first_try = (is_first && may_deviate).then_some(index);
+        if let (Key::Before(spot, _), true) = (lead.key, is_first && may_deviate) {
             *self.leads_begun.entry(spot).or_default() += 1;
         }
         let route = if is_first { 0 } else { rng.below(lead.routes.len() as u64) as usize };
@@ -278,6 +306,7 @@ impl Corpus {
             prefix,
             hold: Hold { site: mark.site, visit: mark.visit, rival: *rival, holds_alike, lasts },
             held: (is_single && lasts.is_none()).then_some(Held { mark: *mark, weight: lead.weight }),
+            may_deviate,
         })
     }
 }

@@ -232,9 +232,10 @@ impl Guided {
         let mut rng = Rng(mix(search_seed, self.round));
         self.round += 1;
         let seed = rng.next();
+        let mut may_deviate = !self.never_deviates;
         let (mut setup, strategy, branch) = match self.next_branch(subject, &mut rng) {
-            Some(Branch { round, prefix, hold, held }) => {
-                self.held = held;
+            Some(Branch { round, prefix, hold, held, may_deviate: is_free_to }) => {
+                (self.held, may_deviate) = (held, may_deviate && is_free_to);
                 let mut setup = subject.scheduled(round.shape, round.seed);
                 let mode = round.scheduling.tasks;
                 if self.tasks.is_some() || subject.may_also_run_tasks(mode) {
@@ -258,8 +259,7 @@ impl Guided {
         };
         setup.scheduling.sets_up_first = self.sets_up_first(subject, setup.shape);
         let (scheduling, only_sites) = (&mut setup.scheduling, self.only_sites.clone());
-        scheduling.choices =
-            Choices::Strategy { strategy, seed, branch, only_sites, may_deviate: !self.never_deviates };
+        scheduling.choices = Choices::Strategy { strategy, seed, branch, only_sites, may_deviate };
         scheduling.timing.child_seed = subject.profile.explores_children.then_some(seed >> 36);
         (scheduling.met, scheduling.reuses_process) = (self.met.clone(), true);
         let is_worth_naming = self.corpus.size() > PLACES_WORTH_NAMING || !self.aims.is_empty();
@@ -273,6 +273,7 @@ impl Guided {
         let (scheduled, held) = (&observation.scheduled, self.held.take());
         let outline = &scheduled.outline;
         self.met = scheduled.met.clone();
+        self.corpus.note_deviations(scheduled.deviations.len());
         self.lacks_a_set_up[usize::from(setup.shape.copies > 1)] |=
             setup.scheduling.sets_up_first && scheduled.set_up.is_none();
         self.has_met |= scheduled.meetings > 0;
