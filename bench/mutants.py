@@ -34,7 +34,8 @@ CRATES = {
     "seqlock": ("0.2.0", ""),
 }
 CHANGED_IN_THE_SOURCE = ["atomic-waker", "thread_local", "oneshot"]
-MUTANTS_OF_EACH = 10
+# In all, after each of those crates.
+MUTANTS_BY_THEN = [10, 20, 30]
 ORDERING = r"\b(?:\w+::)*(?:Acquire|Release|AcqRel|SeqCst)\b"
 PATH = "core::sync::atomic::Ordering::"
 OPERATORS = {"fetch_add": "old.wrapping_add(operand)", "fetch_sub": "old.wrapping_sub(operand)", "fetch_or": "old | operand", "fetch_and": "old & operand", "fetch_xor": "old ^ operand", "swap": "operand"}
@@ -117,7 +118,7 @@ def source() -> None:
         seconds = []
         random.Random(0).shuffle(possible)
         # Where threads never met, the two could hardly disagree.
-        for mutant in sorted(possible, key=lambda mutant: mutant["outcome"] == "unshared")[:MUTANTS_OF_EACH]:
+        for mutant in sorted(possible, key=lambda mutant: mutant["outcome"] == "unshared")[: MUTANTS_BY_THEN[CHANGED_IN_THE_SOURCE.index(name)] - total]:
             with restored(file := file_of(mutant)):
                 file.write_text(changed(file.read_text(), mutant) or "")
                 run = run_in(name, "--engine explore")

@@ -9,7 +9,7 @@ use crate::ledger::{Alone, EntryId, Purpose, SearchRecord};
 use crate::model::{Change, Engine, Failure, Mutant, Rule, Stop};
 use crate::plan::{Job, Plan};
 use crate::profile::{Profile, Restrictions};
-use crate::round::{ProcessRunner, Runner, Worker};
+use crate::round::{ProcessRunner, Runner, Worker, aim_at, without_closures};
 use crate::search::Search;
 use crate::search::explore::Explore;
 use crate::triage::Case;
@@ -19,9 +19,7 @@ use std::time::Duration;
 /// Each test first gets one part in so many of the work that its own search had, and these rounds at the least.
 const FIRST_SHARE: u32 = 40;
 const FIRST_ROUNDS: u64 = 6;
-/// Then they take turns, until together they have had one part in so many of a test's budget.
-const SHARE_OF_A_BUDGET: u32 = 2;
-/// Much less would go to changing launchers.
+/// Then they take turns, until together they have had one test's budget. Much less would go to changing launchers.
 const ONE_TURN: Duration = Duration::from_millis(100);
 
 const LEAST_TIMEOUT: Duration = Duration::from_secs(2);
@@ -109,9 +107,7 @@ impl<'a> MutantCheck<'a> {
     }
 
     fn next_turn(&self) -> Option<usize> {
-        let has_work_left = |settings: &crate::plan::Settings| {
-            settings.rounds.is_some() || self.work < settings.budget / SHARE_OF_A_BUDGET
-        };
+        let has_work_left = |settings: &crate::plan::Settings| settings.rounds.is_some() || self.work < settings.budget;
         let open =
             self.trials.iter().enumerate().filter(|(_, trial)| !trial.is_done && has_work_left(&trial.job.settings));
         open.min_by_key(|(_, trial)| trial.turns).map(|(index, _)| index)
@@ -167,7 +163,10 @@ impl<'a> Trial<'a> {
         case.restrictions = Restrictions { mutation, ..survey.restrictions.clone() };
         (case.profile, case.ledger.alone, case.settings.surveys) =
             (survey.profile.clone(), survey.alone.clone(), false);
-        let (search, record) = (Explore::new(case.subject(), &[]), SearchRecord::new(Engine::Explore));
+        let aims = Vec::from_iter(
+            survey.sites.reached.get(&mutant.site).map(|reached| aim_at(without_closures(&reached.function))),
+        );
+        let (search, record) = (Explore::new(case.subject(), &aims), SearchRecord::new(Engine::Explore));
         Self { job, survey, case, search, record, turns: 0, is_done: false }
     }
 

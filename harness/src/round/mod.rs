@@ -35,7 +35,7 @@ pub use moments::{Moment, Reliance};
 pub use overlaps::Overlaps;
 pub use process::ProcessRunner;
 pub use setup::{Choices, Company, Members, STEP_LIMIT, Setup, Timing, Tracking, steps_to_meet_again};
-pub use sites::{Nearness, Site, aim_at};
+pub use sites::{Nearness, Site, aim_at, without_closures};
 use std::time::Duration;
 pub use test_code::test_code_of;
 pub use usage::{Usage, Usages};

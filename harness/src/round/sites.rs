@@ -31,9 +31,12 @@ pub enum Nearness {
 
 /// The innermost function that is not std's. Unlike a site or a line, its name outlives a rebuild.
 pub fn function_of(calls: &Calls) -> Option<&str> {
-    let function = &calls.outside_system().next()?.frame.function;
-    // Closures and async bodies are numbered.
-    function.split("::{").next()
+    Some(without_closures(&calls.outside_system().next()?.frame.function))
+}
+
+/// Closures and async bodies are numbered, so their names do not outlive a rebuild.
+pub fn without_closures(function: &str) -> &str {
+    function.split("::{").next().unwrap_or(function)
 }
 
 pub fn aim_at(function: &str) -> u16 {
