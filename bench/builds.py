@@ -77,7 +77,7 @@ def check(binary: Path, build: Build, folder: Path) -> list[str]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--all", action="store_true", help="take every combination")
-    parser.add_argument("--binary", type=Path, help="the racehorse to use [default: a release build of this checkout]")
+    parser.add_argument("--binary", type=Path, default=os.environ.get("BENCH_BINARY"), help="the racehorse to use [default: a release build of this checkout]")
     arguments = parser.parse_args()
     if arguments.binary is None:
         subprocess.run(["cargo", "build", "--release", "--locked"], cwd=ROOT, check=True)

@@ -24,12 +24,12 @@ Mutant = dict[str, Any]
 CRATES = {
     "atomic-waker": ("1.1.2", ""),
     "parking": ("2.2.1", ""),
-    "try-lock": ("0.2.5", ""),
+    "append-only-vec": ("0.1.10", "--lib"),
     "spin": ("0.12.3", "--lib"),
     "thread_local": ("1.1.10", "--lib"),
     "oneshot": ("0.2.1", "--features std,async"),
     "triple_buffer": ("9.0.1", "--lib"),
-    "rtrb": ("0.4.1", ""),
+    "rtrb": ("0.4.1", "--test lib"),
     "waitgroup": ("0.1.2", ""),
     "seqlock": ("0.2.0", ""),
 }
