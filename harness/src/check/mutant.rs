@@ -6,7 +6,7 @@ use super::sites::Sites;
 use super::token::Token;
 use super::{case_of, neighbours};
 use crate::ledger::{Alone, EntryId, Purpose, SearchRecord};
-use crate::model::{Change, Engine, Failure, Mutant, Rule, Stop};
+use crate::model::{Change, Engine, Failure, Kind, Mutant, Rule, Stop};
 use crate::plan::{Job, Plan};
 use crate::profile::{Profile, Restrictions};
 use crate::round::{ProcessRunner, Runner, Worker, aim_at, without_closures};
@@ -222,7 +222,10 @@ impl<'a> Trial<'a> {
         if !entry.is_open() || may_be_ours || is_known || self.case.lists.suppression_of(&entry.failure).is_some() {
             return Ok(false);
         }
-        let unchanged = entry.round.setup.with(|scheduling| scheduling.mutation = None);
-        Ok(!self.case.lab(runner).shows(id, &unchanged)?)
+        let (mutated, is_a_timeout) = (entry.round.setup.clone(), entry.failure.kind == Kind::Timeout);
+        let lab = &mut self.case.lab(runner);
+        // One timeout may be a busy machine's doing.
+        let is_steady = !is_a_timeout || lab.shows(id, &mutated)?;
+        Ok(is_steady && !lab.shows(id, &mutated.with(|scheduling| scheduling.mutation = None))?)
     }
 }

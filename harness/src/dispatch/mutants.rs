@@ -176,8 +176,11 @@ fn check_all(
         while let Some((mut check, mut spent)) = take() {
             let (resumed, mut was_cut) = (Instant::now(), false);
             let makes_way = limit.is_some() && !check.has_had_its_first_rounds();
-            while !check.is_done() && has_time() && !was_cut && !(makes_way && check.has_had_its_first_rounds()) {
+            while !check.is_done() && has_time() && !was_cut {
                 was_cut = check.advance(plan.seed, &mut worker).is_err();
+                if makes_way && check.has_had_its_first_rounds() {
+                    break;
+                }
             }
             spent += resumed.elapsed();
             if !check.is_done() && has_time() && !was_cut {

@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
 use std::path::{Path, PathBuf};
 
+const EVERY_LINE: Range<u32> = 0..u32::MAX;
+
 /// By the file's absolute path, as the lines are numbered now.
 pub struct ChangedLines(BTreeMap<PathBuf, Vec<Range<u32>>>);
 
@@ -24,8 +26,7 @@ impl ChangedLines {
 
 impl Changes {
     pub fn lines(&self) -> Result<ChangedLines> {
-        let mut lines: BTreeMap<_, _> =
-            self.untracked.iter().map(|file| (file.clone(), Vec::from([0..u32::MAX]))).collect();
+        let mut lines: BTreeMap<_, _> = self.untracked.iter().map(|file| (file.clone(), vec![EVERY_LINE])).collect();
         for file in self.edited.iter().filter(|file| file.is_file()) {
             let plain = [
                 "--literal-pathspecs",
