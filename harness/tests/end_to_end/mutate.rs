@@ -116,7 +116,11 @@ fn a_mutant_changes_nothing_but_its_own_synchronisation() {
         pub fn notify_all() -> Vec<String> { vec![String::new()] }
         pub fn publish() { drop(notify_all()) }
         pub fn fire(wakers: Vec<std::task::Waker>) { wakers.into_iter().for_each(std::task::Waker::wake) } // lost-wake unshared
-        #[test] fn is_busy() { let lock = Mutex::new(0); let _held = hold(&lock); assert!(lock.try_lock().is_err()) }
+        #[test] fn is_busy() {
+            let lock = Mutex::new(0);
+            let _held = hold(&lock);
+            std::thread::scope(|scope| { scope.spawn(|| assert!(lock.try_lock().is_err())); });
+        }
         #[test] fn poisons() {
             let lock = Mutex::new(0);
             std::panic::catch_unwind(|| { let _held = lock.lock(); panic!() }).unwrap_err();
