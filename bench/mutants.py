@@ -25,7 +25,7 @@ CRATES = {
     "atomic-waker": ("1.1.2", ""),
     "parking": ("2.2.1", ""),
     "append-only-vec": ("0.1.10", "--lib"),
-    "spin": ("0.12.3", "--lib"),
+    "diatomic-waker": ("0.2.3", "--lib"),
     "thread_local": ("1.1.10", "--lib"),
     "oneshot": ("0.2.1", "--features std,async"),
     "triple_buffer": ("9.0.1", "--lib"),
