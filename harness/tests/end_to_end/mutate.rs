@@ -64,7 +64,9 @@ fn each_kind_of_mutant_has_its_outcome_and_a_catch_replays() {
 #[test]
 fn an_optimised_build_has_the_same_mutants_but_for_an_inlined_wake() {
     let source = SUBJECT.replace("waker.wake() } // lost-wake caught", "waker.wake() }");
-    let run = Project::with_lib(&source).run(&format!("{MUTATE} --release"));
+    // rustc inlines less in an incremental build.
+    let project = Project::with_lib(&source);
+    let run = Run::of(project.command(&format!("{MUTATE} --release")).env("CARGO_INCREMENTAL", "0"));
     assert_eq!(outcomes(run.exits(0)), commented_outcomes(&source));
 }
 
