@@ -161,8 +161,7 @@ impl<'a> Trial<'a> {
         let mut case = case_of(job, seed);
         let mutation = survey.sites.mutations.get(mutant).cloned().map(Arc::new);
         case.restrictions = Restrictions { mutation, ..survey.restrictions.clone() };
-        (case.profile, case.ledger.alone, case.settings.surveys) =
-            (survey.profile.clone(), survey.alone.clone(), false);
+        (case.profile, case.ledger.alone) = (survey.profile.clone(), survey.alone.clone());
         let aims = Vec::from_iter(
             survey.sites.reached.get(&mutant.site).map(|reached| aim_at(without_closures(&reached.function))),
         );

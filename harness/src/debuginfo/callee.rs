@@ -1,12 +1,12 @@
 //! Tells from a stack what the project's innermost call is: an atomic, a lock, a wake, or none of its own making.
 
+use super::functions::LOCKING_METHODS;
 use super::{Code, DebugInfo, Owner};
 use crate::model::{Change, CodeAddress};
 use std::rc::Rc;
 
 /// Of crates that only wrap the processor's atomics, and take the ordering from their caller.
 const ATOMIC_METHODS: [&str; 6] = ["load", "store", "swap", "compare_", "fetch_", "fence"];
-const LOCKING_METHODS: [&str; 6] = ["lock", "try_lock", "read", "try_read", "write", "try_write"];
 const CRATES_OF_LOCKS: [&str; 3] = ["std::sync::", "lock_api::", "spin::"];
 
 /// What lies between the project's innermost call and the runtime.

@@ -14,7 +14,7 @@ use syn::spanned::Spanned;
 use syn::visit::{self, Visit};
 use syn::{Attribute, Block, Expr, Signature};
 
-const LOCKING_METHODS: [&str; 6] = ["lock", "try_lock", "read", "try_read", "write", "try_write"];
+pub(super) const LOCKING_METHODS: [&str; 6] = ["lock", "try_lock", "read", "try_read", "write", "try_write"];
 const ORDERINGS: [&str; 5] = ["Relaxed", "Acquire", "Release", "AcqRel", "SeqCst"];
 
 #[derive(Clone, Debug, Default)]
