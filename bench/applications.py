@@ -2,8 +2,10 @@
 """Bugs planted in published applications, beside their unedited tests. Usage: bench/applications.py [SECTION]...
 
 BENCH_CRATES narrows it to some crates. bench/applications has a file for each, with the keys of `Crate`, `Bug` and `Edit`.
+The reports of `current` are kept in target/bench/applications, to be read.
 """
 
+import json
 import os
 import re
 import shutil
@@ -134,7 +136,11 @@ def cargo_test(folder: Path, bug: Bug) -> list[Failure]:
 
 def gate(binary: str, folder: Path, crate: Crate, bug: Bug) -> list[Failure]:
     failures = []
-    for test in racehorse(f"{bug.filters} {bug.targets} {crate.gate_flags}", folder, binary=binary).report["tests"]:
+    report = racehorse(f"{bug.filters} {bug.targets} {crate.gate_flags}", folder, binary=binary).report
+    if binary == RACEHORSE:
+        is_patched = all(edit.new in (folder / edit.file).read_text() for edit in bug.edits)
+        (SCRATCH / f"{bug.name}{'' if is_patched else '.unpatched'}.json").write_text(json.dumps(report))
+    for test in report["tests"]:
         for finding in test["findings"]:
             if {test["verdict"], finding.get("verdict", test["verdict"])} <= {"race", "broken"}:
                 # `at` names a statement by its text, so it holds when a patch moves the lines.
@@ -149,23 +155,24 @@ def measure(check: Callable[[Path, Crate, Bug], list[Failure]]) -> None:
     bugs = [(crate, bug) for crate in chosen() for bug in crate.bugs]
     for crate, bug in bugs:
         patch(crate, bug)
-    baselines: dict[tuple[str, str, str], list[Failure]] = {}
+    failing_anyway: set[str] = set()
     found: Counter[str] = Counter()
     print("| crate | bug | kind | found | test | headline |\n| --- | --- | --- | --- | --- | --- |", flush=True)
     for crate, bug in bugs:
-        tests = (crate.name, bug.targets, bug.filters)
-        if tests not in baselines:
-            baselines[tests] = check(unpatched(crate), crate, bug)
-        known = {failure.identity for failure in baselines[tests]}
         with patched(crate, bug) as folder:
-            new = [failure for failure in check(folder, crate, bug) if failure.identity not in known]
+            failures = check(folder, crate, bug)
+        # Only the tests that failed need a run without the patch.
+        failed = " ".join(sorted({failure.test for failure in failures}))
+        known = check(unpatched(crate), crate, replace(bug, filters=failed)) if failures else []
+        failing_anyway |= {f"{crate.name}, {failure.test}" for failure in known}
+        new = [failure for failure in failures if failure.identity not in {other.identity for other in known}]
         found[bug.kind] += bool(new)
         cells = ["yes", f"`{new[0].test}`", new[0].headline[:120].replace("|", r"\|")] if new else ["no", "", ""]
         print(f"| {' | '.join([crate.name, bug.name, bug.kind, *cells])} |", flush=True)
     print(f"| total | | | {found.total()} of {len(bugs)} | | |\n")
     for kind, count in Counter(bug.kind for _, bug in bugs).items():
         print(f"{kind}: {found[kind]} of {count}")
-    for line in sorted({f"{name}, {failure.test}" for (name, _, _), failures in baselines.items() for failure in failures}):
+    for line in sorted(failing_anyway):
         print(f"fails with no patch: {line}", flush=True)
 
 

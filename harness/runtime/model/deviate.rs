@@ -127,7 +127,7 @@ impl Execution {
         wakes
     }
 
-    /// How many of these bytes a stream is to transfer: all of them, one, half, or all but one.
+    /// How many of these bytes a stream is to transfer.
     #[inline(always)]
     pub fn shorten(&mut self, length: usize, writes: bool) -> usize {
         if length < 2 || self.me().in_harness {
@@ -135,7 +135,13 @@ impl Execution {
         }
         let point = self.point_in(writes.into(), Operation::Short, 0);
         self.emit(Event::MayBeUnderTest { site: point.site, writes });
-        [length, 1, length / 2, length - 1][usize::from(self.disturbs(&point, Freedom::ShortTransfer, 3))]
+        let most = (length + 1).min(u8::MAX.into()) as u8;
+        match usize::from(self.disturbs(&point, Freedom::ShortTransfer, most)) {
+            likely @ ..=3 => [length, 1, length / 2, length - 1][likely],
+            // A header is at the start, and any offset within it may matter.
+            choice if choice < 192 || length < 256 => choice - 2,
+            choice => length / 65 * (choice - 191),
+        }
     }
 
     /// True if the child that the mover has just started is to get as far as it can before the mover goes on.

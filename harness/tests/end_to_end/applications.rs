@@ -108,3 +108,39 @@ fn a_short_read_is_tried_in_a_test_that_shares_nothing() {
     let project = crate::support::Project::with_lib(source);
     (0..3).for_each(|seed| _ = project.run(&format!("--seed {seed}")).judges("arrives", "race").says("short transfer"));
 }
+
+#[test]
+fn a_transfer_is_cut_at_any_offset_and_so_is_a_vectored_one() {
+    let source = r#"use std::io::{IoSlice, IoSliceMut, Read, Write};
+        use std::os::unix::net::UnixStream;
+        pub fn count_lines(mut stream: UnixStream) -> usize {
+            let (mut bytes, mut lines) = ([0; 64], 0);
+            while let Ok(read @ 1..) = stream.read(&mut bytes) {
+                lines += bytes[..read].windows(2).filter(|pair| pair == b"\r\n").count();
+            }
+            lines
+        }
+        pub fn scatter(mut stream: UnixStream, goes_on: bool) -> Vec<u8> {
+            let (mut head, mut body) = ([0; 5], [0; 64]);
+            let read = stream.read_vectored(&mut [IoSliceMut::new(&mut head), IoSliceMut::new(&mut body)]).unwrap();
+            let mut all = [&head[..], &body].concat()[..read].to_vec();
+            if goes_on { stream.read_to_end(&mut all).unwrap(); }
+            all
+        }
+        pub fn gather(mut stream: UnixStream) { _ = stream.write_vectored(&[IoSlice::new(b"ab"), IoSlice::new(b"cd")]) }
+        #[cfg(test)] mod tests {
+            use super::*;
+            const TEXT: &[u8] = b"a header\r\nand then a body that is much longer";
+            fn sent() -> UnixStream { let (mut ours, theirs) = UnixStream::pair().unwrap(); ours.write_all(TEXT).unwrap(); theirs }
+            #[test] fn splits_a_line_end() { assert_eq!(count_lines(sent()), 1) }
+            #[test] fn scatters() { assert_eq!(scatter(sent(), false), TEXT) }
+            #[test] fn scatters_and_goes_on() { assert_eq!(scatter(sent(), true), TEXT) }
+            #[test] fn gathers() {
+                let (ours, theirs) = UnixStream::pair().unwrap();
+                gather(ours);
+                assert_eq!(std::io::read_to_string(theirs).unwrap(), "abcd");
+            }
+        }"#;
+    let found = crate::support::Project::with_lib(source).run("");
+    found.judges("tests::scatters_and_goes_on", "pass").says("4 tests: 1 pass, 3 race");
+}

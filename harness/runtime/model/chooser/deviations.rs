@@ -10,6 +10,7 @@ use crate::rng::{Rng, mix};
 const MOST_STALE_LOADS: u32 = 64;
 const MOST_SPURIOUS: u32 = 8;
 const MOST_OF_TASKS: u32 = 32;
+const MOST_TRICKLED: u32 = 256;
 
 pub struct Deviations {
     rng: Rng,
@@ -21,6 +22,8 @@ pub struct Deviations {
     task_yields: Allowance,
     wakers: Allowance,
     transfers: Allowance,
+    /// So many more transfers are of one byte, which cuts a message at each of its offsets.
+    trickle: u32,
 }
 
 struct Allowance {
@@ -63,7 +66,8 @@ impl Deviations {
             let left = if of_tasks.one_in(odds) { MOST_SPURIOUS } else { 0 };
             Allowance::new(&mut of_tasks, left)
         });
-        Self { rng, forces_yields, stale_loads, failures, wakes, task_orders, task_yields, wakers, transfers }
+        let trickle = if transfers.left == 0 && of_tasks.one_in(3) { MOST_TRICKLED } else { 0 };
+        Self { rng, forces_yields, stale_loads, failures, wakes, task_orders, task_yields, wakers, transfers, trickle }
     }
 
     /// With new odds, and its whole allowance.
@@ -84,7 +88,15 @@ impl Deviations {
             Freedom::TaskOrder => 0,
             Freedom::TaskYield => self.task_yields.takes(site, rng).into(),
             Freedom::NewWaker => self.wakers.takes(site, rng).into(),
-            Freedom::ShortTransfer if self.transfers.takes(site, rng) => 1 + rng.below(most.into()) as u8,
+            Freedom::ShortTransfer if self.trickle > 0 => {
+                self.trickle -= 1;
+                1
+            }
+            // The first three are one byte, half, and all but one.
+            Freedom::ShortTransfer if self.transfers.takes(site, rng) => {
+                let among = if rng.one_in(2) { most.min(3) } else { most };
+                1 + rng.below(among.into()) as u8
+            }
             Freedom::ShortTransfer => 0,
             Freedom::ChildFirst => rng.one_in(3).into(),
             Freedom::LateReading => rng.one_in(4).into(),

@@ -182,7 +182,7 @@ impl Call {
         result
     }
 
-    /// As `make`, for a call with data. Its buffers are asked for only once the kernel has accepted them.
+    /// As `make`, for a call with data. Its buffers are asked for after the first try, which may have been made short.
     ///
     /// # Safety
     /// The buffers must be valid for the call, since what a short transfer leaves is done on them.
@@ -240,12 +240,34 @@ impl Call {
         }
         result
     }
-}
 
-/// # Safety
-/// The message and its list of buffers must be valid, and left alone for `'a`.
-unsafe fn buffers_of<'a>(message: *const msghdr) -> &'a [iovec] {
-    std::slice::from_raw_parts((*message).msg_iov, (*message).msg_iovlen)
+    /// As `transfer`, for a list of buffers. `real` takes the list to use, and its length.
+    ///
+    /// # Safety
+    /// The list must be null or readable, and its buffers valid for the call.
+    unsafe fn transfer_many(
+        self,
+        list: *const iovec,
+        count: Word,
+        real: impl Fn(*const iovec, Word) -> isize,
+    ) -> isize {
+        let is_readable = !list.is_null() && count <= libc::UIO_MAXIOV as usize;
+        let buffers = Cell::new(if is_readable { std::slice::from_raw_parts(list, count) } else { &[] });
+        let (all, may_be_short) = (buffers.get(), self.is_scheduled() && self.flags & MSG_WAITALL == 0);
+        let call = || {
+            if !may_be_short {
+                return real(list, count);
+            }
+            let whole = all.iter().fold(0usize, |sum, buffer| sum.saturating_add(buffer.iov_len));
+            let (result, chosen) = short::transfer(self.fd, self.events == POLLOUT, whole, |length| {
+                let first = short::first_bytes(all, length);
+                if length == whole { real(list, count) } else { real(first.as_ptr(), first.len()) }
+            });
+            buffers.set(if chosen == whole { all } else { &[] });
+            result
+        };
+        self.transfer(|| buffers.get(), call)
+    }
 }
 
 /// Passes on the result of a call with this message.
@@ -272,8 +294,8 @@ interpose! {
     fn read(fd: c_int, buffer: Word, length: Word) -> isize {
         input(fd, 0).transfer_one(buffer, length, |length| read::real(fd, buffer, length))
     }
-    fn readv(fd: c_int, buffers: Word, count: c_int) -> isize {
-        input(fd, 0).make(|| readv::real(fd, buffers, count))
+    fn readv(fd: c_int, buffers: *const iovec, count: c_int) -> isize {
+        input(fd, 0).transfer_many(buffers, count as Word, |buffers, count| readv::real(fd, buffers, count as c_int))
     }
     fn pread64(fd: c_int, buffer: Word, length: Word, offset: i64) -> isize {
         input(fd, MSG_DONTWAIT).transfer_one(buffer, length, |length| pread64::real(fd, buffer, length, offset))
@@ -288,7 +310,13 @@ interpose! {
         input(fd, flags).transfer_one(buffer, length, |length| recvfrom::real(fd, buffer, length, flags, peer, peer_length))
     }
     fn recvmsg(fd: c_int, message: *mut msghdr, flags: c_int) -> isize {
-        input(fd, flags).transfer(|| buffers_of(message), || noting(message, false, recvmsg::real(fd, message, flags)))
+        let Some(given) = message.as_ref().copied() else { return recvmsg::real(fd, message, flags) };
+        input(fd, flags).transfer_many(given.msg_iov, given.msg_iovlen, |buffers, count| {
+            let mut used = msghdr { msg_iov: buffers.cast_mut(), msg_iovlen: count, ..given };
+            let result = noting(&raw const used, false, recvmsg::real(fd, &raw mut used, flags));
+            *message = msghdr { msg_iov: given.msg_iov, msg_iovlen: given.msg_iovlen, ..used };
+            result
+        })
     }
     fn recvmmsg(fd: c_int, messages: Word, count: u32, flags: c_int, timeout: Word) -> c_int {
         input(fd, flags).make(|| noting_each(messages, false, recvmmsg::real(fd, messages, count, flags, timeout))) as c_int
@@ -319,7 +347,7 @@ interpose! {
         output(fd, 0).transfer_one(buffer, length, |length| write::real(fd, buffer, length))
     }
     fn writev(fd: c_int, buffers: *const iovec, count: c_int) -> isize {
-        output(fd, 0).transfer(|| std::slice::from_raw_parts(buffers, count as usize), || writev::real(fd, buffers, count))
+        output(fd, 0).transfer_many(buffers, count as Word, |buffers, count| writev::real(fd, buffers, count as c_int))
     }
     fn pwrite64(fd: c_int, buffer: Word, length: Word, offset: i64) -> isize {
         output(fd, MSG_DONTWAIT).transfer_one(buffer, length, |length| pwrite64::real(fd, buffer, length, offset))
@@ -335,7 +363,11 @@ interpose! {
         output(fd, flags).transfer_one(buffer, length, |length| sendto::real(fd, buffer, length, flags, peer, peer_length))
     }
     fn sendmsg(fd: c_int, message: *const msghdr, flags: c_int) -> isize {
-        output(fd, flags).transfer(|| buffers_of(message), || noting(message, true, sendmsg::real(fd, message, flags)))
+        let Some(given) = message.as_ref().copied() else { return sendmsg::real(fd, message, flags) };
+        output(fd, flags).transfer_many(given.msg_iov, given.msg_iovlen, |buffers, count| {
+            let used = msghdr { msg_iov: buffers.cast_mut(), msg_iovlen: count, ..given };
+            noting(message, true, sendmsg::real(fd, &raw const used, flags))
+        })
     }
     fn sendmmsg(fd: c_int, messages: Word, count: u32, flags: c_int) -> c_int {
         output(fd, flags).make(|| noting_each(messages, true, sendmmsg::real(fd, messages, count, flags))) as c_int

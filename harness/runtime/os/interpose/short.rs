@@ -5,7 +5,7 @@
 use crate::model::turn::Turn;
 use crate::os::outside::{Descriptor, Kind};
 use crate::os::raw;
-use libc::{EPOLLET, EPOLLONESHOT, epoll_event};
+use libc::{EPOLLET, EPOLLONESHOT, epoll_event, iovec};
 use std::ffi::c_int;
 use std::sync::Mutex;
 
@@ -32,6 +32,17 @@ pub fn transfer(fd: c_int, writes: bool, length: usize, real: impl FnOnce(usize)
         announce_the_rest(fd);
     }
     (result, chosen.unwrap_or(length))
+}
+
+/// The buffers that hold the first `length` bytes of these. They may hold fewer, which is short too.
+pub fn first_bytes(buffers: &[iovec], mut length: usize) -> [iovec; 16] {
+    let mut filled = buffers.iter().filter(|buffer| buffer.iov_len > 0);
+    std::array::from_fn(|_| {
+        let buffer = filled.next().copied().unwrap_or(iovec { iov_base: std::ptr::null_mut(), iov_len: 0 });
+        let iov_len = buffer.iov_len.min(length);
+        length -= iov_len;
+        iovec { iov_len, ..buffer }
+    })
 }
 
 /// None if it is not to be short.
