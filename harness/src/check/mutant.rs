@@ -5,7 +5,7 @@
 use super::sites::Sites;
 use super::token::Token;
 use super::{case_of, neighbours};
-use crate::ledger::{Alone, EntryId, Purpose, SearchRecord};
+use crate::ledger::{Alone, Entry, EntryId, FailedRound, Purpose, SearchRecord};
 use crate::model::{Change, Engine, Failure, Kind, Mutant, Rule, Stop};
 use crate::plan::{Job, Plan};
 use crate::profile::{Profile, Restrictions};
@@ -152,6 +152,8 @@ struct Trial<'a> {
     case: Case<'a>,
     search: Explore,
     record: SearchRecord,
+    /// Failures that the unchanged code has too.
+    not_the_mutants: Vec<EntryId>,
     turns: u32,
     is_done: bool,
 }
@@ -166,7 +168,7 @@ impl<'a> Trial<'a> {
             survey.sites.reached.get(&mutant.site).map(|reached| aim_at(without_closures(&reached.function))),
         );
         let (search, record) = (Explore::new(case.subject(), &aims), SearchRecord::new(Engine::Explore));
-        Self { job, survey, case, search, record, turns: 0, is_done: false }
+        Self { job, survey, case, search, record, not_the_mutants: Vec::new(), turns: 0, is_done: false }
     }
 
     /// Goes on for so much work, and so many rounds at the least.
@@ -194,37 +196,42 @@ impl<'a> Trial<'a> {
 
     fn run_a_round(&mut self, runner: &mut dyn Runner) -> Result<Option<Catch<'a>>, Stop> {
         let (case, record) = (&mut self.case, &mut self.record);
-        let (mut setup, before, first_new) =
-            (self.search.next(case.subject(), record), case.ledger.work, case.ledger.next_id());
+        let (mut setup, before) = (self.search.next(case.subject(), record), case.ledger.work);
         setup.scheduling.notes_callers = false;
         let observation = case.lab(runner).run(&setup, Purpose::Search(Engine::Explore, record.rounds + 1))?;
         case.profile.absorb(&observation);
         (record.rounds, record.runs) = (record.rounds + 1, record.runs + observation.runs);
         record.work += case.ledger.work - before;
         self.search.learn(case.subject(), &setup, &observation, record);
-        for id in case.ledger.ids_since(first_new) {
-            if self.is_the_mutants(id, runner)? {
-                let entry = &self.case.ledger[id];
-                let token = Token::of_round(self.job, &entry.round.setup, &entry.failure);
-                return Ok(Some(Catch { job: self.job, failure: entry.failure.clone(), token }));
+        for id in case.ledger.ids_where(Entry::is_open) {
+            let Some(failure) = self.case.lab(runner).sighting_of(id, &observation).cloned() else { continue };
+            let round = FailedRound::new(&setup, &observation);
+            if !self.not_the_mutants.contains(&id) && self.is_the_mutants(id, &round, runner)? {
+                let token = Token::of_round(self.job, &round.setup, &failure);
+                return Ok(Some(Catch { job: self.job, failure, token }));
             }
         }
         Ok(None)
     }
 
-    fn is_the_mutants(&mut self, id: EntryId, runner: &mut dyn Runner) -> Result<bool, Stop> {
-        let entry = &self.case.ledger[id];
-        let change = entry.round.setup.scheduling.mutation.as_ref().map(|mutation| mutation.mutant.change);
+    /// If this round cannot tell, the next that has the failure is asked.
+    fn is_the_mutants(&mut self, id: EntryId, round: &FailedRound, runner: &mut dyn Runner) -> Result<bool, Stop> {
+        let failure = &self.case.ledger[id].failure;
+        let change = round.setup.scheduling.mutation.as_ref().map(|mutation| mutation.mutant.change);
         // Out of control, a thread unlocks the real lock, which it never took.
-        let may_be_ours = entry.round.left_control && change == Some(Change::OpenLock) && !entry.failure.is_detected();
-        let is_known = self.survey.failures.iter().any(|known| known.is_like(&entry.failure));
-        if !entry.is_open() || may_be_ours || is_known || self.case.lists.suppression_of(&entry.failure).is_some() {
+        let may_be_ours = round.left_control && change == Some(Change::OpenLock) && !failure.is_detected();
+        let is_known = self.survey.failures.iter().any(|known| known.is_like(failure));
+        if may_be_ours || is_known || self.case.lists.suppression_of(failure).is_some() {
             return Ok(false);
         }
-        let (mutated, is_a_timeout) = (entry.round.setup.clone(), entry.failure.kind == Kind::Timeout);
+        let is_a_timeout = failure.kind == Kind::Timeout;
         let lab = &mut self.case.lab(runner);
         // One timeout may be a busy machine's doing.
-        let is_steady = !is_a_timeout || lab.shows(id, &mutated)?;
-        Ok(is_steady && !lab.shows(id, &mutated.with(|scheduling| scheduling.mutation = None))?)
+        if is_a_timeout && !lab.shows(id, &round.setup)? {
+            return Ok(false);
+        }
+        let comes_unchanged = lab.shows(id, &round.setup.with(|scheduling| scheduling.mutation = None))?;
+        self.not_the_mutants.extend(comes_unchanged.then_some(id));
+        Ok(!comes_unchanged)
     }
 }
