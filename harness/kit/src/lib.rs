@@ -49,6 +49,11 @@ pub use linearizable::{Linearizable, WithModel, linearizable};
 use std::any::Any;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+/// Under plain `cargo test`, this bounds a check's search, and again each try at leaving out a call.
+const STRESS_TIME: std::time::Duration = std::time::Duration::from_millis(300);
+/// On real threads, one of racehorse's runs begins no scenario after this time.
+const RUN_TIME: std::time::Duration = std::time::Duration::from_millis(5);
+
 type Payload = Box<dyn Any + Send>;
 
 fn text_of(payload: &Payload) -> &str {

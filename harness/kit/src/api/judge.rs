@@ -8,15 +8,13 @@ use crate::abi::{self, Size, Space};
 use crate::counted::DROPPED_TWICE;
 use crate::host::{self, Stretch};
 use crate::signal::Patience;
-use crate::{Payload, lock};
+use crate::{Payload, RUN_TIME, STRESS_TIME, lock};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-/// These bound a check on real threads: under plain `cargo test`, and in one of racehorse's runs.
-const STRESS_TIME: Duration = Duration::from_millis(300);
+/// Under plain `cargo test`.
 const STRESS_PROGRAMS: u32 = 2_000;
-const RUN_TIME: Duration = Duration::from_millis(5);
 /// A call that stands still for so long is taken to wait. Before that is a failure, it gets the last chance.
 const USUAL: Patience = Patience(2);
 const LAST_CHANCE: Patience = Patience(600);

@@ -10,13 +10,11 @@ use super::subject::Subject;
 use crate::host::{self, Plan, Stretch};
 use crate::signal::Patience;
 use crate::{Payload, abi};
+use crate::{RUN_TIME, STRESS_TIME};
 use std::time::{Duration, Instant};
 
-/// Under plain `cargo test`, these bound the search, and again each try at leaving out a call.
-const STRESS_TIME: Duration = Duration::from_millis(300);
+/// Under plain `cargo test`.
 const STRESS_SCENARIOS: u64 = 2_000;
-/// On real threads, one of racehorse's runs begins no scenario after this time.
-const RUN_TIME: Duration = Duration::from_millis(5);
 /// These bound a control.
 const CONTROL_TIME: Duration = Duration::from_millis(40);
 const CONTROL_SCENARIOS: u64 = 200;
