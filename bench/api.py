@@ -17,7 +17,7 @@ from run import ENV, ROOT, WORK, Run, main, racehorse, shell
 HOME = WORK / "api"
 OF_TESTS = r"\[\[(test|bench|example|bin)\]\]|\[.*dev-dependencies|\[lints|\[workspace"
 # As a dependency, an old crate has no lint that is an error.
-OWN_TABLES = '[workspace]\n[lints.rust]\ninvalid_reference_casting = "allow"\n'
+OWN_TABLES = '[workspace]\n[lints.rust]\ninvalid_reference_casting = "allow"\nlet_underscore_lock = "allow"\ndangerous_implicit_autorefs = "allow"\n'
 
 
 @dataclass

@@ -162,7 +162,10 @@ impl Pace {
             !may_hide_a_race && !may_come_true && !entries().any(may_cover)
                 || entries().any(|entry| entry.is_unconditional())
         };
-        let goes_on = case.settings.searches_on || case.ledger.alone.never_passed;
+        // Each scenario of an `api` check is a test of its own, and the commonest bug would hide the others.
+        let has_other_scenarios = case.profile.only_draws_scenarios()
+            && case.ledger.searches[self.index].work.price < case.settings.budget / 4;
+        let goes_on = case.settings.searches_on || case.ledger.alone.never_passed || has_other_scenarios;
         !goes_on && self.has_looked_on(case) && self.findings_in(case).any(is_decisive)
     }
 

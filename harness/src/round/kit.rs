@@ -13,6 +13,8 @@ pub struct KitUse {
     pub copies_cooperate: bool,
     /// The seed of the scenario that failed, or else of the last, and how many calls it has before any is omitted.
     pub scenario: Option<(u64, u32)>,
+    /// The same for each of the round's detected failures, which end no run.
+    pub scenarios_of_detected: Vec<Option<(u64, u32)>>,
     /// In a control, the scenarios that each of the test's checks allows.
     pub spaces: Vec<Space>,
     /// What it has seen that is no failure. The first line of each names its kind.
@@ -20,11 +22,11 @@ pub struct KitUse {
 }
 
 impl Reader<'_> {
-    /// It adds to the failures and the footprint, so those come first.
-    pub fn read_kit_events(&self, observation: &mut Observation) {
+    /// It adds to the failures and the footprint, so those come first. `detected` has their places in the log.
+    pub fn read_kit_events(&self, observation: &mut Observation, detected: &[usize]) {
         let (mut calls_made, mut is_running) = (None, false);
-        let mut racing = None;
-        for event in self.round.log.events() {
+        observation.kit.scenarios_of_detected = vec![None; detected.len()];
+        for (position, event) in self.round.log.events().enumerate() {
             match event {
                 Event::CopiesCooperate => observation.kit.copies_cooperate = true,
                 Event::StartsOwnCopies => observation.kit.starts_own_copies = true,
@@ -38,13 +40,12 @@ impl Reader<'_> {
                 Event::Scenario { seed, calls, text } => {
                     observation.kit.scenario = (calls > 0).then_some((seed, calls));
                     (calls_made, is_running) = (Some(text), true);
+                    let later = observation.kit.scenarios_of_detected.iter_mut().zip(detected);
+                    later.filter(|(_, at)| **at > position).for_each(|(its, _)| *its = observation.kit.scenario);
                 }
-                Event::Race { .. } => racing = racing.or(observation.kit.scenario),
                 _ => {}
             }
         }
-        // A data race ends no run.
-        observation.kit.scenario = racing.filter(|_| observation.failures.is_empty()).or(observation.kit.scenario);
         // The kit's own panic lists the calls. A crash, a hang, a call's panic or a detector's report cannot.
         if let Some(text) = calls_made.filter(|_| self.setup.shape.copies == 1) {
             let is_the_only_one = matches!(self.setup.scenario, Some(Scenario::Given { .. }));

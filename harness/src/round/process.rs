@@ -239,7 +239,7 @@ impl<'a> ProcessRunner<'a> {
         observation.callers = reader.callers();
         observation.sites_under_test = reader.sites_under_test();
         observation.scheduled.origins = reader.origins();
-        reader.read_kit_events(&mut observation);
+        reader.read_kit_events(&mut observation, &races);
         observation.needs_own_process = match &observation.footprint {
             _ if ends_its_process => Some("it ends its process"),
             footprint => footprint.as_ref().and_then(|footprint| reader.obstacle_to_copies(footprint)),

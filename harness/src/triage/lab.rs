@@ -127,6 +127,12 @@ impl Lab<'_> {
         observation.all_failures().find(|failure| self.is_the_same(id, failure))
     }
 
+    /// The seed of the kit's scenario in which the round had this failure, and how many calls that has.
+    pub fn scenario_of(&self, id: EntryId, observation: &Observation) -> Option<(u64, u32)> {
+        let mut detected = observation.detected.iter().zip(&observation.kit.scenarios_of_detected);
+        detected.find(|(failure, _)| self.is_the_same(id, failure)).map_or(observation.kit.scenario, |(_, its)| *its)
+    }
+
     pub fn is_the_same(&self, id: EntryId, failure: &Failure) -> bool {
         self.ledger.is_the_same(id, failure, self.lists)
     }

@@ -15,7 +15,8 @@ pub(super) fn examine(lab: &mut Lab, id: EntryId) -> Result<Outcome, Stop> {
     if !lab.profile.only_draws_scenarios() || failure.nature == Nature::MemoryFault {
         return Ok(Outcome::default());
     }
-    let Some((seed, _)) = lab.run(&setup, Purpose::Examine(&[id]))?.kit.scenario else { return Ok(Outcome::default()) };
+    let again = lab.run(&setup, Purpose::Examine(&[id]))?;
+    let Some((seed, _)) = lab.scenario_of(id, &again) else { return Ok(Outcome::default()) };
     let omitted = if let Some(Scenario::Given { omitted, .. }) = setup.scenario { omitted } else { 0 };
     let scenario = Some(Scenario::Given { seed, omitted: omitted | ONE_AT_A_TIME });
     Ok(match lab.shows(id, &Setup { scenario, ..lab.subject().scheduled(setup.shape, setup.seed) })? {

@@ -40,7 +40,7 @@ pub fn shrink(lab: &mut Lab, id: EntryId) -> Result<Setup, Stop> {
         return drop_switches(shrinker.lab, id, shrinker.best);
     }
     if shrinker.lab.profile.only_draws_scenarios() {
-        // Its round has many scenarios, and each later step is far cheaper with one.
+        // Its round may have many scenarios, and each later step is far cheaper with one.
         shrinker.allow(1.0).drop_calls_of_its_scenario()?;
         shrinker.best = drop_switches(shrinker.lab, id, shrinker.best.clone())?;
         shrinker.allow(0.1).try_without_deviations()?;

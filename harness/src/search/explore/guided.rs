@@ -36,6 +36,8 @@ const PATIENCE_FOR_A_FIRST_MEETING: u64 = 160;
 const PATIENCE_BEYOND_THREADS: u64 = 400;
 /// Each such round has many scenarios. A builder, say, has nothing that threads share.
 const PATIENCE_FOR_DRAWS_THAT_NEVER_MEET: u64 = 40;
+/// Once they have met, one round in so many has many scenarios. The others have one, so that a branch repeats no more.
+const ROUNDS_PER_BATCH: u64 = 24;
 const PATIENCE_FOR_A_CHOICE_OF_TASKS: u64 = 12;
 /// Of eight fresh rounds, for a test that can have them. The rest run its tasks as `Subject::scheduled` does.
 const OTHER_TASK_MODES: [TaskMode; 3] = [TaskMode::OnWorkers, TaskMode::OnWorkers, TaskMode::AnyOrder];
@@ -137,6 +139,8 @@ impl Guided {
         let varies = subject.profile.copies_may_share() && subject.profile.footprint_is(Footprint::varies);
         let floor = if subject.profile.only_draws_scenarios() && !self.has_met {
             PATIENCE_FOR_DRAWS_THAT_NEVER_MEET
+        } else if subject.profile.only_draws_scenarios() {
+            8 * PATIENCE_BEYOND_THREADS
         } else if self.has_had_a_scenario || subject.profile.explores_children {
             PATIENCE_BEYOND_THREADS
         } else if let choices @ 1.. = subject.profile.task_choices {
@@ -201,8 +205,18 @@ impl Guided {
         }
     }
 
+    fn draws_scenarios(&self, subject: Subject) -> bool {
+        subject.profile.only_draws_scenarios() && self.scenario.is_none()
+    }
+
+    fn is_due_a_batch(&self) -> bool {
+        !self.has_met || self.round <= TOUR || self.round % ROUNDS_PER_BATCH == 1
+    }
+
     fn next_branch(&mut self, subject: Subject, rng: &mut Rng) -> Option<Branch> {
-        let is_due = if self.has_had_a_scenario && self.scenario.is_none() {
+        let is_due = if self.draws_scenarios(subject) {
+            !self.is_due_a_batch() && self.round.is_multiple_of(2)
+        } else if self.has_had_a_scenario && self.scenario.is_none() {
             // A branch makes the same calls as its round did, and new calls find more than new schedules of those.
             self.round.is_multiple_of(4)
         } else {
@@ -236,7 +250,7 @@ impl Guided {
         let (mut setup, strategy, branch) = match self.next_branch(subject, &mut rng) {
             Some(Branch { round, prefix, hold, held, may_deviate: is_free_to }) => {
                 (self.held, may_deviate) = (held, may_deviate && is_free_to);
-                let mut setup = subject.scheduled(round.shape, round.seed);
+                let mut setup = Setup { scenario: round.scenario, ..subject.scheduled(round.shape, round.seed) };
                 let mode = round.scheduling.tasks;
                 if self.tasks.is_some() || subject.may_also_run_tasks(mode) {
                     setup = setup.with_tasks(mode);
@@ -250,10 +264,13 @@ impl Guided {
                 let shape = subject.fit(shape);
                 let mode = self.draw_task_mode(subject, seed);
                 // Workers are what is new there, and each copy would have its own.
-                let shape = self.shape.unwrap_or(if mode == Some(TaskMode::OnWorkers) { Shape::ONCE } else { shape });
+                let has_workers = mode == Some(TaskMode::OnWorkers);
+                let has_one = self.draws_scenarios(subject) && !self.is_due_a_batch();
+                let shape = self.shape.unwrap_or(if has_workers || has_one { Shape::ONCE } else { shape });
                 // A short seed keeps the token short.
                 let seed = if self.sets_up_first(subject, shape) { slow_seed } else { rng.next() } >> 36;
-                let setup = subject.scheduled(shape, seed);
+                let scenario = self.scenario.or(has_one.then_some(Scenario::Given { seed, omitted: 0 }));
+                let setup = Setup { scenario, ..subject.scheduled(shape, seed) };
                 (mode.map_or_else(|| setup.clone(), |mode| setup.with_tasks(mode)), strategy, None)
             }
         };
@@ -266,7 +283,7 @@ impl Guided {
         if is_worth_naming && self.round >= self.names_sites_at_round.max(2) {
             (scheduling.record, self.names_sites_at_round) = (Record::Sites, 3 * self.round);
         }
-        Setup { scenario: self.scenario, ..setup }
+        setup
     }
 
     pub fn learn(&mut self, subject: Subject, setup: &Setup, observation: &Observation) {
@@ -295,7 +312,8 @@ impl Guided {
         let has_idle_copies = setup.shape.copies > 1 && !may_share;
         // Where every round fails so far, a branch is the likeliest way to one that passes.
         let is_a_start = observation.failures.is_empty() || subject.alone.never_passed;
-        if !is_telling || has_idle_copies || scheduled.schedule.is_none() || !is_a_start {
+        let is_a_batch = self.draws_scenarios(subject) && setup.scenario.is_none();
+        if !is_telling || has_idle_copies || is_a_batch || scheduled.schedule.is_none() || !is_a_start {
             return;
         }
         self.later_runs_share |= outline.iter().any(|mark| mark.is_in_a_later_run);

@@ -164,10 +164,8 @@ impl Search for Explore {
             // That was a guess, and each round of several copies goes on checking it.
             (setup.scheduling.record, setup.scheduling.sets_up_first) = (Record::Footprint, false);
         }
-        // A round that draws scenarios has many of them.
-        let first = ROUNDS_NOTING_CALLERS / if subject.profile.only_draws_scenarios() { 4 } else { 1 };
         setup.scheduling.notes_callers =
-            subject.settings.surveys || so_far.rounds < first || so_far.rounds.is_multiple_of(4);
+            subject.settings.surveys || so_far.rounds < ROUNDS_NOTING_CALLERS || so_far.rounds.is_multiple_of(4);
         setup
     }
 

@@ -74,7 +74,7 @@ impl Shrinker<'_, '_> {
     /// Returns how many are left, if the round has a scenario.
     pub(super) fn drop_calls_of_its_scenario(&mut self) -> Result<Option<u32>, Stop> {
         let observation = self.lab.run(&super::reusing(&self.best), Purpose::Examine(&[self.id]))?;
-        let Some((seed, count)) = observation.kit.scenario else { return Ok(None) };
+        let Some((seed, count)) = self.lab.scenario_of(self.id, &observation) else { return Ok(None) };
         let mut calls = Calls { seed, kept: u64::MAX >> u64::BITS.saturating_sub(count), omitted: 0 };
         // Its round ran others before it.
         if !self.fails_under_the_same_schedule(calls)? && !self.fails_when_guided(calls, ROUNDS_FOR_THE_WHOLE)? {

@@ -158,9 +158,11 @@ impl<'a> Compiler<'a> {
         let mut pieces: Vec<(String, String)> =
             stubs.into_iter().map(|stub| (stub.clone(), stub)).chain(probes).collect();
         pieces.insert(0, (IMPORTS.to_owned(), String::new()));
+        // rustc leaves a file beside its output for each long type in an error.
+        let scratch = tempfile::tempdir_in(self.folder).cannot(format_args!("write in {}", self.folder.display()))?;
         loop {
             let mut rustc = self.rustc_of(&file);
-            rustc.args(["--crate-type=lib", "--emit=metadata", "-o"]).arg(self.folder.join("probe.rmeta"));
+            rustc.args(["--crate-type=lib", "--emit=metadata", "-o"]).arg(scratch.path().join("probe.rmeta"));
             let errors =
                 self.errors_in(&mut rustc, &file, &Vec::from_iter(pieces.iter().map(|(code, _)| code.clone())))?;
             if errors.is_empty() {

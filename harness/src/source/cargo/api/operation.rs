@@ -6,6 +6,7 @@ use super::surface::{Function, Surface};
 use super::ty::{Bindings, Head, Ty, listed, tuple};
 
 const MOST_HANDLES_GIVEN: usize = 3;
+const NOOP_CONTEXT: &str = "std::task::Context::from_waker(std::task::Waker::noop())";
 const NAMES: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
 
 #[derive(Clone)]
@@ -136,6 +137,13 @@ impl<'a> Writer<'a> {
                 arguments.peeling(ty, it, &|_| false, &mut |arguments, ty, code| Ok(arguments.using(ty, code)))
             });
         }
+        if self.surface.has("Future", ty) {
+            // As a `select!` in a loop does. The future then waits while other calls come.
+            add(Access::Mut, &|_, it| {
+                let poll = format!("std::future::Future::poll(std::pin::Pin::new(&mut {it}), &mut {NOOP_CONTEXT})");
+                plainly(format!("drop({poll})"), Gives::Other)
+            });
+        }
         operations
     }
 
@@ -158,8 +166,7 @@ impl<'a> Writer<'a> {
         if !function.inputs.iter().any(|(_, ty)| ty.inner().std_name() == "Context") {
             return Ok((code, output));
         } else if output.std_name() != "Poll" {
-            let context = "let context = &mut std::task::Context::from_waker(std::task::Waker::noop())";
-            return Ok((format!("({{ {context}; {code} }})"), output));
+            return Ok((format!("({{ let context = &mut {NOOP_CONTEXT}; {code} }})"), output));
         }
         // The handle keeps its place among the waiters, so giving up on such a call cancels nothing.
         let way = arguments.input(Input::OneOf("[Wait::ToTheEnd, Wait::WithANewWaker]".to_owned()))?;
