@@ -19,6 +19,7 @@ from run import BUGS, FIXTURES, RACEHORSE, ROOT, TINY, TRIALS, WORK, Run, fetch,
 
 LAST_RELEASE = "74b13d7"
 SEEDS = range(5)
+SAMPLE = 6
 NEVER = float("inf")
 SHARE_ON_FIRST_USE = [("csv-core", "0.1.12"), ("sha2", "0.10.8"), ("num_cpus", "1.17.0")]
 
@@ -159,11 +160,13 @@ def cost() -> None:
 
 
 def concurrent() -> None:
+    """A whole run of these takes many minutes, so both tools get the same sample of their tests."""
     for name, version in (("lru", "0.19.2"), ("kanal", "0.1.1"), ("parking_lot", "0.12.5")):
         folder = fetch(name, version)
-        racehorse("--max-time 1s", folder)
-        shell("cargo nextest run", folder)
-        run, nextest = racehorse("", folder), timed(lambda: shell("cargo nextest run", folder))
+        names = sorted({test["name"] for test in racehorse("--max-time 1ms", folder).report["tests"]})
+        sample = f"--exact {' '.join(names[:: len(names) // SAMPLE])}"
+        shell("cargo nextest run --no-run", folder)
+        run, nextest = racehorse(sample, folder), timed(lambda: shell(f"cargo nextest run -- {sample}", folder))
         covered = sum("covered" in engine for test in run.report["tests"] for engine in test["engines"])
         print(f"| {name} | {nextest:.2f} s | {run.seconds / nextest:.0f} | {covered} of {len(run.report['tests'])} |", flush=True)
 

@@ -75,3 +75,30 @@ fn a_suite_steers_the_tests_and_their_calls_change_no_file() {
     assert_eq!(aborting.test("Janitor")["set_aside"][0]["rule"], "misuse", "{}", aborting.printed());
     assert_eq!(aborting.test("Janitor")["findings"], serde_json::json!([]));
 }
+
+/// Many scenarios have the race of `count`. The panic needs a future that was polled earlier, and a switch within `ring`.
+const TWO_BUGS: &str = r#"
+use std::sync::{Arc, atomic::{AtomicU8, Ordering::SeqCst}};
+use std::task::{Context, Poll};
+static mut RUNG: u8 = 0;
+pub struct Bell(Arc<AtomicU8>);
+pub struct Listener(Arc<AtomicU8>);
+pub fn pair() -> (Bell, Listener) { let state = Arc::new(AtomicU8::new(0)); (Bell(state.clone()), Listener(state)) }
+impl Bell {
+    pub fn count(&self) { unsafe { RUNG = RUNG.wrapping_add(1) } }
+    pub fn ring(self) { if self.0.compare_exchange(1, 2, SeqCst, SeqCst).is_ok() { self.0.store(0, SeqCst) } }
+}
+impl std::future::Future for Listener {
+    type Output = ();
+    fn poll(self: std::pin::Pin<&mut Self>, _: &mut Context) -> Poll<()> { self.0.store(1, SeqCst); Poll::Ready(()) }
+}
+impl Drop for Listener { fn drop(&mut self) { assert_ne!(self.0.load(SeqCst), 2, "dropped while it rings") } }"#;
+
+#[test]
+fn a_common_bug_hides_no_rarer_one_and_each_has_its_calls() {
+    let project = Project::with_lib(TWO_BUGS);
+    let found = project.run("--api Bell");
+    assert_holds(message(&found, "Bell", "data-race"), ".count()");
+    assert_holds(message(&found, "Bell", "panic"), ".ring()");
+    project.run("generate Bell").says("Future::poll(");
+}
