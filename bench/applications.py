@@ -2,20 +2,21 @@
 """Bugs planted in published applications, beside their unedited tests. Usage: bench/applications.py [SECTION]...
 
 BENCH_CRATES narrows it to some crates. bench/applications has a file for each, with the keys of `Crate`, `Bug` and `Edit`.
-The reports of `current` are kept in target/bench/applications, to be read.
+The reports are kept in target/bench/applications/reports.jsonl, to be read.
 """
 
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 import tomllib
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import search
@@ -24,6 +25,7 @@ from run import ENV, RACEHORSE, ROOT, TRIALS, WORK, fetch, main, racehorse, shel
 SCRATCH = WORK / "applications"
 KINDS = ["lock dropped early", "check then act", "lost wake-up", "reply before its write", "lock order", "wrong ordering", "unsafe cancellation"]
 HANG_SECONDS = 30
+TESTS_AT_A_TIME = 6
 
 
 @dataclass
@@ -63,6 +65,9 @@ class Failure:
     headline: str
 
 
+Check = Callable[[Path, Crate, Bug], list[Failure]]
+
+
 def load(file: Path) -> Crate:
     table = tomllib.loads(file.read_text())
     bugs = [Bug(**bug | {"edits": [Edit(**edit) for edit in bug["edits"]]}) for bug in table.pop("bugs")]
@@ -89,29 +94,27 @@ def patch(crate: Crate, bug: Bug) -> dict[str, str]:
     return texts
 
 
-def unpatched(crate: Crate) -> Path:
-    """The scratch copy with its published sources, whatever an interrupted run left there."""
+def scratch_copy(crate: Crate, texts: dict[str, str]) -> Path:
+    """It has the published sources but for these. A file that is right already is left alone, so that cargo builds nothing."""
     published, folder, draft = fetch(crate.name, crate.version), SCRATCH / crate.name, SCRATCH / f"{crate.name}.draft"
     if not folder.exists():
         shutil.rmtree(draft, ignore_errors=True)
         shell(crate.setup, shutil.copytree(published, draft))
         draft.rename(folder)
     for source in (published / "src").rglob("*.rs"):
-        copy = folder / source.relative_to(published)
-        if copy.read_bytes() != source.read_bytes():
-            copy.write_bytes(source.read_bytes())
+        file = str(source.relative_to(published))
+        wanted = texts[file].encode() if file in texts else source.read_bytes()
+        if (folder / file).read_bytes() != wanted:
+            (folder / file).write_bytes(wanted)
     return folder
 
 
-@contextmanager
-def patched(crate: Crate, bug: Bug) -> Iterator[Path]:
-    folder = unpatched(crate)
-    try:
-        for file, text in patch(crate, bug).items():
-            (folder / file).write_text(text)
-        yield folder
-    finally:
-        unpatched(crate)
+def unpatched(crate: Crate) -> Path:
+    return scratch_copy(crate, {})
+
+
+def patched(crate: Crate, bug: Bug) -> Path:
+    return scratch_copy(crate, patch(crate, bug))
 
 
 def cargo_test(folder: Path, bug: Bug) -> list[Failure]:
@@ -137,9 +140,9 @@ def cargo_test(folder: Path, bug: Bug) -> list[Failure]:
 def gate(binary: str, folder: Path, crate: Crate, bug: Bug) -> list[Failure]:
     failures = []
     report = racehorse(f"{bug.filters} {bug.targets} {crate.gate_flags}", folder, binary=binary).report
-    if binary == RACEHORSE:
+    with (SCRATCH / "reports.jsonl").open("a") as reports:
         is_patched = all(edit.new in (folder / edit.file).read_text() for edit in bug.edits)
-        (SCRATCH / f"{bug.name}{'' if is_patched else '.unpatched'}.json").write_text(json.dumps(report))
+        print(json.dumps(report | {"binary": binary, "bug": bug.name, "is_patched": is_patched}), file=reports)
     for test in report["tests"]:
         for finding in test["findings"]:
             if {test["verdict"], finding.get("verdict", test["verdict"])} <= {"race", "broken"}:
@@ -150,7 +153,27 @@ def gate(binary: str, folder: Path, crate: Crate, bug: Bug) -> list[Failure]:
     return failures
 
 
-def measure(check: Callable[[Path, Crate, Bug], list[Failure]]) -> None:
+def first_new_failure(check: Check, crate: Crate, bug: Bug, groups: list[str], failing_anyway: set[str]) -> Failure | None:
+    """Only the tests that fail need a run without the patch."""
+    for filters in groups:
+        failures = check(patched(crate, bug), crate, replace(bug, filters=filters))
+        if failures:
+            failed = " ".join(sorted({failure.test for failure in failures}))
+            known = check(unpatched(crate), crate, replace(bug, filters=f"--exact {failed}"))
+            failing_anyway |= {f"{crate.name}, {failure.test}" for failure in known}
+            if new := [failure for failure in failures if failure.identity not in {other.identity for other in known}]:
+                return new[0]
+    return None
+
+
+def a_few_at_a_time(binary: str, crate: Crate, bug: Bug) -> list[str]:
+    """One red test settles a bug, and a verdict does not depend on the other tests."""
+    ids = shell(f"{shlex.quote(binary)} list {bug.filters} {bug.targets}", patched(crate, bug)).split()
+    names = list(dict.fromkeys(test.rpartition("/")[2] for test in ids))
+    return [f"--exact {' '.join(names[start : start + TESTS_AT_A_TIME])}" for start in range(0, len(names), TESTS_AT_A_TIME)]
+
+
+def measure(check: Check, groups: Callable[[Crate, Bug], list[str]]) -> None:
     ENV["CARGO_TARGET_DIR"] = str(WORK / "applications-target")
     bugs = [(crate, bug) for crate in chosen() for bug in crate.bugs]
     for crate, bug in bugs:
@@ -159,15 +182,9 @@ def measure(check: Callable[[Path, Crate, Bug], list[Failure]]) -> None:
     found: Counter[str] = Counter()
     print("| crate | bug | kind | found | test | headline |\n| --- | --- | --- | --- | --- | --- |", flush=True)
     for crate, bug in bugs:
-        with patched(crate, bug) as folder:
-            failures = check(folder, crate, bug)
-        # Only the tests that failed need a run without the patch.
-        failed = " ".join(sorted({failure.test for failure in failures}))
-        known = check(unpatched(crate), crate, replace(bug, filters=failed)) if failures else []
-        failing_anyway |= {f"{crate.name}, {failure.test}" for failure in known}
-        new = [failure for failure in failures if failure.identity not in {other.identity for other in known}]
+        new = first_new_failure(check, crate, bug, groups(crate, bug), failing_anyway)
         found[bug.kind] += bool(new)
-        cells = ["yes", f"`{new[0].test}`", new[0].headline[:120].replace("|", r"\|")] if new else ["no", "", ""]
+        cells = ["yes", f"`{new.test}`", new.headline[:120].replace("|", r"\|")] if new else ["no", "", ""]
         print(f"| {' | '.join([crate.name, bug.name, bug.kind, *cells])} |", flush=True)
     print(f"| total | | | {found.total()} of {len(bugs)} | | |\n")
     for kind, count in Counter(bug.kind for _, bug in bugs).items():
@@ -177,18 +194,18 @@ def measure(check: Callable[[Path, Crate, Bug], list[Failure]]) -> None:
 
 
 def plain() -> None:
-    measure(lambda folder, _, bug: cargo_test(folder, bug))
+    measure(lambda folder, _, bug: cargo_test(folder, bug), lambda _, bug: [bug.filters])
 
 
 def current() -> None:
-    measure(lambda folder, crate, bug: gate(RACEHORSE, folder, crate, bug))
+    measure(partial(gate, RACEHORSE), partial(a_few_at_a_time, RACEHORSE))
 
 
 def released() -> None:
     # Its build must not go to the crates' target folder.
     ENV.pop("CARGO_TARGET_DIR", None)
     binary = search.released()
-    measure(lambda folder, crate, bug: gate(binary, folder, crate, bug))
+    measure(partial(gate, binary), partial(a_few_at_a_time, binary))
 
 
 if __name__ == "__main__":
