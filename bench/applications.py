@@ -141,7 +141,7 @@ def gate(binary: str, folder: Path, crate: Crate, bug: Bug) -> list[Failure]:
     failures = []
     report = racehorse(f"{bug.filters} {bug.targets} {crate.gate_flags}", folder, binary=binary).report
     with (SCRATCH / "reports.jsonl").open("a") as reports:
-        is_patched = all(edit.new in (folder / edit.file).read_text() for edit in bug.edits)
+        is_patched = all((folder / file).read_text() == text for file, text in patch(crate, bug).items())
         print(json.dumps(report | {"binary": binary, "bug": bug.name, "is_patched": is_patched}), file=reports)
     for test in report["tests"]:
         for finding in test["findings"]:
