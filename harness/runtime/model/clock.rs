@@ -9,6 +9,7 @@
 use super::board;
 use super::event::Event;
 use super::execution::Execution;
+use super::pacing::QUANTUM;
 use super::platform::{Os, Platform};
 use super::threads::{Status, Thread, Threads};
 use super::turn::Turn;
@@ -201,6 +202,15 @@ impl Execution {
         self.advance_by(steps * speed);
     }
 
+    /// Otherwise work of less than a quantum would seem to take no time.
+    fn pass_time_for_the_quantum_so_far(&mut self) {
+        let me = self.me_mut();
+        let made = QUANTUM.saturating_sub(me.quantum_ends.saturating_sub(me.steps));
+        let untimed = made.saturating_sub(me.quantum.timed_steps);
+        me.quantum.timed_steps += untimed;
+        self.advance_by(untimed);
+    }
+
     /// A patient yield takes a microsecond, as a real one does. Hurried ones grow, to reach any deadline soon.
     pub(super) fn pass_time_for_spinning(&mut self, yields: u64) {
         self.advance_by(if self.clock.is_patient() { 1_000 } else { 100 * yields });
@@ -226,6 +236,7 @@ impl Turn {
         self = self.note_poll(0, 0)?;
         self.keep_pace_with_children();
         self.may_read_late();
+        self.pass_time_for_the_quantum_so_far();
         self.pass_time(NANOS_PER_READING);
         if clock == Some(ClockKind::Wall) {
             self.before_reading_the_wall_clock();

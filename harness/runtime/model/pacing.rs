@@ -23,6 +23,8 @@ pub struct Quantum {
     /// It has made a step at which threads are known to meet.
     pub is_shared: bool,
     pub has_synchronised: bool,
+    /// So many of its steps have moved the clock already.
+    pub timed_steps: u64,
     /// A bit for each word that it has used outside its own stack, modulo 64.
     reach: u64,
     /// Whether it has read, and whether it has written, its own stack where another thread can reach that.

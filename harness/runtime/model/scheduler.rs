@@ -152,7 +152,7 @@ impl Turn {
             self.me_mut().quantum_ends = self.me().steps + QUANTUM;
             let quantum = std::mem::take(&mut self.me_mut().quantum);
             self = self.spend(QUANTUM, quantum.is_shared)?;
-            self.pass_time_for_work(QUANTUM);
+            self.pass_time_for_work(QUANTUM - quantum.timed_steps);
             self.wake_ready_descriptors(0);
             self.pacing.turn_quanta += 1;
             self.pacing.turn_waiting_quanta += u64::from(quantum.may_be_a_wait());

@@ -144,3 +144,13 @@ fn a_transfer_is_cut_at_any_offset_and_so_is_a_vectored_one() {
     let found = crate::support::Project::with_lib(source).run("");
     found.judges("tests::scatters_and_goes_on", "pass").says("4 tests: 1 pass, 3 race");
 }
+
+#[test]
+fn a_little_work_takes_a_little_time() {
+    let source = "#[test] fn is_timed() {
+            let (mut cells, began) = (vec![0u8; 500], std::time::Instant::now());
+            for index in 0..cells.len() { cells[index] = 1 }
+            assert!(began.elapsed().as_micros() > 0);
+        }";
+    crate::support::Project::with_lib(source).run(BRIEFLY).judges("is_timed", "pass").never_says("set aside");
+}
