@@ -142,7 +142,7 @@ fn a_transfer_is_cut_at_any_offset_and_so_is_a_vectored_one() {
             }
         }"#;
     let found = crate::support::Project::with_lib(source).run("");
-    found.judges("tests::scatters_and_goes_on", "pass").says("4 tests: 1 pass, 3 race");
+    found.judges("tests::scatters_and_goes_on", "pass").says("4 tests: 3 race, 1 pass");
 }
 
 #[test]
