@@ -19,13 +19,13 @@ impl Execution {
     /// Zero for no deviation, and otherwise which of `most` it is.
     pub(super) fn deviates(&mut self, freedom: Freedom, site: u16, most: u8) -> u8 {
         let opening = Opening { freedom, site, most };
-        if freedom != Freedom::ReusedBlocks && (freedom != Freedom::ShortTransfer || stalls::is_under_test(site)) {
+        let is_a_transfer = matches!(freedom, Freedom::ShortTransfer { .. });
+        if freedom != Freedom::ReusedBlocks && (!is_a_transfer || stalls::is_under_test(site)) {
             self.emit(Event::HasAnOpening);
         }
-        if matches!(
-            freedom,
-            Freedom::TaskOrder | Freedom::TaskYield | Freedom::NewWaker | Freedom::ShortTransfer | Freedom::ChildFirst
-        ) {
+        if is_a_transfer
+            || matches!(freedom, Freedom::TaskOrder | Freedom::TaskYield | Freedom::NewWaker | Freedom::ChildFirst)
+        {
             self.cut_set_up_short();
         }
         let choice = self.ask(|chooser, view| chooser.deviates(&opening, view)).min(most);
@@ -136,7 +136,7 @@ impl Execution {
         let point = self.point_in(writes.into(), Operation::Short, 0);
         self.emit(Event::MayBeUnderTest { site: point.site, writes });
         let most = (length + 1).min(u8::MAX.into()) as u8;
-        match usize::from(self.disturbs(&point, Freedom::ShortTransfer, most)) {
+        match usize::from(self.disturbs(&point, Freedom::ShortTransfer { writes }, most)) {
             likely @ ..=3 => [length, 1, length / 2, length - 1][likely],
             // A header is at the start, and any offset within it may matter.
             choice if choice < 192 || length < 256 => choice - 2,

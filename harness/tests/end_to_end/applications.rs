@@ -110,7 +110,7 @@ fn a_short_read_is_tried_in_a_test_that_shares_nothing() {
 }
 
 #[test]
-fn a_transfer_is_cut_at_any_offset_and_so_is_a_vectored_one() {
+fn a_transfer_is_cut_at_any_early_offset_and_so_is_a_vectored_one() {
     let source = r#"use std::io::{IoSlice, IoSliceMut, Read, Write};
         use std::os::unix::net::UnixStream;
         pub fn count_lines(mut stream: UnixStream) -> usize {
@@ -128,8 +128,15 @@ fn a_transfer_is_cut_at_any_offset_and_so_is_a_vectored_one() {
             all
         }
         pub fn gather(mut stream: UnixStream) { _ = stream.write_vectored(&[IoSlice::new(b"ab"), IoSlice::new(b"cd")]) }
+        pub fn send(mut stream: &UnixStream, mut bytes: &[u8]) {
+            while !bytes.is_empty() { bytes = &bytes[stream.write(bytes).unwrap()..] }
+        }
         #[cfg(test)] mod tests {
             use super::*;
+            #[test] fn sends_before_anyone_reads() {
+                let (ours, _theirs) = UnixStream::pair().unwrap();
+                (0..40).for_each(|_| send(&ours, &[7; 32]));
+            }
             const TEXT: &[u8] = b"a header\r\nand then a body that is much longer";
             fn sent() -> UnixStream { let (mut ours, theirs) = UnixStream::pair().unwrap(); ours.write_all(TEXT).unwrap(); theirs }
             #[test] fn splits_a_line_end() { assert_eq!(count_lines(sent()), 1) }
@@ -141,8 +148,9 @@ fn a_transfer_is_cut_at_any_offset_and_so_is_a_vectored_one() {
                 assert_eq!(std::io::read_to_string(theirs).unwrap(), "abcd");
             }
         }"#;
-    let found = crate::support::Project::with_lib(source).run("");
-    found.judges("tests::scatters_and_goes_on", "pass").says("4 tests: 3 race, 1 pass");
+    let project = crate::support::Project::with_lib(source);
+    project.run("").judges("tests::scatters_and_goes_on", "pass").says("5 tests: 3 race, 2 pass");
+    project.run("sends_before --engine explore --rounds 100").exits(0);
 }
 
 #[test]

@@ -22,7 +22,7 @@ pub struct Deviations {
     task_yields: Allowance,
     wakers: Allowance,
     transfers: Allowance,
-    /// So many more transfers are of one byte, which cuts a message at each of its offsets.
+    /// So many more reads are of one byte, which cuts a message at each offset. So many writes would fill a Unix socket.
     trickle: u32,
 }
 
@@ -88,16 +88,16 @@ impl Deviations {
             Freedom::TaskOrder => 0,
             Freedom::TaskYield => self.task_yields.takes(site, rng).into(),
             Freedom::NewWaker => self.wakers.takes(site, rng).into(),
-            Freedom::ShortTransfer if self.trickle > 0 => {
+            Freedom::ShortTransfer { writes: false } if self.trickle > 0 => {
                 self.trickle -= 1;
                 1
             }
             // The first three are one byte, half, and all but one.
-            Freedom::ShortTransfer if self.transfers.takes(site, rng) => {
+            Freedom::ShortTransfer { .. } if self.transfers.takes(site, rng) => {
                 let among = if rng.one_in(2) { most.min(3) } else { most };
                 1 + rng.below(among.into()) as u8
             }
-            Freedom::ShortTransfer => 0,
+            Freedom::ShortTransfer { .. } => 0,
             Freedom::ChildFirst => rng.one_in(3).into(),
             Freedom::LateReading => rng.one_in(4).into(),
             Freedom::ReusedBlocks => rng.one_in(4).into(),

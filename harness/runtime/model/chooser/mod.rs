@@ -53,7 +53,9 @@ pub enum Freedom {
     TaskYield,
     NewWaker,
     /// A read or a write of a stream does only a part.
-    ShortTransfer,
+    ShortTransfer {
+        writes: bool,
+    },
     ChildFirst,
     /// Time passes before a reading of a clock, while a thread that has read it earlier stalls.
     LateReading,

@@ -130,7 +130,7 @@ impl Chooser for Search {
     }
 
     fn deviates(&mut self, opening: &Opening, _: &View) -> u8 {
-        if opening.freedom == Freedom::ShortTransfer && !stalls::is_under_test(opening.site) {
+        if matches!(opening.freedom, Freedom::ShortTransfer { .. }) && !stalls::is_under_test(opening.site) {
             return 0;
         }
         self.deviations.as_mut().map_or(0, |deviations| deviations.draw(opening))

@@ -244,14 +244,14 @@ impl Call {
     /// As `transfer`, for a list of buffers. `real` takes the list to use, and its length.
     ///
     /// # Safety
-    /// The list must be null or readable, and its buffers valid for the call.
+    /// The list must be readable if it [`may_be_mapped`], and its buffers valid for the call.
     unsafe fn transfer_many(
         self,
         list: *const iovec,
         count: Word,
         real: impl Fn(*const iovec, Word) -> isize,
     ) -> isize {
-        let is_readable = !list.is_null() && count <= libc::UIO_MAXIOV as usize;
+        let is_readable = may_be_mapped(list) && count <= libc::UIO_MAXIOV as usize;
         let buffers = Cell::new(if is_readable { std::slice::from_raw_parts(list, count) } else { &[] });
         let (all, may_be_short) = (buffers.get(), self.is_scheduled() && self.flags & MSG_WAITALL == 0);
         let call = || {
@@ -268,6 +268,11 @@ impl Call {
         };
         self.transfer(|| buffers.get(), call)
     }
+}
+
+/// A test that wants `EFAULT` passes a small number, or a negative one.
+fn may_be_mapped<T>(pointer: *const T) -> bool {
+    pointer as isize >= crate::arch::PAGE as isize
 }
 
 /// Passes on the result of a call with this message.
@@ -310,11 +315,13 @@ interpose! {
         input(fd, flags).transfer_one(buffer, length, |length| recvfrom::real(fd, buffer, length, flags, peer, peer_length))
     }
     fn recvmsg(fd: c_int, message: *mut msghdr, flags: c_int) -> isize {
-        let Some(given) = message.as_ref().copied() else { return recvmsg::real(fd, message, flags) };
+        let Some(given) = may_be_mapped(message).then(|| *message) else { return recvmsg::real(fd, message, flags) };
         input(fd, flags).transfer_many(given.msg_iov, given.msg_iovlen, |buffers, count| {
             let mut used = msghdr { msg_iov: buffers.cast_mut(), msg_iovlen: count, ..given };
             let result = noting(&raw const used, false, recvmsg::real(fd, &raw mut used, flags));
-            *message = msghdr { msg_iov: given.msg_iov, msg_iovlen: given.msg_iovlen, ..used };
+            if result >= 0 {
+                *message = msghdr { msg_iov: given.msg_iov, msg_iovlen: given.msg_iovlen, ..used };
+            }
             result
         })
     }
@@ -363,7 +370,7 @@ interpose! {
         output(fd, flags).transfer_one(buffer, length, |length| sendto::real(fd, buffer, length, flags, peer, peer_length))
     }
     fn sendmsg(fd: c_int, message: *const msghdr, flags: c_int) -> isize {
-        let Some(given) = message.as_ref().copied() else { return sendmsg::real(fd, message, flags) };
+        let Some(given) = may_be_mapped(message).then(|| *message) else { return sendmsg::real(fd, message, flags) };
         output(fd, flags).transfer_many(given.msg_iov, given.msg_iovlen, |buffers, count| {
             let used = msghdr { msg_iov: buffers.cast_mut(), msg_iovlen: count, ..given };
             noting(message, true, sendmsg::real(fd, &raw const used, flags))
