@@ -141,8 +141,7 @@ def gate(binary: str, folder: Path, crate: Crate, bug: Bug) -> list[Failure]:
     failures = []
     report = racehorse(f"{bug.filters} {bug.targets} {crate.gate_flags}", folder, binary=binary).report
     with (SCRATCH / "reports.jsonl").open("a") as reports:
-        is_patched = all((folder / file).read_text() == text for file, text in patch(crate, bug).items())
-        print(json.dumps(report | {"binary": binary, "bug": bug.name, "is_patched": is_patched}), file=reports)
+        print(json.dumps(report | {"binary": binary, "bug": bug.name, "is_patched": bool(bug.edits)}), file=reports)
     for test in report["tests"]:
         for finding in test["findings"]:
             if {test["verdict"], finding.get("verdict", test["verdict"])} <= {"race", "broken"}:
@@ -159,7 +158,7 @@ def first_new_failure(check: Check, crate: Crate, bug: Bug, groups: list[str], f
         failures = check(patched(crate, bug), crate, replace(bug, filters=filters))
         if failures:
             failed = " ".join(sorted({failure.test for failure in failures}))
-            known = check(unpatched(crate), crate, replace(bug, filters=f"--exact {failed}"))
+            known = check(unpatched(crate), crate, replace(bug, filters=f"--exact {failed}", edits=[]))
             failing_anyway |= {f"{crate.name}, {failure.test}" for failure in known}
             if new := [failure for failure in failures if failure.identity not in {other.identity for other in known}]:
                 return new[0]

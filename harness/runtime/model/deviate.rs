@@ -136,11 +136,13 @@ impl Execution {
         let point = self.point_in(writes.into(), Operation::Short, 0);
         self.emit(Event::MayBeUnderTest { site: point.site, writes });
         let most = (length + 1).min(u8::MAX.into()) as u8;
+        // The chooser favours the first choices. A header is at the start, and any offset within it may matter.
+        const CHOICES: usize = 256;
+        const SPREAD_OVER_THE_REST: usize = 64;
         match usize::from(self.disturbs(&point, Freedom::ShortTransfer { writes }, most)) {
             likely @ ..=3 => [length, 1, length / 2, length - 1][likely],
-            // A header is at the start, and any offset within it may matter.
-            choice if choice < 192 || length < 256 => choice - 2,
-            choice => length / 65 * (choice - 191),
+            choice if choice < CHOICES - SPREAD_OVER_THE_REST || length < CHOICES => choice - 2,
+            choice => length / (SPREAD_OVER_THE_REST + 1) * (choice + SPREAD_OVER_THE_REST + 1 - CHOICES),
         }
     }
 

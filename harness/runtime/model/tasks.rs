@@ -4,7 +4,7 @@
 //! shrinking drops them. tokio itself may do all of these: it promises no order among ready tasks, a task's budget may
 //! run out at any of its resources, `event_interval` may be any number, and any poll may bring another waker.
 //!
-//! Many tests count on the order in which tokio begins its tasks, though. All rounds but those of
+//! Many tests count on the order in which tokio begins tasks and branches, though. All rounds but those of
 //! [`TaskMode::AnyOrder`] keep that.
 
 use super::arena::List;
@@ -34,6 +34,10 @@ pub struct Polling {
     is_settling: bool,
     /// Its task is in its first poll, and has used no resource yet.
     has_just_begun: bool,
+    /// It has turned to a branch of a `join!`, and has used no resource since.
+    is_entering_a_branch: bool,
+    /// In the poll that is under way it was made to yield just there, and the next branch is not to overtake that one.
+    has_held_a_branch: bool,
     /// In the poll that is under way.
     pub(super) was_made_to_yield: bool,
     /// Its last read of an in-memory stream was short, so the rest has yet to come.
@@ -64,6 +68,7 @@ impl Execution {
             TaskCall::Polls => {
                 let polling = &mut self.me_mut().polling;
                 (polling.was_made_to_yield, polling.is_settling) = (false, polling.is_settling && task != 0);
+                (polling.is_entering_a_branch, polling.has_held_a_branch) = (false, false);
                 return self.choose(Operation::NewWaker, 1, false);
             }
             TaskCall::Picks if argument > 0 => {
@@ -77,7 +82,9 @@ impl Execution {
             TaskCall::UsesBudget => {
                 let has_just_begun = std::mem::take(&mut self.me_mut().polling.has_just_begun);
                 let yields = self.choose(Operation::Yield, 1, has_just_begun || task == 0 && self.has_unbegun_tasks());
-                self.me_mut().polling.was_made_to_yield |= yields > 0;
+                let polling = &mut self.me_mut().polling;
+                polling.was_made_to_yield |= yields > 0;
+                polling.has_held_a_branch |= std::mem::take(&mut polling.is_entering_a_branch) && yields > 0;
                 return yields;
             }
             TaskCall::Reads if std::mem::take(&mut self.me_mut().polling.has_read_short) => return argument,
@@ -96,6 +103,10 @@ impl Execution {
             }
             TaskCall::NeedsOneThread => board::log(protocol::Event::NeedsOneThread),
             TaskCall::CallsYieldNow => self.me_mut().polling.is_settling |= task == 0,
+            TaskCall::PollsABranch => self.me_mut().polling.is_entering_a_branch = true,
+            TaskCall::Rotates => {
+                return (self.me().polling.has_held_a_branch && self.tasks.mode != TaskMode::AnyOrder).into();
+            }
             TaskCall::Awaits => self.emit(Event::OfATask(Operation::Await, 0)),
             TaskCall::Aborts => self.emit(Event::OfATask(Operation::Abort, 0)),
             TaskCall::Selects => self.emit(Event::OfATask(Operation::Select, argument as u16)),

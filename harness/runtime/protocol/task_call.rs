@@ -26,6 +26,10 @@ pub enum TaskCall {
     /// The test pauses the clock, or has a `LocalSet`.
     NeedsOneThread,
     CallsYieldNow,
+    /// `join!` or `try_join!` turns to one of its branches.
+    PollsABranch,
+    /// Its next poll would start one branch further on. Is it to start at the same one?
+    Rotates,
     /// These three are only for a schedule's reader. The last takes the number of the branch.
     Awaits,
     Aborts,

@@ -50,19 +50,19 @@ fn a_longer_stall_is_a_margin_that_replays() {
 #[test]
 fn tasks_are_varied_by_default() {
     let found = run(&format!("--lib tasks::race {UNTIL_FOUND}"));
-    found.says("5 tests: 5 race");
+    found.says("6 tests: 6 race");
     assert_shows(&found, "tasks::race::a_reply_before_its_write", &["held back", "await", "on two workers"]);
     assert_shows(&found, "tasks::race::a_read_is_cancelled_halfway", &["short transfer", "select! takes branch 2"]);
     found.says("polled with a waker").says("abort a task");
     let aborted = found.finding("tasks::race::an_aborted_task_is_overtaken", "panic");
     assert_eq!(aborted["message"], "it was not its turn");
-    run(&format!("--lib tasks::race --no-tasks {BRIEFLY}")).exits(0).says("5 tests: 5 pass");
+    run(&format!("--lib tasks::race --no-tasks {BRIEFLY}")).exits(0).says("6 tests: 6 pass");
 }
 
 #[test]
 fn a_test_that_counts_on_its_runtimes_order_gets_a_note_unless_tasks_are_named() {
     let passed = run("--lib tasks::pass --engine explore --rounds 60");
-    passed.exits(0).says("3 tests: 3 pass");
+    passed.exits(0).says("4 tests: 4 pass");
     assert_holds(&passed.test("tasks::pass::counts_on_a_task_having_begun")["notes"][0], "counts on the order");
     assert_eq!(passed.test("tasks::pass::a_reply_after_its_write")["set_aside"], serde_json::json!([]));
     run(&format!("--lib polls_only_once --tasks {UNTIL_FOUND}")).exits(1).says("1 race");
@@ -161,4 +161,17 @@ fn a_little_work_takes_a_little_time() {
             assert!(began.elapsed().as_micros() > 0);
         }";
     crate::support::Project::with_lib(source).run(BRIEFLY).judges("is_timed", "pass").never_says("set aside");
+}
+
+#[test]
+fn a_vectored_read_is_a_write_of_its_buffers() {
+    let source = "use std::io::{IoSliceMut, Read};
+        #[test] fn fills() {
+            let mut bytes = [0u8; 4];
+            let address = bytes.as_mut_ptr() as usize;
+            let reader = std::thread::spawn(move || unsafe { *(address as *const u8) });
+            std::fs::File::open(\"/dev/zero\").unwrap().read_vectored(&mut [IoSliceMut::new(&mut bytes)]).unwrap();
+            assert_eq!(reader.join().unwrap(), 0);
+        }";
+    crate::support::Project::with_lib(source).run(UNTIL_FOUND).judges("fills", "race").says("data race");
 }

@@ -215,33 +215,16 @@ impl Call {
         done as isize
     }
 
-    /// As `transfer`, for one buffer, which the kernel reads or writes for the test. `real` takes the length to ask for.
+    /// As `transfer_many`, for one buffer. `real` takes the length to ask for.
     ///
     /// # Safety
     /// `start` and `length` must be a buffer that is valid for the call.
     unsafe fn transfer_one(self, start: Word, length: Word, real: impl Fn(Word) -> isize) -> isize {
-        let (is_seen, place) = (self.is_scheduled() && start != 0, write as *const () as usize + 1);
-        if is_seen && self.events == POLLOUT {
-            hooks::plain(Access::read(start, length.min(MOST_ACCESSED), place));
-        }
-        let buffer = Cell::new(iovec { iov_base: start as *mut _, iov_len: length });
-        let may_be_short = is_seen && self.flags & MSG_WAITALL == 0;
-        let call = || {
-            if !may_be_short {
-                return real(length);
-            }
-            let (result, chosen) = short::transfer(self.fd, self.events == POLLOUT, length, &real);
-            buffer.set(iovec { iov_len: chosen, ..buffer.get() });
-            result
-        };
-        let result = self.transfer(|| std::slice::from_raw_parts(buffer.as_ptr(), 1), call);
-        if is_seen && self.events == POLLIN && result > 0 {
-            hooks::plain(Access::write(start, length.min(result as usize).min(MOST_ACCESSED), place));
-        }
-        result
+        let buffer = iovec { iov_base: start as *mut _, iov_len: length };
+        self.transfer_many(&buffer, 1, |list, _| real((*list).iov_len))
     }
 
-    /// As `transfer`, for a list of buffers. `real` takes the list to use, and its length.
+    /// As `transfer`, for buffers that the kernel reads or writes for the test. `real` takes the list to use, and its length.
     ///
     /// # Safety
     /// The list must be readable if it [`may_be_mapped`], and its buffers valid for the call.
@@ -252,21 +235,39 @@ impl Call {
         real: impl Fn(*const iovec, Word) -> isize,
     ) -> isize {
         let is_readable = may_be_mapped(list) && count <= libc::UIO_MAXIOV as usize;
-        let buffers = Cell::new(if is_readable { std::slice::from_raw_parts(list, count) } else { &[] });
-        let (all, may_be_short) = (buffers.get(), self.is_scheduled() && self.flags & MSG_WAITALL == 0);
+        let all = if is_readable { std::slice::from_raw_parts(list, count) } else { &[] };
+        let whole = all.iter().fold(0usize, |sum, buffer| sum.saturating_add(buffer.iov_len));
+        let (is_seen, writes) = (self.is_scheduled(), self.events == POLLOUT);
+        if is_seen && writes {
+            note_accesses(all, whole, Access::read);
+        }
+        let buffers = Cell::new(all);
         let call = || {
-            if !may_be_short {
+            if !is_seen || self.flags & MSG_WAITALL != 0 {
                 return real(list, count);
             }
-            let whole = all.iter().fold(0usize, |sum, buffer| sum.saturating_add(buffer.iov_len));
-            let (result, chosen) = short::transfer(self.fd, self.events == POLLOUT, whole, |length| {
+            let (result, chosen) = short::transfer(self.fd, writes, whole, |length| {
                 let first = short::first_bytes(all, length);
                 if length == whole { real(list, count) } else { real(first.as_ptr(), first.len()) }
             });
             buffers.set(if chosen == whole { all } else { &[] });
             result
         };
-        self.transfer(|| buffers.get(), call)
+        let result = self.transfer(|| buffers.get(), call);
+        if is_seen && !writes && result > 0 {
+            note_accesses(all, result as usize, Access::write);
+        }
+        result
+    }
+}
+
+/// Tells the scheduler of the kernel's use of the first `length` bytes of these buffers.
+#[inline(always)]
+fn note_accesses(buffers: &[iovec], length: usize, access: fn(Word, Word, Word) -> Access) {
+    for buffer in short::first_bytes(buffers, length.min(MOST_ACCESSED)) {
+        if !buffer.iov_base.is_null() {
+            hooks::plain(access(buffer.iov_base as Word, buffer.iov_len, write as *const () as usize + 1));
+        }
     }
 }
 

@@ -34,6 +34,8 @@ const PATIENCE_FOR_LIVE_STATE: u64 = 200;
 const PATIENCE_FOR_A_FIRST_MEETING: u64 = 160;
 /// A new scenario of the kit's, or a new order of tasks or of a child's threads, can reach a new state with no new kind of meeting.
 const PATIENCE_BEYOND_THREADS: u64 = 400;
+/// Most rounds of drawn scenarios have only one, and a bug may need three particular calls.
+const PATIENCE_FOR_DRAWS: u64 = 3200;
 /// Each such round has many scenarios. A builder, say, has nothing that threads share.
 const PATIENCE_FOR_DRAWS_THAT_NEVER_MEET: u64 = 40;
 /// Once they have met, one round in so many has many scenarios. The others have one, so that a branch repeats no more.
@@ -140,7 +142,7 @@ impl Guided {
         let floor = if subject.profile.only_draws_scenarios() && !self.has_met {
             PATIENCE_FOR_DRAWS_THAT_NEVER_MEET
         } else if subject.profile.only_draws_scenarios() {
-            8 * PATIENCE_BEYOND_THREADS
+            PATIENCE_FOR_DRAWS
         } else if self.has_had_a_scenario || subject.profile.explores_children {
             PATIENCE_BEYOND_THREADS
         } else if let choices @ 1.. = subject.profile.task_choices {

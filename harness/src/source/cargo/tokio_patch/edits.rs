@@ -6,7 +6,7 @@ pub type Edit = (&'static [&'static str], &'static str, &'static str);
 
 const SCHEDULER: &[&str] = &["runtime/scheduler/current_thread/mod.rs", "runtime/scheduler/current_thread.rs"];
 
-pub const EDITS: [Edit; 18] = [
+pub const EDITS: [Edit; 19] = [
     (SCHEDULER, "self.tasks.pop_front()", "crate::racehorse::pick(&mut self.tasks)"),
     (&["task/local.rs"], "(*ptr).pop_front()", "crate::racehorse::pick(&mut *ptr)"),
     (
@@ -43,6 +43,7 @@ pub const EDITS: [Edit; 18] = [
     (&["runtime/task/core.rs"], "future.poll(&mut cx)", "crate::racehorse::poll(future, &mut cx)"),
     (SCHEDULER, "future.as_mut().poll(&mut cx)", "crate::racehorse::poll(future.as_mut(), &mut cx)"),
     (&["runtime/park.rs"], "f.as_mut().poll(&mut cx)", "crate::racehorse::poll(f.as_mut(), &mut cx)"),
+    (&["future/maybe_done.rs"], "cx: &mut Context<'_>) -> Poll<Self::Output> {", "@old @ask(PollsABranch);"),
     (&["task/yield_now.rs"], "yielded = true;", "@old @ask(CallsYieldNow);"),
     (
         &["io/util/mem.rs"],
@@ -67,8 +68,18 @@ pub const EDITS: [Edit; 18] = [
     (&["task/local.rs"], "pub fn new() -> LocalSet {", "@old @ask(NeedsOneThread);"),
 ];
 
-/// These only give a schedule its rows, so a tokio may lack their lines.
-pub const FOR_READERS: [Edit; 3] = [
+const ROTATES: &str = "let mut skip = rotator.num_skip();";
+const TURNS_BACK: &str = "@old let _poll = $crate::racehorse::Rotation(|| for _ in 1..COUNT { rotator.num_skip(); });";
+const ONCE_ROTATED: &str = "skip_next_time = if skip + 1 == COUNT { 0 } else { skip + 1 };";
+const ONCE_TURNED_BACK: &str =
+    "@old let first = skip; let _poll = $crate::racehorse::Rotation(|| skip_next_time = first);";
+
+/// A tokio may lack these lines. Not each one rotates a `join!`, and the others only give a schedule its rows.
+pub const OPTIONAL: [Edit; 7] = [
+    (&["macros/join.rs"], ROTATES, TURNS_BACK),
+    (&["macros/try_join.rs"], ROTATES, TURNS_BACK),
+    (&["macros/join.rs"], ONCE_ROTATED, ONCE_TURNED_BACK),
+    (&["macros/try_join.rs"], ONCE_ROTATED, ONCE_TURNED_BACK),
     (&["runtime/task/waker.rs"], "unsafe fn clone_waker(ptr: *const ()) -> RawWaker {", "@old @ask(Awaits);"),
     (&["runtime/task/harness.rs"], "pub(super) fn remote_abort(&self) {", "@old @ask(Aborts);"),
     (

@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::model::{Gap, NotChecked};
 use crate::text::hex_digest;
 use cargo_metadata::Artifact;
-use edits::{EDITS, FOR_READERS};
+use edits::{EDITS, OPTIONAL};
 use std::path::{Path, PathBuf};
 
 const CALLS: &str = include_str!("calls.rs.txt");
@@ -25,7 +25,7 @@ const OTHER_EXECUTORS: [&str; 7] =
 
 /// Changes with what is put into tokio, which cargo cannot see.
 pub fn digest() -> String {
-    hex_digest(&(CALLS, TASK_CALL, EDITS, FOR_READERS))
+    hex_digest(&(CALLS, TASK_CALL, EDITS, OPTIONAL))
 }
 
 /// Each file that changes, with its new text. None for a tokio that we do not know.
@@ -48,7 +48,7 @@ fn edited(lib: &Path) -> Option<Vec<(&'static str, String)>> {
         Some(())
     };
     EDITS.into_iter().try_for_each(&mut apply)?;
-    FOR_READERS.into_iter().for_each(|edit| _ = apply(edit));
+    OPTIONAL.into_iter().for_each(|edit| _ = apply(edit));
     Some(files)
 }
 
