@@ -49,6 +49,7 @@ impl Failure {
 
 thread_local! {
     static LATEST: Cell<Option<Failure>> = const { Cell::new(None) };
+    static LATEST_IS_UNLOGGED: Cell<bool> = const { Cell::new(false) };
     static IS_RUN_THREAD: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -86,6 +87,14 @@ pub fn is_worth_logging(place: &str, message: &str) -> bool {
     }
 }
 
+fn log(failure: &Failure) {
+    let place = failure.position.as_ref().map(|(file, line)| format!("{file}:{line}")).unwrap_or_default();
+    if is_worth_logging(&place, &failure.message) {
+        stack::log_modules();
+        board::log(Event::Panicked { panic: failure.as_panic() });
+    }
+}
+
 /// Replaces std's hook, which under `RUST_BACKTRACE` reads debug information in every round.
 pub fn install() {
     std::panic::set_hook(Box::new(|info| {
@@ -103,12 +112,14 @@ pub fn install() {
         let (thread, at) = (std::thread::current(), info.location().map(ToString::to_string).unwrap_or_default());
         let line = format!("\nthread '{}' panicked at {at}:\n{text}\n", thread.name().unwrap_or("<unnamed>"));
         let _ = std::io::stderr().write_all(line.as_bytes());
+        // Only the scheduler knows that a run's thread is in a task. Elsewhere that shows when the task is awaited.
+        if text.contains("JoinError::Panic") && LATEST_IS_UNLOGGED.get() {
+            LATEST.try_with(Cell::take).ok().flatten().inspect(log);
+        }
         // Under loom, the first panic is followed by an abort, so a run's own panics are logged too.
-        if (!IS_RUN_THREAD.get() || engine::is_in_a_task() || crate::models::began_any())
-            && is_worth_logging(&at, &failure.message)
-        {
-            stack::log_modules();
-            board::log(Event::Panicked { panic: failure.as_panic() });
+        LATEST_IS_UNLOGGED.set(IS_RUN_THREAD.get() && !engine::is_in_a_task() && !crate::models::began_any());
+        if !LATEST_IS_UNLOGGED.get() {
+            log(&failure);
         }
         let _ = LATEST.try_with(|latest| latest.set(Some(failure)));
     }));

@@ -175,3 +175,10 @@ fn a_vectored_read_is_a_write_of_its_buffers() {
         }";
     crate::support::Project::with_lib(source).run(UNTIL_FOUND).judges("fills", "race").says("data race");
 }
+
+#[test]
+fn a_tasks_panic_is_one_failure_in_every_build() {
+    let name = "tasks::a_task_sets_a_static_once";
+    let found = run(&format!("--lib {name} --rounds 2"));
+    assert_holds(&found.exits(0).judges(name, "unrepeatable").finding(name, "panic")["message"], "ONCE.set");
+}
