@@ -1,10 +1,11 @@
 //! Finds the instructions that LLVM's pass would lose, and calls the runtime for each.
 
-use crate::assembly::{self, Effect};
+use crate::assembly::{Effect, Fence, Syntax};
 use crate::llvm::{Builder, Kind, Module, Value};
 use crate::syscall;
 
 pub fn add(module: Module) {
+    let syntax = Syntax::of(&module.target());
     for function in module.functions() {
         // A naked function has no frame from which to call anything.
         if function.is_declaration() || function.has_attribute("naked") {
@@ -24,8 +25,10 @@ pub fn add(module: Module) {
                 Kind::VolatileLoad => volatile(&before(), instruction.operand(0), instruction, false),
                 Kind::VolatileStore => volatile(&before(), instruction.operand(1), instruction.operand(0), true),
                 Kind::VolatileCopy => volatile_copy(&before(), instruction),
-                Kind::Assembly { text, constraints } => inline_assembly(&before(), instruction, &text, &constraints),
-                Kind::MemoryFence => announce(&before(), assembly::LONE_FENCE),
+                Kind::Assembly { text, constraints } => {
+                    inline_assembly(&before(), instruction, &text, &constraints, syntax)
+                }
+                Kind::MemoryFence => announce(&before(), Fence::Full as u64),
                 Kind::Comparison => comparison(&before(), instruction),
                 Kind::Other => {}
             }
@@ -103,15 +106,15 @@ fn comparison(builder: &Builder, call: Value) {
     }
 }
 
-fn inline_assembly(builder: &Builder, call: Value, text: &str, constraints: &str) {
-    if assembly::is_lone_syscall(text) && syscall::replace(builder, call, constraints).is_some() {
+fn inline_assembly(builder: &Builder, call: Value, text: &str, constraints: &str, syntax: &Syntax) {
+    if syntax.is_lone_syscall(text) && syscall::replace(builder, call, constraints, syntax).is_some() {
         return;
     }
-    let effect = assembly::effect(text);
+    let effect = syntax.effect(text);
     // Without this clobber, the author has promised that it touches no memory.
     let is_nomem = !constraints.contains("~{memory}");
-    if assembly::is_lone_fence(text) {
-        announce(builder, assembly::LONE_FENCE);
+    if let Some(fence) = syntax.lone_fence(text) {
+        announce(builder, fence as u64);
     } else if effect != Effect::None && !(effect == Effect::Memory && is_nomem) {
         announce(builder, effect as u64);
     }

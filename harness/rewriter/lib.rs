@@ -12,6 +12,7 @@ mod assembly;
 mod hooks;
 mod llvm;
 mod marks;
+mod passes;
 mod prebuilt;
 mod syscall;
 mod wakes;
@@ -34,22 +35,14 @@ thread_local! {
     static IS_RUNNING_PASSES: Cell<bool> = const { Cell::new(false) };
 }
 
-macro_rules! run_passes_symbol {
-    () => {
-        "_ZN4llvm11PassManagerINS_6ModuleENS_15AnalysisManagerIS1_JEEEJEE3runERS1_RS3_"
-    };
-}
-
-/// `llvm::PassManager<Module>::run`, whose result is returned through its first argument.
+/// Takes the place of `llvm::PassManager<Module>::run`, and passes its result on.
 ///
 /// # Safety
-/// Only LLVM may call it. The mangled name fixes the signature of the real one.
-#[export_name = run_passes_symbol!()]
-unsafe extern "C" fn run_passes(result: Pointer, manager: Pointer, module: Pointer, analyses: Pointer) -> Pointer {
-    let real: unsafe extern "C" fn(Pointer, Pointer, Pointer, Pointer) -> Pointer =
-        std::mem::transmute(llvm::find(concat!(run_passes_symbol!(), "\0")));
+/// The arguments must be those of a call that LLVM has made.
+unsafe fn run_passes(result: Pointer, manager: Pointer, module: Pointer, analyses: Pointer) -> Pointer {
+    let real = || passes::run_for_real(result, manager, module, analyses);
     if !*IS_INSTRUMENTING || IS_RUNNING_PASSES.replace(true) {
-        return real(result, manager, module, analyses);
+        return real();
     }
     let edited = Module(module);
     match std::env::var_os(marks::BITCODE_VARIABLE) {
@@ -60,7 +53,7 @@ unsafe extern "C" fn run_passes(result: Pointer, manager: Pointer, module: Point
         }
     }
     hooks::add(edited);
-    let result = real(result, manager, module, analyses);
+    let result = real();
     IS_RUNNING_PASSES.set(false);
     result
 }

@@ -3,7 +3,7 @@
 //! Every handle here comes from the module that rustc is about to optimise on this thread, and none outlives that
 //! call. That, and giving each function the kind of value that it is documented to take, makes the calls sound.
 
-use std::ffi::{CString, c_char, c_void};
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::sync::OnceLock;
 
 pub type Pointer = *mut c_void;
@@ -71,6 +71,12 @@ impl Module {
         llvm!(LLVMGetModuleContext(self) -> Pointer)
     }
 
+    pub fn target(self) -> String {
+        let triple = llvm!(LLVMGetTarget(self) -> *const c_char);
+        // SAFETY: LLVM returns a string that ends in a NUL, and that lives as long as the module.
+        unsafe { CStr::from_ptr(triple) }.to_string_lossy().into_owned()
+    }
+
     pub fn functions(self) -> impl Iterator<Item = Value> {
         list(llvm!(LLVMGetFirstFunction(self) -> Pointer), |item| llvm!(LLVMGetNextFunction(item) -> Pointer))
             .map(Value)
@@ -130,7 +136,7 @@ pub enum Kind {
         text: String,
         constraints: String,
     },
-    /// `_mm_mfence`.
+    /// `_mm_mfence`, `__dmb` or `__dsb`.
     MemoryFence,
     /// A call of `memcmp`, which is what comparing slices comes to.
     Comparison,
@@ -287,7 +293,7 @@ impl Value {
         } else if !llvm!(LLVMIsAMemIntrinsic(self) -> Pointer).is_null() {
             let is_volatile = llvm!(LLVMConstIntGetZExtValue(self.operand(3)) -> u64) != 0;
             if is_volatile { Kind::VolatileCopy } else { Kind::Other }
-        } else if callee.name() == "llvm.x86.sse2.mfence" {
+        } else if matches!(&*callee.name(), "llvm.x86.sse2.mfence" | "llvm.aarch64.dmb" | "llvm.aarch64.dsb") {
             Kind::MemoryFence
         } else {
             Kind::Other

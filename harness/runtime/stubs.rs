@@ -6,10 +6,10 @@
 
 #[path = "os/annotations.rs"]
 mod annotations;
+#[path = "arch/stubs.rs"]
+mod arch;
 #[path = "model/atomics.rs"]
 mod atomics;
-#[path = "arch/x86_64/syscall.rs"]
-mod syscall;
 #[path = "os/task_abi.rs"]
 mod task_abi;
 #[path = "protocol/task_call.rs"]
@@ -17,11 +17,7 @@ mod task_call;
 #[path = "os/tsan_abi.rs"]
 mod tsan_abi;
 
-mod arch {
-    pub mod symbols;
-}
-
-use syscall::syscall as system_call;
+use arch::syscall as system_call;
 
 fn module_loaded() {}
 

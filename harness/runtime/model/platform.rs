@@ -42,6 +42,8 @@ pub trait Platform {
 
     /// The size in bytes of the largest kind of lock.
     const LARGEST_LOCK: usize;
+    /// True if the processor makes a full fence of each `SeqCst` read-modify-write, so that code may count on it.
+    const UPDATES_ARE_FENCES: bool;
 
     // The supervisor.
 

@@ -15,7 +15,7 @@ const ALLOWED: &[c_long] = { use libc::*; &[
     // Threads, and the launcher's forks. A fork runs no other program.
     SYS_clone, SYS_clone3, calls::FORK, SYS_exit, SYS_exit_group, SYS_wait4, SYS_waitid, SYS_setpgid, SYS_futex, SYS_rseq,
     SYS_set_robust_list, SYS_set_tid_address, SYS_sched_yield, SYS_sched_getaffinity, SYS_sched_setaffinity, SYS_getcpu,
-    SYS_prctl, SYS_seccomp, calls::ARCH_PRCTL, SYS_getrlimit, SYS_prlimit64, SYS_getrusage,
+    SYS_prctl, SYS_seccomp, calls::ARCH_PRCTL, calls::GETRLIMIT, SYS_prlimit64, SYS_getrusage,
     // Signals and time.
     SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_rt_sigtimedwait, SYS_rt_sigsuspend, SYS_rt_sigpending,
     SYS_sigaltstack, SYS_tgkill, SYS_restart_syscall, SYS_clock_gettime, SYS_clock_getres, SYS_clock_nanosleep,

@@ -1,8 +1,9 @@
 //! Functions of the system's libraries through which two copies cannot affect each other. Any other call counts as
 //! sharing, and so does a function of the same name in any other library.
 
-const LIBRARIES: [&str; 6] =
-    ["libc.so.6", "libm.so.6", "libpthread.so.0", "libstdc++.so.6", "libgcc_s.so.1", "ld-linux-x86-64.so.2"];
+const LIBRARIES: [&str; 5] = ["libc.so.6", "libm.so.6", "libpthread.so.0", "libstdc++.so.6", "libgcc_s.so.1"];
+/// The name of the dynamic loader goes on with that of the processor.
+const LOADER: &[u8] = b"ld-linux-";
 
 const FUNCTIONS: &str = "
     memcpy mempcpy memmove memset memcmp memchr memrchr memmem bcmp bzero strlen strnlen strcmp strncmp strcasecmp
@@ -45,7 +46,7 @@ const FAMILIES: &str =
 
 pub fn is_system_library(path: &[u8]) -> bool {
     let name = path.rsplit(|byte| *byte == b'/').next().unwrap_or_default();
-    LIBRARIES.iter().any(|library| library.as_bytes() == name)
+    name.starts_with(LOADER) || LIBRARIES.iter().any(|library| library.as_bytes() == name)
 }
 
 pub fn contains(symbol: &[u8]) -> bool {

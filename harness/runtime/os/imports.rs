@@ -3,13 +3,16 @@
 use super::stack::{self, Module};
 use super::{harmless, raw};
 use crate::arch::relocation::{ADDRESS, GLOB_DAT, JUMP_SLOT, RELATIVE};
-use crate::arch::{PAGE, thunks};
+use crate::arch::{page_size, thunks};
 use crate::model::arena::{self, List};
 use crate::model::image::Image;
 use std::ffi::CStr;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
+
+/// Each instrumented module calls it.
+const INIT: &CStr = c"__tsan_init";
 
 #[repr(C)]
 struct Relocation {
@@ -79,8 +82,10 @@ fn for_each_slot(module: &Module, kinds: &[u32], mut visit: impl FnMut(Import)) 
             let named = &relocations[relocations.partition_point(|relocation| relocation.kind == RELATIVE)..];
             for relocation in named.iter().filter(|relocation| kinds.contains(&relocation.kind)) {
                 let symbol = &*(symbols as *const libc::Elf64_Sym).add(relocation.symbol as usize);
-                if symbol.st_shndx == 0 && (relocation.kind == JUMP_SLOT || symbol.st_info & 15 == STT_FUNC) {
-                    let name = CStr::from_ptr((strings + u64::from(symbol.st_name)) as *const _);
+                let name = CStr::from_ptr((strings + u64::from(symbol.st_name)) as *const _);
+                // A library is linked without the runtime, so under `-fno-plt` nothing says that this is a function.
+                let is_a_function = relocation.kind == JUMP_SLOT || symbol.st_info & 15 == STT_FUNC || name == INIT;
+                if symbol.st_shndx == 0 && is_a_function {
                     visit(Import { name, slot: (module.base + relocation.offset) as *mut usize });
                 }
             }
@@ -90,7 +95,7 @@ fn for_each_slot(module: &Module, kinds: &[u32], mut visit: impl FnMut(Import)) 
 
 pub fn is_instrumented(module: &Module) -> bool {
     let mut found = false;
-    for_each_import(module, |import| found |= import.name == c"__tsan_init");
+    for_each_import(module, |import| found |= import.name == INIT);
     found
 }
 
@@ -143,7 +148,7 @@ impl Imports {
 
 pub fn protect(address: usize, length: usize, access: i32) {
     // SAFETY: callers only add to what the pages allow, or seal their own mapping.
-    unsafe { raw::syscall(libc::SYS_mprotect, [address & !(PAGE - 1), length, access as usize]) };
+    unsafe { raw::syscall(libc::SYS_mprotect, [address & !(page_size() - 1), length, access as usize]) };
 }
 
 /// None for an address in no loaded file.

@@ -34,7 +34,7 @@ pub fn await_round() -> bool {
     engine::prepare();
     if sys::variable(CONFINED_VARIABLE).is_some() && !confine() {
         board::fault(
-            "`--api` needs seccomp on x86-64, to keep its calls from changing files, and this machine has none",
+            "`--api` needs seccomp on x86-64 or aarch64, to keep its calls from changing files, and this machine has none",
         );
     }
     let order = if is_single_round() { Order::Fork } else { fork_for_each_request() };
@@ -52,9 +52,9 @@ pub fn await_round() -> bool {
 }
 
 fn confine() -> bool {
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(not(portable))]
     return super::confine::this_process();
-    #[cfg(not(target_arch = "x86_64"))]
+    #[cfg(portable)]
     false
 }
 

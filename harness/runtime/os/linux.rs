@@ -20,6 +20,7 @@ impl Platform for Linux {
     type Imports = Imports;
 
     const LARGEST_LOCK: usize = size_of::<libc::pthread_rwlock_t>();
+    const UPDATES_ARE_FENCES: bool = arch::UPDATES_ARE_FENCES;
 
     #[inline(always)]
     fn board() -> &'static Board {

@@ -11,29 +11,25 @@ pub use real_threads as engine;
 pub use scheduled as engine;
 
 pub mod board;
-#[cfg(all(
-    target_env = "gnu",
-    any(target_arch = "x86_64", target_arch = "aarch64"),
-    any(flavor = "explore", flavor = "tsan")
-))]
+#[cfg(all(target_env = "gnu", not(portable), any(flavor = "explore", flavor = "tsan")))]
 mod c11;
-#[cfg(target_arch = "x86_64")]
+#[cfg(not(portable))]
 mod confine;
 pub mod launcher;
 pub mod limits;
-#[cfg(all(target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64"), not(flavor = "tsan")))]
+#[cfg(all(target_env = "gnu", not(portable), not(flavor = "tsan")))]
 pub mod processes;
 #[cfg(not(flavor = "explore"))]
 pub mod real_threads;
 #[cfg(flavor = "tsan")]
 mod sanitizer;
-#[cfg(target_arch = "x86_64")]
+#[cfg(not(portable))]
 #[cfg_attr(not(flavor = "explore"), allow(dead_code))]
 mod seccomp;
 pub mod signals;
 pub mod stack;
 pub mod start;
-#[cfg(all(target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64")))]
+#[cfg(all(target_env = "gnu", not(portable)))]
 pub mod symbols;
 pub mod sys;
 pub mod tmpdir;

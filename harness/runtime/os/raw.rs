@@ -2,10 +2,13 @@
 
 use super::reuse;
 pub use crate::arch::syscall;
-use crate::arch::{PAGE, unfiltered_syscall};
+use crate::arch::{page_size, unfiltered_syscall};
 use crate::model::image::Span;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
+
+/// As the folder of `openat` and its kin. Not every processor has the older calls, which take none.
+pub const WORKING_DIRECTORY: usize = libc::AT_FDCWD as usize;
 
 /// The address of a value, for the kernel to read or fill in.
 pub fn address<T: ?Sized>(value: &mut T) -> usize {
@@ -23,7 +26,7 @@ const PRIVATE_ZEROES: usize = (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::M
 /// Zeroed memory that can be read and written.
 pub fn map(length: usize) -> usize {
     static NEXT: AtomicUsize = AtomicUsize::new(TABLES);
-    let (length, access) = (length.next_multiple_of(PAGE), libc::PROT_READ | libc::PROT_WRITE);
+    let (length, access) = (length.next_multiple_of(page_size()), libc::PROT_READ | libc::PROT_WRITE);
     let start = NEXT.fetch_add(length, Relaxed);
     if start + length <= STACKS && map_at(Span { start, length }, 0, access) {
         return start;

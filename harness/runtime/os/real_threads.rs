@@ -15,7 +15,7 @@ pub fn prepare() {
 
 pub fn begin(_: &Request, has_other_threads: bool) {
     // Where threads cannot be counted, assume one: that can only turn `broken` into `race`.
-    if has_other_threads || !cfg!(all(target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64"))) {
+    if has_other_threads || !cfg!(all(target_env = "gnu", not(portable))) {
         count_thread();
     }
 }
@@ -68,10 +68,10 @@ fn count_thread() {
     }
 }
 
-#[cfg(all(target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64"), not(flavor = "tsan")))]
+#[cfg(all(target_env = "gnu", not(portable), not(flavor = "tsan")))]
 pub use interposed::*;
 
-#[cfg(all(target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64"), not(flavor = "tsan")))]
+#[cfg(all(target_env = "gnu", not(portable), not(flavor = "tsan")))]
 mod interposed {
     use crate::os::tmpdir;
 

@@ -62,18 +62,21 @@ impl Hidden {
     #[cold]
     fn look_up(&self) -> usize {
         let name = self.name;
-        // SAFETY: the name and the versions end in a NUL.
+        // Asked without a version, older glibc answers with the condition variables, timers and `realpath` of 2002.
+        let version = match name {
+            _ if name.starts_with("pthread_cond_") && !name.contains("clock") => Some(c"GLIBC_2.3.2"),
+            _ if name.starts_with("timer_") => Some(c"GLIBC_2.3.3"),
+            "realpath\0" => Some(c"GLIBC_2.3"),
+            _ => None,
+        };
+        // SAFETY: the name and the version end in a NUL.
         let address = unsafe {
-            // Asked without a version, older glibc answers with the condition variables, timers and `realpath` of 2002.
-            if name.starts_with("pthread_cond_") && !name.contains("clock") {
-                libc::dlvsym(libc::RTLD_NEXT, name.as_ptr().cast(), c"GLIBC_2.3.2".as_ptr())
-            } else if name == "realpath\0" {
-                libc::dlvsym(libc::RTLD_NEXT, name.as_ptr().cast(), c"GLIBC_2.3".as_ptr())
-            } else if name.starts_with("timer_") {
-                libc::dlvsym(libc::RTLD_NEXT, name.as_ptr().cast(), c"GLIBC_2.3.3".as_ptr())
-            } else {
-                libc::dlsym(libc::RTLD_NEXT, name.as_ptr().cast())
-            }
+            let versioned =
+                version.map(|version| libc::dlvsym(libc::RTLD_NEXT, name.as_ptr().cast(), version.as_ptr()));
+            // A processor that came later has neither those nor these versions.
+            versioned
+                .filter(|found| !found.is_null())
+                .unwrap_or_else(|| libc::dlsym(libc::RTLD_NEXT, name.as_ptr().cast()))
         };
         self.address.store((address as usize).max(MISSING), Relaxed);
         self.address.load(Relaxed)

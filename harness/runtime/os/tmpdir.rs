@@ -44,7 +44,7 @@ pub fn own_value_of(variable: &[u8]) -> Option<*const c_char> {
 }
 
 /// Under the scheduler, `interpose` has these.
-#[cfg(all(target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64"), not(flavor = "explore")))]
+#[cfg(all(target_env = "gnu", not(portable), not(flavor = "explore")))]
 pub mod interposed {
     use std::ffi::{CStr, c_char};
 

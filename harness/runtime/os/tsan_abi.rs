@@ -1,6 +1,6 @@
 //! The functions that code compiled for ThreadSanitizer calls. We define them in the sanitizer's place.
 //!
-//! Each symbol is two instructions: they put the caller's address in the sixth argument, and jump. So a function
+//! Each symbol is a few instructions: they put the caller's address in the sixth argument, and jump. So a function
 //! here takes six registers, of which it may use fewer.
 
 use super::atomics::{Access, Atomic, Change, Ordering};
@@ -8,12 +8,15 @@ use super::hooks;
 use core::sync::atomic::Ordering::SeqCst;
 
 macro_rules! export {
-    ($target:path, $($name:expr),+) => {$(
-        $crate::arch::symbols::weak_symbol!(concat!("__tsan_", $name), $target, $crate::arch::symbols::pass_caller!());
-    )+};
     (@plain $target:path, $($symbol:expr),+) => {$(
         $crate::arch::symbols::weak_symbol!($symbol, $target);
     )+};
+    (@$width:ident $target:path, $($name:expr),+) => {$(
+        $crate::arch::symbols::weak_symbol!(concat!("__tsan_", $name), $target, $crate::arch::symbols::pass_caller!($width));
+    )+};
+    ($target:path, $($name:expr),+) => {
+        export!(@narrow $target, $($name),+);
+    };
 }
 pub(crate) use export;
 
@@ -82,12 +85,16 @@ extern "C" fn compiler_fence(order: u64) {
     hooks::compiler_fence(Ordering::from_c(order));
 }
 
-/// Kind 4 is nothing but a full fence. Any other may read and write memory unseen.
+/// The kinds are the rewriter's `Effect` and `Fence`. The first may read and write memory unseen.
 extern "C" fn assembly(kind: i32) {
-    hooks::assembly(kind == 4);
+    match kind {
+        5 => hooks::fence(Ordering::Acquire),
+        6 => hooks::fence(Ordering::Release),
+        _ => hooks::assembly(kind == 4),
+    }
 }
 
-/// Stands where inline assembly had a lone `syscall` instruction, and returns as that does.
+/// Stands where inline assembly had nothing but a system call, and returns as that does.
 ///
 /// # Safety
 /// The arguments must be valid for the system call.
@@ -229,28 +236,28 @@ unsafe extern "C" fn exchange_in_place<const BYTES: usize, const WEAK: bool>(
 }
 
 macro_rules! export_size {
-    ($($bytes:literal $bits:literal),*) => {$(
+    ($($bytes:literal $bits:literal $width:ident),*) => {$(
         export!(access<$bytes, false, false>, concat!("read", $bytes), concat!("unaligned_read", $bytes));
         export!(access<$bytes, true, false>, concat!("write", $bytes), concat!("unaligned_write", $bytes));
         export!(access<$bytes, true, false>, concat!("read_write", $bytes), concat!("unaligned_read_write", $bytes));
         export!(access<$bytes, false, true>, concat!("volatile_read", $bytes), concat!("unaligned_volatile_read", $bytes));
         export!(access<$bytes, true, true>, concat!("volatile_write", $bytes), concat!("unaligned_volatile_write", $bytes));
         export!(load<$bytes>, concat!("atomic", $bits, "_load"));
-        export!(update<$bytes, 'S'>, concat!("atomic", $bits, "_store"));
-        export!(update<$bytes, '='>, concat!("atomic", $bits, "_exchange"));
-        export!(update<$bytes, '+'>, concat!("atomic", $bits, "_fetch_add"));
-        export!(update<$bytes, '-'>, concat!("atomic", $bits, "_fetch_sub"));
-        export!(update<$bytes, '&'>, concat!("atomic", $bits, "_fetch_and"));
-        export!(update<$bytes, '|'>, concat!("atomic", $bits, "_fetch_or"));
-        export!(update<$bytes, '^'>, concat!("atomic", $bits, "_fetch_xor"));
-        export!(update<$bytes, '!'>, concat!("atomic", $bits, "_fetch_nand"));
-        export!(update<$bytes, '>'>, concat!("atomic", $bits, "_fetch_max"));
-        export!(update<$bytes, '<'>, concat!("atomic", $bits, "_fetch_min"));
-        export!(update<$bytes, 'M'>, concat!("atomic", $bits, "_fetch_umax"));
-        export!(update<$bytes, 'm'>, concat!("atomic", $bits, "_fetch_umin"));
-        export!(exchange_value<$bytes>, concat!("atomic", $bits, "_compare_exchange_val"));
+        export!(@$width update<$bytes, 'S'>, concat!("atomic", $bits, "_store"));
+        export!(@$width update<$bytes, '='>, concat!("atomic", $bits, "_exchange"));
+        export!(@$width update<$bytes, '+'>, concat!("atomic", $bits, "_fetch_add"));
+        export!(@$width update<$bytes, '-'>, concat!("atomic", $bits, "_fetch_sub"));
+        export!(@$width update<$bytes, '&'>, concat!("atomic", $bits, "_fetch_and"));
+        export!(@$width update<$bytes, '|'>, concat!("atomic", $bits, "_fetch_or"));
+        export!(@$width update<$bytes, '^'>, concat!("atomic", $bits, "_fetch_xor"));
+        export!(@$width update<$bytes, '!'>, concat!("atomic", $bits, "_fetch_nand"));
+        export!(@$width update<$bytes, '>'>, concat!("atomic", $bits, "_fetch_max"));
+        export!(@$width update<$bytes, '<'>, concat!("atomic", $bits, "_fetch_min"));
+        export!(@$width update<$bytes, 'M'>, concat!("atomic", $bits, "_fetch_umax"));
+        export!(@$width update<$bytes, 'm'>, concat!("atomic", $bits, "_fetch_umin"));
+        export!(@$width exchange_value<$bytes>, concat!("atomic", $bits, "_compare_exchange_val"));
         export!(exchange_in_place<$bytes, false>, concat!("atomic", $bits, "_compare_exchange_strong"));
         export!(exchange_in_place<$bytes, true>, concat!("atomic", $bits, "_compare_exchange_weak"));
     )*};
 }
-export_size!(1 8, 2 16, 4 32, 8 64, 16 128);
+export_size!(1 8 narrow, 2 16 narrow, 4 32 narrow, 8 64 narrow, 16 128 wide);

@@ -51,6 +51,11 @@ pub const STANDARD_STREAM: &str = "a standard stream";
 /// Asks a thread to log its stack.
 pub const STACK_SIGNAL: i32 = 61;
 
+/// Functions of libc whose accesses are steps only where C calls them. Rust code calls these too, and so does the runtime.
+/// The rewriter announces the test's, and ours are no steps.
+pub const USED_BY_RUST: [&[u8]; 9] =
+    [b"memcpy", b"memmove", b"memset", b"memcmp", b"bcmp", b"memchr", b"memrchr", b"strlen", b"strncpy"];
+
 /// The byte that the supervisor sends to a launcher.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Order {

@@ -32,10 +32,14 @@ const FILES: [(&str, &str); 6] = [
     ("native/patient.c", include_str!("doctor/patient.c")),
 ];
 
+const REUSE_NEEDS: &str = "each round of `explore` gets a process of its own, which is only slower. \
+    Reuse needs Linux 5.9, seccomp, /proc, addresses of 47 bits and, on x86-64, FSGSBASE";
+
 pub fn run(options: &Options) -> Result<u8> {
     let here = std::env::current_dir().cannot("find the working directory")?;
     let toolchain = Toolchain::find(&here, false)?;
-    status::to_stdout(&format!("{} for {}\n", toolchain.release(), toolchain.triple));
+    let page = crate::os::processor::page_size() >> 10;
+    status::to_stdout(&format!("{} for {}, with pages of {page} KiB\n", toolchain.release(), toolchain.triple));
     let folder = cache::folder(format!("doctor-{}", text::hex_digest(&toolchain.version)))?;
     let _lock = cache::Lock::exclusive(&folder.join("lock"))?;
     FILES.iter().try_for_each(|(name, content)| cache::write(&folder.join(name), content))?;
@@ -59,17 +63,25 @@ pub fn run(options: &Options) -> Result<u8> {
         let fault = toolchain
             .obstacle(engine)
             .or_else(|| examine(engine, &selection).unwrap_or_else(|error| Some(error.to_string())));
-        let (color, word) =
-            if fault.is_none() { (AnsiColor::Green, "works") } else { (AnsiColor::Red, "does not work") };
-        let (style, about) =
-            (color.on_default().bold(), fault.as_deref().unwrap_or("it found a planted bug, and passed its fix"));
-        status::to_stdout(&format!(
-            "{name:>12} {style}{word}{style:#}: {}\n",
-            text::inert(about).replace('\n', "\n             | ")
-        ));
+        say(&name, fault.as_deref().map_or(Ok("it found a planted bug, and passed its fix"), Err));
+        if engine == Engine::Explore && fault.is_none() {
+            say(
+                "reuse",
+                crate::launcher::has_reused_a_process().then_some("many rounds run in one process").ok_or(REUSE_NEEDS),
+            );
+        }
         is_usable &= fault.is_none() || options.engines.is_empty() && name != "threads";
     }
     Ok(if is_usable { 0 } else { 3 })
+}
+
+fn say(name: &str, outcome: std::result::Result<&str, &str>) {
+    let (color, word, about) = match outcome {
+        Ok(evidence) => (AnsiColor::Green, "works", evidence),
+        Err(fault) => (AnsiColor::Red, "does not work", fault),
+    };
+    let (style, about) = (color.on_default().bold(), text::inert(about).replace('\n', "\n             | "));
+    status::to_stdout(&format!("{name:>12} {style}{word}{style:#}: {about}\n"));
 }
 
 /// What is wrong, if anything.

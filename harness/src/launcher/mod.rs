@@ -16,6 +16,7 @@ pub use binary::Binary;
 pub use meetings::Meetings;
 pub use output::Output;
 pub use process::Launcher;
+pub use reused::has_reused_a_process;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::Duration;

@@ -8,8 +8,16 @@ use crate::os::{self, tasks};
 use crate::protocol::{Event, Order, REUSED_PROCESSES, Reply, Request};
 use std::io::{self, Write};
 use std::sync::LazyLock;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
+
+static HAS_WORKED: AtomicBool = AtomicBool::new(false);
+
+/// True once any round has run to its end in a reused process.
+pub fn has_reused_a_process() -> bool {
+    HAS_WORKED.load(Relaxed)
+}
 
 /// About a tenth of a millisecond. Waking a core that has gone to sleep takes as long as a short round does.
 const SPINS: u32 = 5_000;
@@ -217,6 +225,7 @@ impl Launcher {
         let handshake = &self.board.handshakes[index];
         let reply = Reply::unpack(handshake.outcome.load(Relaxed));
         if let Reply::Exited(code) = reply {
+            HAS_WORKED.store(true, Relaxed);
             return Ok(Some(Ending::Died(os::exit_with(code))));
         } else if let (Reply::SetUp, Some(process)) = (reply, &mut self.reused.processes[index]) {
             process.after_set_up = Some(AfterSetUp::read(&self.board, output));

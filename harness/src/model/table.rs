@@ -17,7 +17,7 @@ pub struct ScheduleTable {
     /// Weak compare-exchanges that failed, and waits that ended, for no reason.
     #[serde(default)]
     pub spurious_events: usize,
-    /// An x86 processor would not do this, though others and the compiler may.
+    /// It was found on x86, whose processors would not do this, though others and the compiler may.
     #[serde(default)]
     pub beyond_x86: bool,
     /// The runtime of a plain `#[tokio::test]` was given workers.

@@ -9,3 +9,6 @@ pub mod unsupported;
 
 #[cfg(all(supported, target_os = "linux"))]
 pub use linux::*;
+
+/// What to do where racehorse, or its `explore`, cannot run.
+pub const IN_A_CONTAINER: &str = "docs/platforms.md has the command that runs it in a container";

@@ -6,7 +6,11 @@ use std::process::ExitCode;
 const TEST: &str = "racehorse";
 
 fn reason() -> String {
-    format!("nothing was stressed: racehorse runs on Linux only, and this is {}", std::env::consts::OS)
+    format!(
+        "nothing was stressed: racehorse runs on Linux only, and this is {}; {}",
+        std::env::consts::OS,
+        super::IN_A_CONTAINER
+    )
 }
 
 /// What matters here of libtest's flags. Any other is accepted and has no effect.

@@ -7,6 +7,7 @@ use super::{Toolchain, own_build, sysroot};
 use crate::cache;
 use crate::error::{Context, Error, Result};
 use crate::model::Flavor;
+use crate::os::processor;
 use crate::status;
 use crate::text::{digest, hex_digest};
 use include_dir::{Dir, File, include_dir};
@@ -180,6 +181,7 @@ impl Runtime {
         // One object file, so that linking any of the runtime brings in every function that it interposes.
         library.args(["lib.rs", "--crate-name=racehorse_runtime", "--crate-type=rlib", "-Ccodegen-units=1"]);
         library.args(["-Copt-level=3", &self.search_flag(), &format!("--cfg=flavor=\"{}\"", flavor.name())]);
+        library.args((!processor::is_known(&self.triple)).then_some("--cfg=portable"));
         // The memory model walks them from inside the runtime.
         library.arg("-Cforce-frame-pointers=yes");
         run(library.env("RACEHORSE_RUNTIME_ID", &self.id).arg("-o").arg(self.library()))?;
@@ -187,7 +189,7 @@ impl Runtime {
         let mut host = self.rustc(toolchain, &self.flags);
         host.arg("host.rs").args(self.extern_flags("racehorse_runtime"));
         run(host.args(["-O", "-Clink-arg=-rdynamic", "-o"]).arg(self.host()))?;
-        if flavor.is_instrumented() && self.triple.starts_with("x86_64") {
+        if flavor.is_instrumented() && processor::is_known(&self.triple) {
             let mut stubs = self.rustc(toolchain, &[]);
             stubs.args(["stubs.rs", "--crate-type=lib", "--emit=obj", "-O", "-Cpanic=abort", "-Ccodegen-units=1"]);
             run(stubs.arg("-Cembed-bitcode=no").arg("-o").arg(self.stubs()))?;

@@ -4,6 +4,7 @@ use super::config::{self, Config};
 use super::process::run;
 use crate::error::{Error, Result};
 use crate::model::Engine;
+use crate::os::{IN_A_CONTAINER, processor};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -67,7 +68,8 @@ impl Toolchain {
     pub fn without_config(directory: &Path, is_offline: bool) -> Result<Self> {
         let rustc = ["RUSTC", "CARGO_BUILD_RUSTC"].into_iter().find_map(std::env::var_os);
         crate::cache::remembered(&("host toolchain", directory), || {
-            Self::of(rustc.unwrap_or_else(|| "rustc".into()).into(), directory, is_offline)
+            let plain = Self::of(rustc.unwrap_or_else(|| "rustc".into()).into(), directory, is_offline)?;
+            Ok(Self { triple: processor::native(&plain.host), ..plain })
         })
     }
 
@@ -137,8 +139,14 @@ impl Toolchain {
             _ if !self.builds_for_this_system() => {
                 Some(format!("cargo's config builds for {}, and racehorse runs tests on Linux only", self.triple))
             }
-            Engine::Explore if self.triple != "x86_64-unknown-linux-gnu" => {
-                Some(format!("it needs the target x86_64-unknown-linux-gnu, and this is {}", self.triple))
+            Engine::Explore if !processor::is_known(&self.triple) || !self.triple.ends_with("-unknown-linux-gnu") => {
+                Some(format!(
+                    "it needs Linux with glibc on x86-64 or aarch64, and this is {}; {IN_A_CONTAINER}",
+                    self.triple
+                ))
+            }
+            Engine::Explore if self.triple != processor::native(&self.triple) => {
+                Some(format!("cargo's config builds for {}, which is not this machine's processor", self.triple))
             }
             Engine::Tsan if self.sanitizer_target().is_some() => None,
             Engine::Tsan if !has_sanitizer() => {

@@ -147,7 +147,7 @@ fn breaches_of_layers(files: &[(String, String)]) -> Vec<String> {
         .collect();
     for (path, text) in files.iter().filter(|(path, _)| module_of(path) != "arch") {
         for (word, line) in words(text) {
-            let is_of_a_processor = ["asm", "global_asm", "naked_asm"].contains(&word.as_str())
+            let is_of_a_processor = ["asm", "global_asm", "naked_asm", "target_arch"].contains(&word.as_str())
                 || word.starts_with("REG_")
                 || particular_calls.contains(&word);
             let is_of_a_system = ["libc", "os", "arch", "extern"].contains(&word.as_str());
@@ -176,6 +176,12 @@ fn the_runtime_keeps_to_its_layers() {
 }
 
 #[test]
+fn only_its_os_layer_tells_the_supervisor_of_the_processor() {
+    let asks = |(path, text): &(String, String)| module_of(path) != "os" && text.contains("target_arch");
+    assert_eq!(files_in("src").into_iter().filter(asks).map(|(path, _)| path).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
 fn each_kind_of_breach_of_the_layers_is_seen() {
     let breaches = |path: &str, text: &str| {
         let calls = ("arch/x86_64/calls.rs", "const OPEN: i64 = libc::SYS_open;");
@@ -192,6 +198,7 @@ fn each_kind_of_breach_of_the_layers_is_seen() {
         ("os/launcher.rs", "use crate::round;"),
         ("os/raw.rs", "fn f() { core::arch::asm!(\"nop\") }"),
         ("os/raw.rs", "fn f() { syscall(SYS_open) }"),
+        ("os/raw.rs", "#[cfg(target_arch = \"x86_64\")] fn f() {}"),
         ("stubs.rs", "global_asm!(\"ret\");"),
         ("kit.rs", "use crate::alias_of_a_module;"),
     ] {

@@ -24,7 +24,10 @@ fn dylibs_and_every_atomic_operation_make_steps() {
             assert_eq!(unsigned.compare_exchange_weak(5, 6, SeqCst, SeqCst), Err(4));
             while unsigned.compare_exchange_weak(4, 6, SeqCst, SeqCst).is_err() {}
             let id: u32;
+            #[cfg(target_arch = "x86_64")]
             unsafe { std::arch::asm!("syscall", inlateout("rax") 39 => id, out("rcx") _, out("r11") _) };
+            #[cfg(target_arch = "aarch64")]
+            unsafe { std::arch::asm!("svc 0", in("x8") 172, out("x0") id) };
             assert_eq!((unsigned.into_inner(), id), (6, std::process::id()));
         }
         "#,

@@ -33,13 +33,14 @@ fn each_allowed_outcome_comes_and_shrinks_to_one_stale_load() {
         let schedule = &FAILING.judges(name, "race").finding(name, "panic")["schedule"];
         assert_eq!((&schedule["stale_loads"], &schedule["spurious_events"]), (&1.into(), &0.into()), "{name}");
         let x86_does_it = name.contains("store_buffering") || name.contains("passes_a_release");
-        assert_eq!(schedule["beyond_x86"], !x86_does_it, "{name}");
+        assert_eq!(schedule["beyond_x86"], cfg!(target_arch = "x86_64") && !x86_does_it, "{name}");
     }
     let finding = FAILING.finding("litmus::allowed::message_passing_without_release", "panic");
     assert_holds(&remarks(finding), "reads the initial 0, and misses 1, which copy 1 thread 1 stored at");
     assert_holds(&remarks(finding), &line("litmus.rs", "data.store(1, Relaxed)"));
     assert_holds(&finding["advice"], &line("litmus.rs", "to.store(1, self.0)"));
-    FAILING.says("1 stale load; this needs more reordering than x86 has");
+    let speaks_of_x86 = FAILING.printed().contains("1 stale load; this needs more reordering than x86 has");
+    assert_eq!(speaks_of_x86, cfg!(target_arch = "x86_64"));
 }
 
 #[test]

@@ -48,6 +48,7 @@ fn races_inside_libc_and_libstdcxx_are_found() {
     }
 }
 
+#[cfg(target_arch = "x86_64")]
 #[test]
 fn what_rust_does_past_libc_and_llvms_pass_is_seen() {
     let project = Project::with_lib(

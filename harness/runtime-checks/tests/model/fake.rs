@@ -36,6 +36,7 @@ impl Platform for Fake {
     type Imports = ();
 
     const LARGEST_LOCK: usize = 8;
+    const UPDATES_ARE_FENCES: bool = true;
 
     fn board() -> &'static Board {
         static BOARD: OnceLock<&Board> = OnceLock::new();

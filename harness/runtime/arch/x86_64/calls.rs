@@ -12,6 +12,7 @@ pub const CREAT: c_long = libc::SYS_creat;
 pub const DUP2: c_long = libc::SYS_dup2;
 pub const EPOLL_WAIT: c_long = libc::SYS_epoll_wait;
 pub const FORK: c_long = libc::SYS_fork;
+pub const GETRLIMIT: c_long = libc::SYS_getrlimit;
 pub const LINK: c_long = libc::SYS_link;
 pub const LSTAT: c_long = libc::SYS_lstat;
 pub const MKDIR: c_long = libc::SYS_mkdir;

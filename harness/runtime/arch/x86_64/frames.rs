@@ -10,19 +10,9 @@ use std::ffi::c_int;
 #[cfg(flavor = "explore")]
 #[inline(always)]
 pub unsafe fn by_frame_pointers(stack: std::ops::Range<usize>) -> impl Iterator<Item = u64> {
-    let (mut frame, mut lowest): (usize, usize);
+    let (frame, lowest);
     std::arch::asm!("mov {}, rbp", "mov {}, rsp", out(reg) frame, out(reg) lowest, options(nomem, nostack));
-    // A fiber or a signal handler runs on a stack whose end we do not know.
-    let highest = if stack.contains(&lowest) { stack.end - 16 } else { 0 };
-    std::iter::from_fn(move || {
-        if frame < lowest || frame > highest || frame % 8 != 0 {
-            return None;
-        }
-        // SAFETY: these two words lie in the part of the stack that is in use.
-        let [caller, return_address] = unsafe { (frame as *const [usize; 2]).read_volatile() };
-        (lowest, frame) = (frame + 16, caller);
-        Some(return_address as u64)
-    })
+    crate::arch::frame_records(frame, lowest, stack)
 }
 
 /// The stack pointer of the code that a signal interrupted.

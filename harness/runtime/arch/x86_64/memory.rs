@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-pub const PAGE: usize = 4096;
+pub const fn page_size() -> usize {
+    4096
+}
 
 /// The instrumented copy of the prebuilt std keeps its code in a section of its own.
 #[inline(always)]
@@ -26,15 +28,15 @@ pub fn section_of_std() -> Range<usize> {
 /// Copies without calling `memcpy`, for when the import slots and libc's state are among what is overwritten.
 ///
 /// # Safety
-/// As for `ptr::copy_nonoverlapping`.
-pub unsafe fn copy_bytes(from: usize, to: usize, length: usize) {
-    std::arch::asm!("rep movsb", inout("rsi") from => _, inout("rdi") to => _, inout("rcx") length => _, options(nostack));
+/// As for `ptr::copy_nonoverlapping`, with the length of a page.
+pub unsafe fn copy_page(from: usize, to: usize) {
+    std::arch::asm!("rep movsb", inout("rsi") from => _, inout("rdi") to => _, inout("rcx") page_size() => _, options(nostack));
 }
 
-/// As [`copy_bytes`], for `memset`.
+/// As [`copy_page`], for `memset`.
 ///
 /// # Safety
-/// As for `ptr::write_bytes`.
-pub unsafe fn clear_bytes(start: usize, length: usize) {
-    std::arch::asm!("rep stosb", in("al") 0u8, inout("rdi") start => _, inout("rcx") length => _, options(nostack));
+/// As for `ptr::write_bytes`, with the length of a page.
+pub unsafe fn clear_page(start: usize) {
+    std::arch::asm!("rep stosb", in("al") 0u8, inout("rdi") start => _, inout("rcx") page_size() => _, options(nostack));
 }

@@ -23,3 +23,7 @@ pub mod variadic;
 pub use syscall::syscall;
 #[cfg(flavor = "explore")]
 pub use {context::*, memory::*};
+
+/// An atomic read-modify-write is a locked instruction, which no access passes.
+#[cfg(flavor = "explore")]
+pub const UPDATES_ARE_FENCES: bool = true;

@@ -1,4 +1,6 @@
 //! Writes the few instructions that an import slot can be pointed at, and reads those that lead to a slot.
+//!
+//! C calls libc through the procedure linkage table here, and Rust by an indirect call.
 
 use super::shim::Record;
 use std::ops::Range;
@@ -26,24 +28,24 @@ pub unsafe fn write_flagging(thunk: usize, flag: &'static AtomicU8, target: usiz
     write(thunk, code);
 }
 
-/// Writes a thunk that leads to the shim. With `only_if_direct`, an indirect call goes straight to the real function.
+/// Writes a thunk that leads to the shim. With `only_from_c`, an indirect call goes straight to the real function.
 ///
 /// # Safety
 /// [`BYTES`] bytes must be writable at `thunk`, and the record must live for as long as the thunk is used.
-pub unsafe fn write_to_shim(thunk: usize, record: *const Record, only_if_direct: bool) {
+pub unsafe fn write_to_shim(thunk: usize, record: *const Record, only_from_c: bool) {
     let (real, record) = ((*record).real.to_le_bytes(), (record as usize).to_le_bytes());
     // mov r11, [rsp]; cmp byte ptr [r11 - 5], 0xe8; je over; mov r11, real; jmp r11
     let unless_direct: [&[u8]; 3] = [b"\x4c\x8b\x1c\x24\x41\x80\x7b\xfb\xe8\x74\x0d\x49\xbb", &real, b"\x41\xff\xe3"];
     // mov r11, record; jmp [r11]
     let to_the_shim: [&[u8]; 3] = [b"\x49\xbb", &record, b"\x41\xff\x23"];
-    write(thunk, unless_direct.into_iter().filter(|_| only_if_direct).chain(to_the_shim));
+    write(thunk, unless_direct.into_iter().filter(|_| only_from_c).chain(to_the_shim));
 }
 
 /// True if the direct call that returns to `caller` goes to an indirect jump in `code`.
 ///
 /// # Safety
 /// The four bytes before `caller`, and all of `code`, must be readable.
-pub unsafe fn is_call_of_a_stub(caller: usize, code: &Range<usize>) -> bool {
+pub unsafe fn is_call_from_c(caller: usize, code: &Range<usize>) -> bool {
     let stub = caller.wrapping_add_signed(((caller - 4) as *const i32).read_unaligned() as isize);
     // The jump may follow `endbr64`, and have the prefix `bnd`.
     code.contains(&stub)

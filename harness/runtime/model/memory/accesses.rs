@@ -30,7 +30,8 @@ impl Memory {
         }
     }
 
-    /// Code that uses volatile accesses as flags counts on x86, where each store releases and each load acquires.
+    /// Code that uses volatile accesses as flags counts on each store to release and each load to acquire, by the
+    /// processor's order or by barriers around them.
     fn volatile(&mut self, span: Span, writes: bool, context: &Context) {
         let me = number(context.me.id);
         let (action, epoch) = (if writes { Action::VolatileWrite } else { Action::VolatileRead }, self.order.epoch(me));

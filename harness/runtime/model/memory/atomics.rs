@@ -6,10 +6,12 @@ use super::stacks::DEEP;
 use super::units::Unit;
 use super::vector_clock::VectorClock;
 use super::{Memory, benign, number, strength, unit};
+use crate::Os;
 use crate::model::atomics::{Atomic, Change, Ordering, Performed};
 use crate::model::clock;
 use crate::model::event::Context;
 use crate::model::image::Span;
+use crate::model::platform::Platform;
 use crate::protocol::{Action, Link};
 
 /// Nanoseconds after which every thread sees a store. Real ones take far less, and a step counts as one.
@@ -83,8 +85,10 @@ impl Memory {
         }
         let state = self.order.of(me);
         state.clock.last_seq_cst = state.clock.last_seq_cst.max(place.unwrap_or(0));
-        state.ends_in_locked_instruction =
-            atomic.ordering == Ordering::SeqCst && reads && !matches!(atomic.change, Change::Load);
+        state.ends_in_locked_instruction = Os::UPDATES_ARE_FENCES
+            && atomic.ordering == Ordering::SeqCst
+            && reads
+            && !matches!(atomic.change, Change::Load);
 
         let previous = history.store(missed);
         let previous_id = previous.id;

@@ -7,7 +7,7 @@ pub mod files;
 
 use super::interpose::resources::{getenv, putenv, unsetenv};
 use super::{board, raw, stack};
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::model::hooks;
 use crate::protocol::{Event, Place, Request};
 use std::ffi::{CStr, CString, c_char};
@@ -111,11 +111,11 @@ impl Exchange {
         };
         // What is mapped, and in no module, is taken for the heap.
         let is_mapped =
-            |word: usize| raw::syscall(libc::SYS_msync, [word & !(PAGE - 1), 1, libc::MS_ASYNC as usize]) == 0;
+            |word: usize| raw::syscall(libc::SYS_msync, [word & !(page_size() - 1), 1, libc::MS_ASYNC as usize]) == 0;
         self.statics
             .iter()
             .flat_map(words)
-            .any(|word| word >= PAGE && !stack::is_in_a_module(word as u64) && is_mapped(word))
+            .any(|word| word >= page_size() && !stack::is_in_a_module(word as u64) && is_mapped(word))
     }
 
     /// # Safety

@@ -22,14 +22,11 @@ use crate::arch::thunks;
 use crate::model::arena::{self, List};
 use crate::model::atomics::Access;
 use crate::model::turn::Turn;
+use crate::protocol::USED_BY_RUST;
 use std::ops::Range;
 
 /// More would only be a format with very many strings.
 const MOST_ACCESSES: usize = 8;
-
-/// Rust code calls these too, and so does the runtime. The rewriter announces the test's, and ours are no steps.
-const USED_BY_RUST: [&[u8]; 9] =
-    [b"memcpy", b"memmove", b"memset", b"memcmp", b"bcmp", b"memchr", b"memrchr", b"strlen", b"strncpy"];
 
 /// A call that is about to be made. It holds the turn, so a description's own calls of libc are not described.
 struct Call {
@@ -66,7 +63,7 @@ impl Call {
 struct Function {
     record: Record,
     description: Description,
-    /// Set if only calls through the procedure linkage table in this code count. C calls that way, and Rust does not.
+    /// Set if only the calls of C in this code count, and not those of Rust.
     linkage: Option<Range<usize>>,
 }
 
@@ -82,7 +79,7 @@ impl Function {
 unsafe extern "C" fn before(frame: *mut Frame, record: *const Record) {
     let function = &*record.cast::<Function>();
     (*frame).target = function.record.real;
-    if function.linkage.as_ref().is_some_and(|code| !thunks::is_call_of_a_stub((*frame).caller, code)) {
+    if function.linkage.as_ref().is_some_and(|code| !thunks::is_call_from_c((*frame).caller, code)) {
         return;
     }
     let Some(turn) = Turn::in_test_code() else { return };

@@ -273,7 +273,7 @@ fn note_accesses(buffers: &[iovec], length: usize, access: fn(Word, Word, Word) 
 
 /// A test that wants `EFAULT` passes a small number, or a negative one.
 fn may_be_mapped<T>(pointer: *const T) -> bool {
-    pointer as isize >= crate::arch::PAGE as isize
+    pointer as isize >= crate::arch::page_size() as isize
 }
 
 /// Passes on the result of a call with this message.

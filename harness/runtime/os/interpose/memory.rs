@@ -3,7 +3,7 @@
 //! That takes knowing glibc's heap. Of an allocator that a shared library brings, we only note what it hands out.
 
 use super::interpose;
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::model::event::Event;
 use crate::model::image::Span;
 use crate::model::turn::Turn;
@@ -82,10 +82,10 @@ interpose! {
         aligned_alloc(alignment, size)
     }
     fn valloc(size: usize) -> *mut c_void {
-        aligned_alloc(PAGE, size)
+        aligned_alloc(page_size(), size)
     }
     fn pvalloc(size: usize) -> *mut c_void {
-        aligned_alloc(PAGE, size.checked_next_multiple_of(PAGE).unwrap_or(size))
+        aligned_alloc(page_size(), size.checked_next_multiple_of(page_size()).unwrap_or(size))
     }
     fn posix_memalign(out: *mut *mut c_void, alignment: usize, size: usize) -> c_int {
         if !alignment.is_power_of_two() || alignment < size_of::<usize>() {

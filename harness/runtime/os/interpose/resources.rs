@@ -110,9 +110,9 @@ fn with_whole_path<T>(directory: c_int, path: &[u8], take: impl FnOnce(&[u8]) ->
     } else {
         write!(&mut link[..], "/proc/thread-self/fd/{directory}")
     };
-    let query = [raw::address(&mut link), raw::address(&mut whole), whole.len()];
+    let query = [raw::WORKING_DIRECTORY, raw::address(&mut link), raw::address(&mut whole), whole.len()];
     // SAFETY: the link's path is NUL-terminated, and the buffer is as large as the kernel is told.
-    let base = unsafe { raw::syscall(calls::READLINK, query) }.max(0) as usize;
+    let base = unsafe { raw::syscall(libc::SYS_readlinkat, query) }.max(0) as usize;
     let mut rest = &mut whole[base..];
     let _ = rest.write_all(b"/").and_then(|()| rest.write_all(path.strip_prefix(b"./").unwrap_or(path)));
     let unused = rest.len();

@@ -4,7 +4,7 @@
 //! a reused process can keep it mapped from round to round. Stacks of one size lie in one **lane**, so that rounds
 //! with more or fewer threads still find theirs where they were.
 
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::model::arena::List;
 use crate::model::image::Span;
 use crate::model::threads::{Status, ThreadId, Threads};
@@ -90,7 +90,8 @@ impl Stacks {
 pub struct Placement {
     /// A shallow copy, which must not be destroyed.
     pub attributes: pthread_attr_t,
-    pub stack_size: usize,
+    /// With the thread's descriptor and its thread-locals. Empty if libc is to map it.
+    pub stack: Span,
     /// Empty unless the stack is ours.
     pub signal_stack: Span,
 }
@@ -110,10 +111,12 @@ pub unsafe fn place(given: *const pthread_attr_t, child: ThreadId, threads: &Thr
     libc::pthread_attr_getstacksize(&attributes, &mut stack_size);
     libc::pthread_attr_getguardsize(&attributes, &mut guard);
     pthread_attr_getdetachstate(&attributes, &mut state);
-    let mut placement = Placement { attributes, stack_size, signal_stack: Span::default() };
-    let sizes = stack_size.checked_next_multiple_of(PAGE).zip(guard.checked_next_multiple_of(PAGE));
+    let mut placement = Placement { attributes, stack: Span::default(), signal_stack: Span::default() };
     // Attributes that name no stack have its top at zero.
-    let Some((length, guard)) = sizes.filter(|_| (own_start as usize).wrapping_add(own_size) == 0) else {
+    if (own_start as usize).wrapping_add(own_size) != 0 {
+        return Placement { stack: Span { start: own_start as usize, length: own_size }, ..placement };
+    }
+    let [Some(length), Some(guard)] = [stack_size, guard].map(|size| size.checked_next_multiple_of(page_size())) else {
         return placement;
     };
     let mut stacks = stacks();
@@ -122,6 +125,7 @@ pub unsafe fn place(given: *const pthread_attr_t, child: ThreadId, threads: &Thr
         let stack = &mut all[index];
         (stack.owner, stack.is_detached) = (Some(child), state == libc::PTHREAD_CREATE_DETACHED);
         pthread_attr_setstack(&mut placement.attributes, stack.span.start, length);
+        placement.stack = stack.span;
         placement.signal_stack = Span { start: stack.span.end(), length: SIGNAL_STACK_BYTES };
     }
     placement

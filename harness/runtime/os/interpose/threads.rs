@@ -8,7 +8,7 @@ use crate::model::threads::{Status, ThreadId};
 use crate::model::turn::{Seat, Turn};
 use crate::os::processes::{note_refusal, note_unfollowed_thread};
 use crate::os::reuse::{self, fibers};
-use crate::os::{children, clock, raw};
+use crate::os::{children, clock, raw, stack};
 use crate::protocol::Operation;
 use libc::{clockid_t, pthread_attr_t, pthread_t, timespec};
 use std::ffi::{CStr, c_char, c_int, c_void};
@@ -26,7 +26,7 @@ struct Launch {
     seat: &'static Seat,
     start: Start,
     argument: *mut c_void,
-    stack_size: usize,
+    stack: Span,
     signal_stack: Span,
 }
 
@@ -82,9 +82,8 @@ unsafe extern "C-unwind" fn start_scheduled(launch: *mut c_void) -> *mut c_void 
     }
     if let Some(mut turn) = launch.seat.sit_down() {
         crate::os::tmpdir::enter(turn.me().who.copy);
-        // libc puts a thread's descriptor at the top of its stack, with the thread-locals just below.
-        let length = launch.stack_size.saturating_sub(4096);
-        turn.me_mut().set_stack(Span { start: libc::pthread_self() as usize + 2048 - length, length });
+        let own = if launch.stack.length > 0 { launch.stack } else { stack::of_this_thread() };
+        turn.me_mut().set_stack(own);
     }
     (launch.start)(launch.argument)
 }
@@ -104,8 +103,8 @@ unsafe fn create(
     turn = turn.before(&point)?;
     let Some(child) = turn.add_thread() else { return turn.meet_limit() };
     let (seat, placement) = (turn.threads[child].seat, stacks::place(attributes, child, &turn.threads));
-    let stacks::Placement { attributes, stack_size, signal_stack } = placement;
-    let launch = arena::leak(Launch { seat, start, argument, stack_size, signal_stack });
+    let stacks::Placement { attributes, stack, signal_stack } = placement;
+    let launch = arena::leak(Launch { seat, start, argument, stack, signal_stack });
     seat.parker.fiber.expect();
     let error = pthread_create::real(handle, &attributes, start_scheduled, std::ptr::from_mut(launch).cast());
     if error != 0 {

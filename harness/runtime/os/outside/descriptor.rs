@@ -1,6 +1,6 @@
 //! What the kernel says of a descriptor. Nothing here allocates, or goes through the functions that we interpose.
 
-use crate::arch::{calls, unfiltered_syscall};
+use crate::arch::unfiltered_syscall;
 use crate::os::raw;
 use std::ffi::c_int;
 use std::io::Write;
@@ -35,7 +35,9 @@ impl Temporary {
         (&mut text[..47]).write_fmt(path).ok()?;
         // A reused process would refuse the test such a look at itself.
         // SAFETY: the path is NUL-terminated.
-        Self::new(unsafe { unfiltered_syscall(calls::OPEN, [raw::address(&mut text), flags]) })
+        Self::new(unsafe {
+            unfiltered_syscall(libc::SYS_openat, [raw::WORKING_DIRECTORY, raw::address(&mut text), flags])
+        })
     }
 }
 
@@ -94,9 +96,9 @@ impl Descriptor {
         // `/proc/self` has no descriptors once the main thread has exited.
         let mut link = [0u8; 40];
         let _ = write!(&mut link[..], "/proc/thread-self/fd/{}", self.0);
-        let query = [raw::address(&mut link), raw::address(buffer), buffer.len()];
+        let query = [raw::WORKING_DIRECTORY, raw::address(&mut link), raw::address(buffer), buffer.len()];
         // SAFETY: the path is NUL-terminated, and the buffer is as large as the kernel is told.
-        let length = unsafe { raw::syscall(calls::READLINK, query) };
+        let length = unsafe { raw::syscall(libc::SYS_readlinkat, query) };
         &buffer[..length.max(0) as usize]
     }
 

@@ -7,7 +7,6 @@ pub mod loopback;
 pub mod sockets;
 
 use super::raw;
-use crate::arch::calls;
 use crate::model::platform::Waker;
 pub use descriptor::{Descriptor, Kind};
 use std::ffi::c_int;
@@ -80,7 +79,8 @@ pub fn has_alarm() -> bool {
     // SAFETY: the buffers are as large as the kernel expects, and the path is NUL-terminated.
     unsafe {
         raw::syscall(libc::SYS_getitimer, [libc::ITIMER_REAL as usize, raw::address(&mut timer)]);
-        let file = raw::syscall(calls::OPEN, [c"/proc/self/timers".as_ptr() as usize]) as usize;
+        let file =
+            raw::syscall(libc::SYS_openat, [raw::WORKING_DIRECTORY, c"/proc/self/timers".as_ptr() as usize]) as usize;
         let has_posix_timer = raw::syscall(libc::SYS_read, [file, raw::address(&mut listing), 1]) > 0;
         raw::syscall(libc::SYS_close, [file]);
         has_posix_timer || timer != [0; 4]

@@ -33,7 +33,7 @@ pub fn any_is_open_but(inherited: &Inherited) -> bool {
 /// Opens a file to read. The caller has to close it.
 pub fn open(path: &CStr) -> Option<usize> {
     // SAFETY: the path is NUL-terminated.
-    usize::try_from(unsafe { syscall(libc::SYS_openat, [libc::AT_FDCWD as usize, path.as_ptr() as usize, 0]) }).ok()
+    usize::try_from(unsafe { syscall(libc::SYS_openat, [raw::WORKING_DIRECTORY, path.as_ptr() as usize, 0]) }).ok()
 }
 
 /// None also if the kernel cannot close many descriptors at once.

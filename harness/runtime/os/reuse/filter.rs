@@ -15,7 +15,7 @@ const HARMLESS: &[c_long] = { use libc::*; &[
     SYS_read, SYS_readv, SYS_pread64, SYS_write, SYS_writev, SYS_lseek, SYS_fcntl, SYS_ioctl, calls::POLL, SYS_ppoll,
     SYS_pipe2, SYS_eventfd2, SYS_socketpair, SYS_sendto, SYS_recvfrom, SYS_getsockopt, SYS_getsockname,
     SYS_getpeername, SYS_epoll_create1, SYS_epoll_ctl, calls::EPOLL_WAIT, SYS_epoll_pwait,
-    SYS_fstat, calls::READLINK, SYS_getcwd, SYS_getdents64,
+    SYS_fstat, calls::READLINK, SYS_readlinkat, SYS_getcwd, SYS_getdents64,
 ] };
 
 /// libc makes these for each thread. They seem to succeed, and do nothing, since a fiber is no thread to the kernel.

@@ -6,7 +6,7 @@
 
 use super::descriptors;
 use super::table::Table;
-use crate::arch::{PAGE, unfiltered_syscall as syscall};
+use crate::arch::{page_size, unfiltered_syscall as syscall};
 use crate::model::image::Span;
 use crate::os::raw::{self, OWN_MEMORY};
 use libc::{SYS_brk, SYS_madvise, SYS_mmap, SYS_mremap, SYS_munmap, c_long};
@@ -83,7 +83,7 @@ fn between(start: usize, end: usize) -> Span {
 }
 
 fn whole_pages(start: usize, length: usize) -> Span {
-    Span { start, length: length.checked_next_multiple_of(PAGE).unwrap_or(usize::MAX) }
+    Span { start, length: length.checked_next_multiple_of(page_size()).unwrap_or(usize::MAX) }
 }
 
 /// # Safety
@@ -134,7 +134,7 @@ impl Mappings {
     }
 
     fn growth_of_heap(&self) -> Span {
-        between(self.heap.in_snapshot.next_multiple_of(PAGE), self.heap.real.next_multiple_of(PAGE))
+        between(self.heap.in_snapshot.next_multiple_of(page_size()), self.heap.real.next_multiple_of(page_size()))
     }
 
     /// True if the round has mapped memory that a fork would share.

@@ -10,20 +10,18 @@
 use super::descriptors::{self, FROZEN_MEMORY, PAGE_MAP};
 use super::mappings::{Backing, Mappings, Writable};
 use super::table::Table;
-use crate::arch::{PAGE, clear_bytes, copy_bytes, unfiltered_syscall as syscall};
+use crate::arch::{clear_page, copy_page, page_size, unfiltered_syscall as syscall};
 use crate::os::raw;
 use std::ffi::CStr;
 use std::io::Write;
 
-/// That is 512 MB. A process whose round writes more is not used again.
+/// That is 512 MB of the smallest. A process whose round writes more is not used again.
 const MOST_DIRTY_PAGES: usize = 1 << 17;
-/// Beyond so many, a page's contents are read from the frozen fork each time.
-const MOST_COPIES: usize = 2048;
+/// Beyond so many bytes of copies, a page's contents are read from the frozen fork each time.
+const MOST_COPIED: usize = 8 << 20;
 /// A page that has stayed empty for so many rounds goes back to the kernel. Looking at it that often costs about what
 /// the fault does, if a round wants it again.
 const MOST_IDLE_ROUNDS: u8 = 128;
-
-type Page = [u64; PAGE / 8];
 
 #[derive(Clone, Copy)]
 struct Dirty {
@@ -50,7 +48,7 @@ pub struct Snapshot {
     copies_made: usize,
     /// In order of address.
     dirty: Table<Dirty, MOST_DIRTY_PAGES>,
-    copies: [Page; MOST_COPIES],
+    copies: [u64; MOST_COPIED / 8],
 }
 
 impl Snapshot {
@@ -95,16 +93,19 @@ impl Snapshot {
         let mut is_whole = true;
         self.dirty.retain(|Dirty { address, original }| {
             match original {
-                Original::Copy(index) => copy_bytes(self.copies[*index as usize].as_ptr() as usize, *address, PAGE),
+                Original::Copy(index) => {
+                    copy_page(self.copies.as_ptr() as usize + *index as usize * page_size(), *address)
+                }
                 Original::InFrozenFork => is_whole &= read_original(*address, *address).is_some(),
                 Original::Zeroes { idle_rounds }
-                    if !mappings.was_unused(*address) && !is_empty(&*(*address as *const Page)) =>
+                    if !mappings.was_unused(*address)
+                        && !is_empty(std::slice::from_raw_parts(*address as *const u64, page_size() / 8)) =>
                 {
-                    clear_bytes(*address, PAGE);
+                    clear_page(*address);
                     *idle_rounds = 0;
                 }
                 Original::Zeroes { idle_rounds: MOST_IDLE_ROUNDS } => {
-                    return syscall(libc::SYS_madvise, [*address, PAGE, libc::MADV_DONTNEED as usize]) != 0;
+                    return syscall(libc::SYS_madvise, [*address, page_size(), libc::MADV_DONTNEED as usize]) != 0;
                 }
                 Original::Zeroes { idle_rounds } => *idle_rounds += 1,
             }
@@ -122,15 +123,16 @@ impl Snapshot {
         const SWAPPED: u64 = 1 << 62;
         const OF_A_FILE: u64 = 1 << 61;
         const EXCLUSIVE: u64 = 1 << 56;
-        for start in (writable.span.start..writable.span.end()).step_by(scratch.len() * PAGE) {
-            let count = scratch.len().min((writable.span.end() - start) / PAGE);
+        for start in (writable.span.start..writable.span.end()).step_by(scratch.len() * page_size()) {
+            let count = scratch.len().min((writable.span.end() - start) / page_size());
             // SAFETY: the buffer has room for so many entries.
-            if unsafe { descriptors::read_at(PAGE_MAP, start / PAGE * 8, raw::address(scratch), count * 8) } < count * 8
+            if unsafe { descriptors::read_at(PAGE_MAP, start / page_size() * 8, raw::address(scratch), count * 8) }
+                < count * 8
             {
                 return None;
             }
             for (index, entry) in scratch[..count].iter().enumerate().filter(|(_, entry)| **entry != 0) {
-                let address = start + index * PAGE;
+                let address = start + index * page_size();
                 let is_dirty = entry & SWAPPED != 0 || entry & (PRESENT | EXCLUSIVE | OF_A_FILE) == PRESENT | EXCLUSIVE;
                 if is_dirty && self.dirty[..known].binary_search_by_key(&address, |page| page.address).is_err() {
                     let original = self.original_of(address, writable)?;
@@ -146,7 +148,9 @@ impl Snapshot {
         if !writable.is_in_snapshot {
             return Some(ZEROES);
         }
-        let Some(copy) = self.copies.get_mut(self.copies_made) else { return Some(Original::InFrozenFork) };
+        let Some(copy) = self.copies.chunks_exact_mut(page_size() / 8).nth(self.copies_made) else {
+            return Some(Original::InFrozenFork);
+        };
         // SAFETY: the copy is a page long.
         unsafe { read_original(address, raw::address(copy))? };
         if writable.backing == Backing::Zeroes && is_empty(copy) {
@@ -157,14 +161,14 @@ impl Snapshot {
     }
 }
 
-fn is_empty(page: &Page) -> bool {
+fn is_empty(page: &[u64]) -> bool {
     page.chunks_exact(32).all(|words| words.iter().fold(0, |bits, word| bits | word) == 0)
 }
 
 /// # Safety
 /// A page's worth of bytes at `buffer` must be writable.
 unsafe fn read_original(address: usize, buffer: usize) -> Option<()> {
-    (descriptors::read_at(FROZEN_MEMORY, address, buffer, PAGE) == PAGE).then_some(())
+    (descriptors::read_at(FROZEN_MEMORY, address, buffer, page_size()) == page_size()).then_some(())
 }
 
 fn faults() -> i64 {

@@ -53,7 +53,7 @@ unsafe extern "C" fn on_trap(_: c_int, _: *mut siginfo_t, context: *mut ucontext
         calls::OPEN if only_reads(b) => look_up(number, arguments, a),
         SYS_openat if only_reads(c) => look_up(number, arguments, b),
         calls::ACCESS => look_up(number, arguments, a),
-        SYS_newfstatat | SYS_statx => look_up(number, arguments, b),
+        SYS_faccessat | SYS_newfstatat | SYS_statx => look_up(number, arguments, b),
         _ => None,
     };
     call.set_result(result.unwrap_or_else(|| refuse()));

@@ -5,6 +5,7 @@ mod deaths;
 mod files;
 mod memory;
 mod processes;
+pub mod processor;
 mod shared_board;
 pub mod tasks;
 pub mod waits;

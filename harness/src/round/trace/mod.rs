@@ -104,8 +104,8 @@ impl Reader<'_> {
                 on_workers: self.child.is_none() && self.setup.scheduling.tasks == protocol::TaskMode::OnWorkers,
                 stale_loads: count(About::StaleLoad),
                 spurious_events: count(About::SpuriousFailure) + count(About::SpuriousWake),
-                beyond_x86: count(About::SpuriousFailure) > 0
-                    || count(About::StaleLoad) > 0 && journal().is_beyond_x86(),
+                beyond_x86: crate::os::processor::IS_X86
+                    && (count(About::SpuriousFailure) > 0 || count(About::StaleLoad) > 0 && journal().is_beyond_x86()),
                 ..Table { steps, remarks: &remarks, usages: &usages, labels: &labels, ending, copies, schedule }.build()
             }
         };

@@ -162,7 +162,7 @@ fn build(packages: &Packages, flavor: Flavor) -> Result<Built> {
         ));
     }
     let unseen = if flavor.is_instrumented() { native_code::uninstrumented(&messages) } else { Vec::new() };
-    let native_gaps = if flavor == Flavor::Explore { native_code::unseen_ordering(&messages) } else { Vec::new() };
+    let native_gaps = if flavor == Flavor::Explore { native_code::unseen_by_explore(&messages) } else { Vec::new() };
     for binary in runner::launches(&printed, &cargo, flavor) {
         let made_it = |artifact: &&Artifact| artifact.executable.as_deref().is_some_and(|path| path == binary.program);
         let Some(artifact) = artifacts().find(made_it) else { continue };

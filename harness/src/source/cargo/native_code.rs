@@ -43,10 +43,13 @@ pub fn uninstrumented(messages: &[Message]) -> Vec<NotChecked> {
     unseen.map(|(name, _)| crate::source::unseen_library(&name)).collect()
 }
 
-/// The static libraries of a build that synchronise without calling a hook.
-pub fn unseen_ordering(messages: &[Message]) -> Vec<NotChecked> {
-    let gap = |(name, path): (String, PathBuf)| native::gap_in(&path, &format!("tests that link the library {name}"));
-    all_archives(messages).filter_map(gap).collect()
+/// The static libraries of a build that synchronise, or have libc touch memory, without calling a hook.
+pub fn unseen_by_explore(messages: &[Message]) -> Vec<NotChecked> {
+    let gaps = |(name, path): (String, PathBuf)| {
+        let name = format!("tests that link the library {name}");
+        [native::gap_in(&path, &name), native::unseen_calls(&path, &name)]
+    };
+    all_archives(messages).flat_map(gaps).flatten().collect()
 }
 
 fn all_archives(messages: &[Message]) -> impl Iterator<Item = (String, PathBuf)> {

@@ -76,6 +76,7 @@ impl<'a> Inspector<'a> {
         }
         if self.flavor == Flavor::Explore {
             gaps.extend(objects.iter().find_map(|object| native::gap_in(object, &name)));
+            gaps.extend(objects.iter().find_map(|object| native::unseen_calls(object, &name)));
         }
         gaps
     }

@@ -4,12 +4,13 @@
 //! some instructions. Both are made up for here, once per toolchain. Where that fails, the build goes on with the pass
 //! alone, and says so.
 
+mod machine_code;
 pub mod native;
 mod rewriter;
 mod standard_library;
 
 #[allow(dead_code)]
-#[path = "../../../rewriter/assembly.rs"]
+#[path = "../../../rewriter/assembly/mod.rs"]
 mod assembly;
 #[path = "../../../rewriter/marks.rs"]
 mod marks;

@@ -1,15 +1,13 @@
 //! C and C++, whose compilers instrument by themselves, and cannot be made to report inline assembly.
 
-use super::assembly::{self, Effect};
+use super::machine_code::{first_call, function_with_fence, objects_in};
 use super::unseen_ordering;
-use crate::cache;
-use crate::debuginfo::{demangle, is_a_frameworks_library};
-use crate::error::{Context, Result};
+use crate::debuginfo::is_a_frameworks_library;
+use crate::error::Result;
 use crate::launcher::Binary;
-use crate::model::NotChecked;
+use crate::model::{Gap, NotChecked};
+use crate::os::processor;
 use crate::source::process::run;
-use crate::text::digest;
-use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, SectionKind};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -28,7 +26,7 @@ pub const FLAGS_OF_GCC: [&str; 3] =
 
 /// The runtime knows how these synchronise.
 const MODELLED_LIBRARIES: &str =
-    "libc libm libmvec libdl librt libutil libpthread libgcc_s libstdc++ ld-linux-x86-64 linux-vdso";
+    "libc libm libmvec libdl librt libutil libpthread libgcc_s libstdc++ ld-linux-x86-64 ld-linux-aarch64 linux-vdso";
 
 /// What `explore` asks of this compiler besides `-fsanitize=thread`.
 pub fn flags(compiler: &mut Command) -> Vec<String> {
@@ -44,7 +42,12 @@ pub fn flags(compiler: &mut Command) -> Vec<String> {
 
 pub fn flags_for_any_compiler() -> Vec<String> {
     let keep_calls = KEPT_AS_CALLS.map(|name| format!("-fno-builtin-{name}"));
-    [UNFORTIFIED, "-fno-omit-frame-pointer"].map(str::to_owned).into_iter().chain(keep_calls).collect()
+    [&[UNFORTIFIED, "-fno-omit-frame-pointer"], processor::C_FLAGS]
+        .concat()
+        .into_iter()
+        .map(str::to_owned)
+        .chain(keep_calls)
+        .collect()
 }
 
 /// Instrumented code calls the runtime for each atomic and fence. Any that is still an instruction orders threads
@@ -56,6 +59,15 @@ pub fn gap_in(file: &Path, name: &str) -> Option<NotChecked> {
         Err(error) => format!("its code cannot be searched for inline assembly: {error}"),
     };
     Some(unseen_ordering(name, &cause))
+}
+
+/// For code that is linked into one program with Rust's, whose calls of these functions must not be seen.
+pub fn unseen_calls(file: &Path, name: &str) -> Option<NotChecked> {
+    let is_used_by_rust = |callee: &str| crate::protocol::USED_BY_RUST.contains(&callee.as_bytes());
+    let content = std::fs::read(file).ok()?;
+    let function = objects_in(&content).iter().find_map(|object| first_call(object, is_used_by_rust))?;
+    let reason = format!("`{function}` calls one directly; on aarch64 it takes gcc, or clang 18, to obey `-fno-plt`");
+    Some(NotChecked::new(Gap::UnseenCode, format!("what `memcpy`, `strlen` and their kin touch in {name}"), reason))
 }
 
 /// As `gap_in`, for the shared libraries that a binary loads when it starts.
@@ -88,67 +100,4 @@ pub fn shared_libraries(ldd: &mut Command) -> Result<Vec<PathBuf>> {
         Some(PathBuf::from(found.split_once(" => ").map_or(found, |(_, path)| path)))
     };
     Ok(run(ldd)?.lines().filter_map(library).collect())
-}
-
-fn function_with_fence(file: &Path) -> Result<Option<String>> {
-    let attempt = format!("read {}", file.display());
-    let content = std::fs::read(file).cannot(&attempt)?;
-    let folder = cache::make_once(&format!("fences/{:016x}", digest(&content)), |folder| {
-        let function = match object::File::parse(&*content) {
-            Ok(object) if object.kind() == ObjectKind::Relocatable => search_object(&object, folder)?,
-            _ => first_fence(&run(objdump().arg("-d").arg(file))?).map(|(function, _)| function.to_owned()),
-        };
-        cache::write(&folder.join("function"), function.unwrap_or_default())
-    })?;
-    let function = std::fs::read_to_string(folder.join("function")).cannot(&attempt)?;
-    Ok((!function.is_empty()).then_some(function))
-}
-
-fn objdump() -> Command {
-    let mut objdump = Command::new("objdump");
-    objdump.args(["-C", "--no-show-raw-insn"]);
-    objdump
-}
-
-/// A C++ object has a section for each inline function, and objdump takes minutes over thousands of them. So it
-/// gets their code in one piece.
-fn search_object(object: &object::File, scratch: &Path) -> Result<Option<String>> {
-    /// So many `nop`s let the decoder find its feet after whatever a section ends with.
-    const GAP: [u8; 16] = [0x90; 16];
-    let (mut code, mut starts) = (Vec::new(), Vec::new());
-    for section in object.sections().filter(|section| section.kind() == SectionKind::Text) {
-        starts.push((code.len() as u64, section.index()));
-        code.extend(section.data().unwrap_or_default().iter().chain(&GAP));
-    }
-    if code.is_empty() {
-        return Ok(None);
-    }
-    let file = scratch.join("code");
-    cache::write(&file, code)?;
-    let listing = run(objdump().args(["-D", "-b", "binary", "-m", "i386:x86-64"]).arg(&file))?;
-    let _ = std::fs::remove_file(file);
-    let Some((_, address)) = first_fence(&listing) else { return Ok(None) };
-    let holds_it = |symbol: &object::Symbol| {
-        let section = starts.iter().find(|(_, index)| symbol.section_index() == Some(*index));
-        section.is_some_and(|(start, _)| {
-            (start + symbol.address()..start + symbol.address() + symbol.size()).contains(&address)
-        })
-    };
-    Ok(Some(demangle(object.symbols().find(holds_it).and_then(|symbol| symbol.name().ok()).unwrap_or("?"))))
-}
-
-/// Its function and its address, in what objdump prints.
-fn first_fence(listing: &str) -> Option<(&str, u64)> {
-    let mut function = "?";
-    for line in listing.lines() {
-        if let Some((address, instruction)) = line.split_once(":\t") {
-            let may_be_fence = ["lock", "mfence", "xchg"].iter().any(|start| instruction.starts_with(start));
-            if may_be_fence && assembly::effect(instruction) == Effect::Fence {
-                return Some((function, u64::from_str_radix(address.trim(), 16).unwrap_or(0)));
-            }
-        } else if let Some((_, name)) = line.strip_suffix(">:").and_then(|heading| heading.split_once(" <")) {
-            function = name;
-        }
-    }
-    None
 }

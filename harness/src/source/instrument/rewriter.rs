@@ -4,6 +4,7 @@ use super::CALL_THE_SCHEDULER;
 use crate::cache;
 use crate::error::{Context, Error, Result};
 use crate::source::process::run;
+use crate::source::runtime::{embedded_files, unpack};
 use crate::source::{Toolchain, own_build};
 use crate::text::shell_command;
 use include_dir::{Dir, include_dir};
@@ -16,7 +17,7 @@ use std::process::Command;
 static SOURCE: Dir = include_dir!("$CARGO_MANIFEST_DIR/rewriter");
 const LIBRARY: &str = "libracehorse_rewriter.so";
 
-const PROBE: &str = include_str!("probe.rs.txt");
+const PROBE: &str = include_str!("../../../rewriter/probe.rs.txt");
 const HOOKS_OF_PROBE: [&str; 6] = [
     "__tsan_atomic64_compare_exchange_weak",
     "__tsan_atomic8_fetch_max",
@@ -27,14 +28,12 @@ const HOOKS_OF_PROBE: [&str; 6] = [
 ];
 
 pub fn sources() -> Vec<Option<&'static str>> {
-    SOURCE.files().map(|file| file.contents_utf8()).collect()
+    embedded_files(&SOURCE).iter().map(|file| file.contents_utf8()).collect()
 }
 
 /// Writes the stand-in, with the library beside it, and tries it.
 pub fn build(toolchain: &Toolchain, stand_in: &Path, scratch: &Path) -> Result<()> {
-    for file in SOURCE.files() {
-        cache::write(&scratch.join(file.path()), file.contents())?;
-    }
+    unpack(&SOURCE, scratch)?;
     let mut rustc = own_build::rustc(toolchain, &toolchain.host, &[]);
     rustc.args(["lib.rs", "--crate-type=cdylib", "-Cstrip=debuginfo", "-Copt-level=1", "-o"]);
     run(rustc.arg(stand_in.with_file_name(LIBRARY)).current_dir(scratch))?;
