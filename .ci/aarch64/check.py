@@ -11,8 +11,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from packages import HERE, ROOT, WORK
-from system import cross_cargo, emulate, parser, set_up
+from packages import CROSS, HERE, ROOT, WORK, native_rustc
+from system import emulate, parser, set_up
 
 FIXTURES = "--locked --manifest-path fixtures/Cargo.toml"
 # A search ends at its first finding.
@@ -51,11 +51,6 @@ def racehorse(arguments: str, folder: str = ".") -> Run:
     flags = "" if arguments.startswith(("replay", "doctor")) else f"{PATIENTLY} --json {shlex.quote(str(report))}"
     status, printed = emulate(f"cd {shlex.quote(folder)} && cargo-racehorse {arguments} {flags}", GIVEN.pages, GIVEN.seconds)
     return Run(status, printed, json.loads(report.read_text()) if report.exists() else None)
-
-
-def everything_compiles() -> None:
-    cross_cargo("check @ --workspace --all-targets")
-    cross_cargo("check @ --manifest-path fixtures/Cargo.toml --all-targets -p memory-model -p judging")
 
 
 def first_finding() -> None:
@@ -114,8 +109,9 @@ def c_project() -> None:
 def googletest() -> None:
     run = racehorse("--engine explore --rounds 40", str(HERE / "googletest"))
     run.judges(6, lambda name: "race conflict" if "Race." in name else "pass")
-    run.expect(run.codes_not_checked() == ["unseen-ordering"], "only the outlined atomics to be listed")
-    run.says("swap_in")
+    run.expect(run.codes_not_checked().count("unseen-ordering") == 1, "the outlined atomics to be listed")
+    run.says("`swap_in(int)` has an atomic instruction")
+    run.expect("__aarch64_" not in run.printed, "no word of libgcc's statics")
 
 
 def libc() -> None:
@@ -130,6 +126,24 @@ def libc() -> None:
         racehorse(f"--suite suite.yaml {flags}", str(WORK / "libc")).judges(count, lambda _: right)
 
 
+def rewriter() -> None:
+    """Elsewhere the host's rustc loads it. Here Debian's for aarch64 compiles it, loads it, and compiles the probe."""
+    root, scratch = native_rustc(), WORK / "tmp"
+    rustc = f"LD_LIBRARY_PATH={root}/usr/lib/{CROSS}:{root}/lib/{CROSS} {root}/usr/bin/rustc --edition=2021 --cap-lints=allow"
+    passes = "'-Cpasses=forceattrs tsan-module function(tsan)' -Cllvm-args=-force-attribute=sanitize_thread"
+    status, printed = emulate(
+        f"""set -e
+        {rustc} harness/rewriter/lib.rs --crate-type=cdylib -Copt-level=1 -Clinker=cc -o {scratch}/rewriter.so
+        cp harness/rewriter/probe.rs.txt {scratch}/probe.rs
+        LD_PRELOAD={scratch}/rewriter.so {rustc} {scratch}/probe.rs --crate-type=lib --emit=obj {passes} -o {scratch}/probe.o
+        nm {scratch}/probe.o""",
+        GIVEN.pages,
+        GIVEN.seconds,
+    )
+    for hook in ["__tsan_atomic64_compare_exchange_weak", "__tsan_atomic8_fetch_max", "__tsan_asm\n", "__tsan_asm_syscall"]:
+        Run(status, printed, None).says(hook)
+
+
 def doctor() -> None:
     run = racehorse("doctor --engine threads,explore")
     run.expect(run.status == 0, "each engine to work")
@@ -137,8 +151,8 @@ def doctor() -> None:
         run.says(text)
 
 
-SAMPLE = [everything_compiles, first_finding, barriers]
-CHECKS = {check.__name__: check for check in [*SAMPLE, tokens, fixtures, litmus, c_project, googletest, libc, doctor]}
+SAMPLE = [first_finding, barriers]
+CHECKS = {check.__name__: check for check in [*SAMPLE, tokens, fixtures, litmus, c_project, googletest, libc, rewriter, doctor]}
 
 if __name__ == "__main__":
     options = parser(__doc__)

@@ -74,6 +74,18 @@ def install() -> None:
         (GUEST_FILES / "unpacked").touch()
 
 
+def native_rustc() -> Path:
+    """The root of a tree with Debian's rustc for arm64, and the libraries that it loads."""
+    folder = WORK / "native-rustc"
+    if not (folder / "ready").exists():
+        needed = re.findall(r"(?m)^Inst (\S+)", apt_for_arm64("apt-get", "--simulate --no-install-recommends install rustc-web"))
+        for package in needed:
+            if re.match(r"rustc|libstd-rust|libllvm|zlib|lib(z|xml2|edit|ffi|tinfo|icu|lzma|bsd|md)", package):
+                unpack(package, folder)
+        (folder / "ready").touch()
+    return folder
+
+
 def with_dependencies(names: list[str], folder: Path) -> list[Path]:
     """Those that the kernel has as modules, uncompressed, in an order in which they can be loaded."""
     found: list[Path] = []

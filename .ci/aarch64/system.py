@@ -41,9 +41,7 @@ VARIABLES = {
 
 def write_tools() -> None:
     for name, native in [("cc", "gcc"), ("c++", "g++")]:
-        # rustc links a build script or a macro with this flag, and those run on the host.
-        script = f'case " $* " in *" -m64 "*) exec /usr/bin/{native} "$@" ;; esac\nexec {CROSS}-{native} "$@"'
-        write_program(WORK / "tools" / name, f"#!/bin/sh\n{script}\n")
+        write_program(WORK / "tools" / name, (HERE / "compiler").read_text().replace("@NAME@", native))
     for name in BINUTILS:
         write_program(WORK / "tools" / name, f'#!/bin/sh\nexec {CROSS}-{name} "$@"\n')
     for name in ["cmake", "ctest", "ninja", "git"]:
@@ -61,13 +59,15 @@ def write_tools() -> None:
 def cross_cargo(arguments: str) -> None:
     variables = {"PATH": f"{RUST}/bin:{os.environ['PATH']}", "CARGO_TARGET_DIR": str(WORK / "build")}
     variables["CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER"] = f"{CROSS}-gcc"
-    subprocess.run([RUST / "bin/cargo", *shlex.split(arguments.replace("@", f"--locked --target {TRIPLE}"))], cwd=ROOT, env=os.environ | variables, check=True)
+    # Optimising it would take longer than it saves.
+    flags = f"--locked --target {TRIPLE} --config profile.dev.package.racehorse.opt-level=0"
+    subprocess.run([RUST / "bin/cargo", *arguments.split(), *flags.split()], cwd=ROOT, env=os.environ | variables, check=True)
 
 
 def build_racehorse() -> None:
     """cargo starts racehorse as its wrapper of rustc, so the host has its own build at the same path."""
-    run("cargo build --locked -p racehorse", ROOT)
-    cross_cargo("build @ -p racehorse")
+    cross_cargo("test --workspace --no-run --quiet")
+    run("cargo test --locked --no-run --quiet", ROOT)
     target = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"))
     for built, folder in [(target, "bin"), (WORK / "build" / TRIPLE, "guest/bin")]:
         (WORK / folder).mkdir(parents=True, exist_ok=True)

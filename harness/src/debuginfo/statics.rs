@@ -20,6 +20,9 @@ const FRAMEWORKS: [&str; 6] = [
     "doctest::",
 ];
 
+/// How the names start of those in which libgcc notes what the processor can do, as a program starts.
+const PROCESSOR_FEATURES: [&str; 3] = ["__aarch64_", "__cpu_model", "__cpu_features"];
+
 pub struct Static {
     pub name: String,
     pub address: u64,
@@ -52,7 +55,8 @@ impl Static {
         // A Rust crate may have a framework's name. Its symbols are in Rust's own scheme, or end in a hash.
         let is_rust = self.symbol.starts_with("_R") || self.symbol.contains("17h");
         let is_a_frameworks = !is_rust && FRAMEWORKS.iter().any(|start| self.name.starts_with(start));
-        self.in_system_library || is_ours || is_a_frameworks || toolchain.0.contains(&self.symbol)
+        let is_libgccs = PROCESSOR_FEATURES.iter().any(|start| self.symbol.starts_with(start));
+        self.in_system_library || is_libgccs || is_ours || is_a_frameworks || toolchain.0.contains(&self.symbol)
     }
 
     pub fn is_the_kits(&self) -> bool {
