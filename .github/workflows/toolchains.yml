@@ -28,10 +28,10 @@ jobs:
       - name: Try each engine
         run: cargo run --locked -- doctor --engine threads,explore,tsan,loom
       - name: Test
-        run: cargo test --locked --no-fail-fast
+        run: cargo test --locked --no-fail-fast -- --include-ignored --skip many_programs --skip switches_of_newer_cargos
       - name: Test cargo's unstable switches
         if: ${{ !cancelled() && matrix.toolchain == 'nightly' }}
-        run: cargo test --locked --test end_to_end toolchain:: -- --ignored
+        run: cargo test --locked --test end_to_end switches_of_newer_cargos -- --ignored
 
   unsupported:
     strategy:

@@ -11,6 +11,7 @@ fn message<'a>(run: &'a Run, name: &str, kind: &str) -> &'a serde_json::Value {
 }
 
 #[test]
+#[ignore = "long"]
 fn each_kind_of_bug_is_found_with_no_test_and_replays() {
     let found = run("--api buggy:: --budget 1s");
     found.exits(1).says("6 tests: 6 race");
@@ -25,6 +26,7 @@ fn each_kind_of_bug_is_found_with_no_test_and_replays() {
 }
 
 #[test]
+#[ignore = "long"]
 fn misuse_is_no_finding_and_what_cannot_be_called_is_listed() {
     let passed = run("--api sound:: --rounds 10");
     passed.exits(0).says("6 tests: 6 pass");
@@ -53,6 +55,7 @@ impl Janitor {
 }"#;
 
 #[test]
+#[ignore = "long"]
 fn a_suite_steers_the_tests_and_their_calls_change_no_file() {
     let project = Project::with_lib("pub fn double(number: u8) -> u8 { 2 * number }");
     project.run("--api").exits(4).says("no public type that threads can share");
@@ -95,6 +98,7 @@ impl std::future::Future for Listener {
 impl Drop for Listener { fn drop(&mut self) { assert_ne!(self.0.load(SeqCst), 2, "dropped while it rings") } }"#;
 
 #[test]
+#[ignore = "long"]
 fn a_common_bug_hides_no_rarer_one_and_each_has_its_calls() {
     let project = Project::with_lib(TWO_BUGS);
     let found = project.run("--api Bell");

@@ -18,6 +18,7 @@ fn assert_shows(found: &Run, name: &str, words: &[&str]) {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_short_stall_is_a_race_and_so_is_any_end_of_a_sleep_under_test() {
     let found = run(&format!("--lib stalls::race {UNTIL_FOUND}"));
     found.says("3 tests: 3 race").never_says("set aside");
@@ -26,6 +27,7 @@ fn a_short_stall_is_a_race_and_so_is_any_end_of_a_sleep_under_test() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_longer_stall_is_a_margin_that_replays() {
     let passed = run(&format!("--lib stalls::pass {BRIEFLY}"));
     passed.exits(0).says("4 tests: 4 pass").says("sleeps_in_place_of_a_join fails if its thread 1 stalls for 30");
@@ -69,6 +71,7 @@ fn a_test_that_counts_on_its_runtimes_order_gets_a_note_unless_tasks_are_named()
 }
 
 #[test]
+#[ignore = "long"]
 fn what_the_kernel_may_do_is_tried() {
     let found = run(&format!("--lib kernel::race {UNTIL_FOUND}"));
     assert_shows(&found, "kernel::race::a_read_is_short", &["short transfer"]);
@@ -89,6 +92,7 @@ fn what_the_kernel_may_do_is_tried() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_program_of_the_project_runs_under_the_scheduler() {
     let found = run(&format!("--test children careless {UNTIL_FOUND}"));
     assert_shows(&found, "careless_child", &["child 1 thread 2", "src/main.rs"]);

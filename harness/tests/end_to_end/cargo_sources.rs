@@ -181,6 +181,7 @@ fn a_dev_dependency_may_be_another_version_of_the_package() {
 }
 
 #[test]
+#[ignore = "long"]
 fn features_and_profiles_decide_what_is_built() {
     let project = Project::with_lib(
         r#"

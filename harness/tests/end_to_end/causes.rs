@@ -96,6 +96,7 @@ mod tests {
 "#;
 
 #[test]
+#[ignore = "long"]
 fn each_finding_names_its_cause_and_only_a_switch_inside_a_call_is_a_race() {
     let free_port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
     let run = Project::with_lib(&SUBJECTS.replace("PORT", &free_port)).run("--rounds 200 --engine explore");
@@ -313,6 +314,7 @@ fn path() -> std::path::PathBuf { std::env::temp_dir().join("state") }
 "#;
 
 #[test]
+#[ignore = "long"]
 fn pairs_finds_the_planted_clashes_among_a_thousand_tests_and_no_bystander() {
     let bystanders: String =
         (0..992).map(|n| format!("#[test] fn bystander_{n}() {{ assert!(vec![{n}].contains(&{n})) }}\n")).collect();

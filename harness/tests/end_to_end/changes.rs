@@ -32,6 +32,7 @@ fn affected(run: &Run) -> String {
 }
 
 #[test]
+#[ignore = "long"]
 fn only_the_tests_that_a_change_can_affect_are_run() {
     let project = workspace();
     let stress = |revision: &str| project.run(&format!("--changed-since {revision} {EXPLORE}"));

@@ -150,6 +150,7 @@ fn each_case_of_doctest_is_a_test() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_suite_names_the_preset_and_options_and_every_engine_sees_a_static_library() {
     if !["cmake", "ninja", "clang"].into_iter().all(has_program) || !has_rust_src() {
         return;

@@ -72,6 +72,7 @@ fn use_a_folder(folder: PathBuf) {
 "#;
 
 #[test]
+#[ignore = "long"]
 fn each_copy_gets_its_own_temporary_folder_if_only_the_test_asks_for_it() {
     let project = project(IN_THE_TEMPORARY_FOLDER);
     let run = project.run("--budget 50ms");
@@ -137,6 +138,7 @@ const BEHIND_CONFLICTS: &str = r#"
 "#;
 
 #[test]
+#[ignore = "long"]
 fn the_gate_after_init_is_green_until_a_race_comes_behind_a_conflict() {
     let project = project(BEHIND_CONFLICTS);
     let tests = ["variable", "directory", "folder", "file_that_is_there", "own_static", "mock_clock"];
@@ -160,6 +162,7 @@ fn the_gate_after_init_is_green_until_a_race_comes_behind_a_conflict() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_race_needs_a_switch_inside_a_call() {
     let project = project(
         r#"
@@ -263,6 +266,7 @@ fn is_new(id: u64) {
 }
 
 #[test]
+#[ignore = "long"]
 fn googletests_temporary_folder_is_a_copys_own_and_a_crash_after_a_conflict_is_its_aftermath() {
     let Some(project) = has_program("cmake").then(Project::empty) else { return };
     let lists = "cmake_minimum_required(VERSION 3.20)\nproject(subject CXX)\nenable_testing()\nfind_package(GTest REQUIRED)\n\

@@ -50,6 +50,7 @@ fn data_that_the_kernel_holds_back_is_no_deadlock() {
 }
 
 #[test]
+#[ignore = "long"]
 fn real_threads_that_wait_on_their_own_descriptors_are_deadlocked_too() {
     // Some containers forbid this call. The timeout then decides.
     let ourselves = pidfd_open(getpid(), PidfdFlags::empty());

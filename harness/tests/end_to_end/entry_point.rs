@@ -119,6 +119,7 @@ fn on_a_system_without_a_port_one_ignored_test_says_why() {
 }
 
 #[test]
+#[ignore = "long"]
 fn the_gate_turns_red_and_green_as_its_lists_say() {
     let project = Project::with_lib(SUBJECT);
     let workspace = std::fs::read_to_string(repository().join("Cargo.toml")).unwrap();

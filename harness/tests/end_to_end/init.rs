@@ -58,6 +58,7 @@ fn the_next_run_is_green_and_a_new_race_turns_it_red() {
 }
 
 #[test]
+#[ignore = "long"]
 fn an_entry_survives_moved_lines_and_covers_no_other_failure() {
     let project = Project::empty();
     for file in ["Cargo.toml", "src/lib.rs"] {

@@ -58,6 +58,7 @@ fn assert_set_aside(run: &Run, name: &str, evidence: &str) {
 }
 
 #[test]
+#[ignore = "long"]
 fn only_what_libstdcxx_promises_to_keep_safe_is_its_own() {
     let run = library("t.cc", USES_OF_LIBSTDCXX, "flags: [-std=c++20]")
         .run("--engine explore --threads 1 --runs 1 --rounds 150");

@@ -30,6 +30,7 @@ fn is_not_checked(run: &Run, name: &str, code: &str) -> bool {
 }
 
 #[test]
+#[ignore = "long"]
 fn no_race_is_explained_away() {
     let torn = fixture().join("torn");
     let _ = std::fs::remove_file(&torn);
@@ -83,6 +84,7 @@ fn a_race_in_assembly_is_found_or_not_checked() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_verdict_does_not_depend_on_how_long_the_test_takes() {
     assert_all(run("special::same_body --threads 2 --rounds 1 --jobs 3").exits(0), 3, "unrepeatable");
 }

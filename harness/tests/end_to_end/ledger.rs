@@ -80,6 +80,7 @@ fn every_data_race_of_copies_on_a_tests_own_static_is_a_conflict() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_tests_own_static_is_a_conflict_whichever_thread_touches_it() {
     let project = Project::with_lib(
         r#"

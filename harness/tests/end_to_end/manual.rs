@@ -162,6 +162,7 @@ fn this_repository_has_the_job_that_init_writes() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_crate_with_no_tests_gets_one_that_can_be_kept() {
     let project = Project::with_lib(&blocks("docs/getting-started.md", "rust")[1]);
     let run = project.run("--api");

@@ -5,6 +5,7 @@ use crate::support::{EXPLORE, Project, TURNSTILE};
 const TESTS: &str = "#[test] fn another() {}\n#[test] fn enters() { enter() }\n";
 
 #[test]
+#[ignore = "long"]
 fn a_kept_failure_is_looked_for_first_and_outlives_edits() {
     let project = Project::with_lib(&format!("{TURNSTILE}{TESTS}"));
     let found = project.run(EXPLORE);

@@ -115,6 +115,7 @@ fn the_suite_of_74b13d7_keeps_the_gate_green() {
 }
 
 #[test]
+#[ignore = "long"]
 fn the_tokens_of_74b13d7_show_their_failures() {
     assert_eq!(assert_tokens_show_their_failures(&folder_of("74b13d7")), 12);
 }

@@ -19,6 +19,7 @@ fn rounds_of(run: &Run, test: &str) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "long"]
 fn rounds_verdicts_and_tokens_do_not_depend_on_workers_filters_or_pauses() {
     let project = Project::with_lib(&format!("{TURNSTILE}{SUBJECTS}"));
     let run = |arguments: &str| project.run(&format!("--engine explore --budget 500ms -v {arguments}"));

@@ -31,6 +31,7 @@ fn with_tasks_off_spawned_tasks_are_not_checked() {
 }
 
 #[test]
+#[ignore = "long"]
 fn with_tasks_named_each_kind_of_order_is_tried_and_replays() {
     let found = run(&format!("tasks::race --tasks {UNTIL_FOUND}"));
     found.exits(1).says("4 tests: 4 race").never_says("tokio-1");

@@ -18,6 +18,7 @@ fn many_threads_that_run_the_same_code_hide_no_bug() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_bug_that_needs_many_copies_many_runs_or_time_to_pass_is_found() {
     let run = search_fixture("deep:: --skip million");
     assert_eq!(run.names().len(), 4);
@@ -148,6 +149,7 @@ fn threads_that_a_test_leaves_behind_get_to_run() {
 }
 
 #[test]
+#[ignore = "long"]
 fn copies_meet_after_waiting_for_their_children() {
     let project = Project::with_lib(&format!(
         r#"{TURNSTILE}#[test] fn waits() {{ std::process::Command::new("sleep").arg("0.5").status().unwrap(); enter() }}"#
@@ -241,6 +243,7 @@ fn a_conflict_is_told_from_a_race_though_max_time_ends_a_later_round() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_failure_counts_though_max_time_ends_its_round() {
     // The second round with two copies prints the forbidden word, and then never ends.
     let project = Project::with_lib(

@@ -41,6 +41,7 @@ fn cached(cache: &Path, folder: &str, file: &str) -> PathBuf {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_copied_binary_builds_its_runtime_from_nothing_and_again_after_damage() {
     let (project, home) = (racy_project(), Project::empty());
     project.append("Cargo.toml", "[dependencies]\nlocal = \"1\"\n");

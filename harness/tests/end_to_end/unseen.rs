@@ -36,6 +36,7 @@ fn waits_go_on_rightly_after_the_scheduler_lets_go() {
 }
 
 #[test]
+#[ignore = "long"]
 fn races_inside_libc_and_libstdcxx_are_found() {
     for flags in ["", "-O2, -U_FORTIFY_SOURCE, -D_FORTIFY_SOURCE=2"] {
         let run = library(&["racy.c", "racy.cc"], flags).run("--suite s.yaml --engine explore --rounds 30");

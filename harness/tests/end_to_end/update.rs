@@ -22,6 +22,7 @@ fn line_with<'a>(suite: &'a str, text: &str) -> &'a str {
 }
 
 #[test]
+#[ignore = "long"]
 fn entries_are_narrowed_added_and_dropped_and_the_rest_stays() {
     let source = tests("bare block pool_a pool_b unlisted", "enter();") + &tests("fixed pool_sound slow", "");
     let before = "\
