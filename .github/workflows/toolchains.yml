@@ -28,7 +28,9 @@ jobs:
       - name: Try each engine
         run: cargo run --locked -- doctor --engine threads,explore,tsan,loom
       - name: Test
-        run: cargo test --locked --no-fail-fast -- --include-ignored --skip many_programs --skip switches_of_newer_cargos
+        run: |
+          cargo test --locked --no-fail-fast
+          cargo test --locked --test end_to_end -- --ignored --skip many_programs --skip switches_of_newer_cargos
       - name: Test cargo's unstable switches
         if: ${{ !cancelled() && matrix.toolchain == 'nightly' }}
         run: cargo test --locked --test end_to_end switches_of_newer_cargos -- --ignored
