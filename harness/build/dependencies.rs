@@ -2,6 +2,9 @@
 //!
 //! The runtime is compiled later, by the user's rustc, perhaps on a machine with no registry. Each copy gets
 //! a manifest that names its neighbours by path, so that build resolves nothing and fetches nothing.
+//!
+//! Exact versions in our own manifest would do that too, but would force them on every project that has racehorse as a
+//! dev-dependency.
 
 use crate::variable;
 use serde_json::Value;

@@ -1,6 +1,9 @@
 //! Weakens the synchronisation of one place in the code under test, for a mutant.
 //!
 //! An operation is the mutant's if one of that place's calls is among its innermost callers.
+//!
+//! An open lock is a stand-in of the thread's own, since the unlock comes from another site and has to find it. A wake is
+//! lost at its call, since a `Waker` runs arbitrary code, in which no single operation is the wake.
 
 use super::arena::List;
 use super::atomics::{Atomic, Change, Ordering, Performed};

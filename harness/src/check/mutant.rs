@@ -1,6 +1,8 @@
 //! One mutant's check, as a value that can be paused: a search of each test that reaches it, until one fails.
 //!
 //! It runs no control and tries no excuse. The test's own check has had those, and its rounds keep to what that found.
+//!
+//! A failure counts if the same schedule passes with no mutation. That one round takes the place of every excuse.
 
 use super::sites::Sites;
 use super::token::Token;

@@ -1,4 +1,8 @@
 //! The CI job that `init` writes on request.
+//!
+//! It installs racehorse with `stable`, since `cargo install` obeys a rust-toolchain.toml, which may name too old a Rust.
+//! The binary's cache has a key made from the install command, so a new `--rev` needs a new key. GitLab caches nothing
+//! outside the project's folder, so there racehorse's cache lies in `.racehorse/`.
 
 use super::create;
 use super::extras::Supplier;

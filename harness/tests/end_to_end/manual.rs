@@ -164,10 +164,10 @@ fn this_repository_has_the_job_that_init_writes() {
 #[test]
 #[ignore = "long"]
 fn a_crate_with_no_tests_gets_one_that_can_be_kept() {
-    let project = Project::with_lib(&blocks("docs/getting-started.md", "rust")[1]);
+    let project = Project::with_lib(&blocks("docs/api.md", "rust")[0]);
     let run = project.run("--api");
     run.exits(1).judges("Stack", "race");
-    let shown = &blocks("docs/getting-started.md", "console")[1];
+    let shown = &blocks("docs/api.md", "console")[0];
     shown.lines().map(str::trim).filter(|line| line.starts_with('|')).for_each(|line| _ = run.says(line));
 
     let message = run.finding("Stack", "panic")["message"].as_str().unwrap();
@@ -176,4 +176,22 @@ fn a_crate_with_no_tests_gets_one_that_can_be_kept() {
     let kit = format!("\n[dev-dependencies]\nracehorse-kit = {{ path = {:?} }}\n", repository().join("harness/kit"));
     project.append("Cargo.toml", &kit).write("tests/api.rs", format!("{kept}#[test] fn pasted() {{ {calls} }}"));
     project.run("--engine explore").judges("stack_on_threads", "race").judges("pasted", "race");
+}
+
+#[test]
+fn every_link_leads_to_a_page_and_a_heading() {
+    let anchor = |heading: &str| {
+        let kept = heading.trim_start_matches('#').trim().chars().filter(|c| c.is_alphanumeric() || " -_".contains(*c));
+        kept.collect::<String>().to_lowercase().replace(' ', "-")
+    };
+    for page in pages().into_iter().chain(["README.md".to_owned()]) {
+        let (text, own) = (read(&page), repository().join(&page));
+        let prose: String = text.split("```").step_by(2).collect();
+        for link in prose.split("](").skip(1).filter_map(|rest| rest.split(')').next()).filter(|link| !link.contains("://")) {
+            let (file, heading) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { own.clone() } else { own.with_file_name(file) };
+            let has_it = |text: String| text.lines().any(|line| line.starts_with('#') && anchor(line) == heading);
+            assert!(target.exists() && (heading.is_empty() || std::fs::read_to_string(target).is_ok_and(has_it)), "{page}: {link}");
+        }
+    }
 }

@@ -1,4 +1,14 @@
 //! The tests of cargo packages, built in a target folder of our own against the stand-in `test` crate.
+//!
+//! `rustc --test` generates calls into whatever crate has that name, so we are cargo's wrapper of rustc, and pass the
+//! runtime under it. cargo cannot see what a wrapper adds, so each flavor has its own folder.
+//!
+//! These interfaces are private to cargo and rustc, and none may turn a gate green by changing:
+//!
+//! - What `rustc --test` expects: a sample is compiled with each new toolchain, or we exit 3.
+//! - The form of cargo's commands: a test binary without the runtime is listed as not checked.
+//! - `# env-dep:` lines, which rebuild only the tests for a new runtime: a binary carries its runtime's id.
+//! - rustdoc's `--test-builder`, and `-Zbuild-std`: `--doc` or `tsan` exits 3.
 
 mod api;
 mod call;

@@ -1,4 +1,8 @@
 //! Changes to a link that let the engines see more, and leave what the program does as it is.
+//!
+//! A prebuilt archive's copy of a template is renamed, so that the instrumented one wins, and the project's shared
+//! libraries are loaded first. The instrumented builds get the shared libstdc++ and glibc's allocator, and lose the options
+//! that hide symbols.
 
 use super::Linked;
 use super::contents::{self, Contents};

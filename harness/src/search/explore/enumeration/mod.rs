@@ -2,6 +2,11 @@
 //!
 //! It varies only the order of threads. Stale loads, spurious events, short waits that end early, and other random
 //! numbers and times of day are left to the guided search.
+//!
+//! Conflicts within std's own starting and joining of threads give no switch, since a test cannot see their order. Plain
+//! accesses count only where the memory model is off or has seen a race: otherwise their order follows from the rest. A
+//! round that does not do what its script foretold ends the enumeration with no claim, as the test is not deterministic or an
+//! effect is missing.
 
 mod bounded;
 mod draws;
