@@ -187,11 +187,16 @@ fn every_link_leads_to_a_page_and_a_heading() {
     for page in pages().into_iter().chain(["README.md".to_owned()]) {
         let (text, own) = (read(&page), repository().join(&page));
         let prose: String = text.split("```").step_by(2).collect();
-        for link in prose.split("](").skip(1).filter_map(|rest| rest.split(')').next()).filter(|link| !link.contains("://")) {
+        for link in
+            prose.split("](").skip(1).filter_map(|rest| rest.split(')').next()).filter(|link| !link.contains("://"))
+        {
             let (file, heading) = link.split_once('#').unwrap_or((link, ""));
             let target = if file.is_empty() { own.clone() } else { own.with_file_name(file) };
             let has_it = |text: String| text.lines().any(|line| line.starts_with('#') && anchor(line) == heading);
-            assert!(target.exists() && (heading.is_empty() || std::fs::read_to_string(target).is_ok_and(has_it)), "{page}: {link}");
+            assert!(
+                target.exists() && (heading.is_empty() || std::fs::read_to_string(target).is_ok_and(has_it)),
+                "{page}: {link}"
+            );
         }
     }
 }
