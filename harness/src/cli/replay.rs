@@ -68,11 +68,10 @@ pub fn run(options: &Options) -> Result<u8> {
     if checked.result.verdict == Verdict::Pass {
         status::say("Gone", "the failure did not show again");
     }
-    Ending { outputs: options.outputs.clone(), no_tests: NoTests::Fail }.finish(&crate::dispatch::gather(
-        &plan,
-        vec![(index, checked)],
-        None,
-    ))
+    let mut report = crate::dispatch::gather(&plan, vec![(index, checked)], None);
+    // What else could be tested would only bury the answer.
+    report.unshared.clear();
+    Ending { outputs: options.outputs.clone(), no_tests: NoTests::Fail }.finish(&report)
 }
 
 pub fn find_test(plan: &Plan, digest: u32) -> Result<usize> {

@@ -286,10 +286,12 @@ impl Report {
     pub fn suggestions(&self) -> Vec<String> {
         let mut lines = Vec::new();
         if self.unshared.iter().any(|function| function.location.file.ends_with(".rs")) {
-            lines.push(
+            let advice = if self.tests.iter().any(|test| test.target == "api") {
+                "racehorse-kit helps you write tests that put several threads on one instance"
+            } else {
                 "--api writes tests that put several threads on one instance, and racehorse-kit helps with your own"
-                    .to_owned(),
-            );
+            };
+            lines.push(advice.to_owned());
         }
         if self.tests_that_could_pair > 0 {
             let tests = count(self.tests_that_could_pair, "test");

@@ -46,7 +46,12 @@ fn the_first_race_is_found_and_its_fix_is_confirmed() {
         run.exits(1).judges("ids_rise", "race").says("NEXT").finding("ids_rise", "panic")["replay"].as_str().unwrap();
     let fixed = source
         .replace("let id = NEXT.load(SeqCst);\n    NEXT.store(id + 1, SeqCst);\n    id", "NEXT.fetch_add(1, SeqCst)");
-    project.write("src/lib.rs", fixed).run(&format!("replay {token} --budget 500ms")).exits(0).says("has changed");
+    project
+        .write("src/lib.rs", fixed)
+        .run(&format!("replay {token} --budget 500ms"))
+        .exits(0)
+        .says("has changed")
+        .never_says("unshared");
 }
 
 #[test]
@@ -166,7 +171,7 @@ fn this_repository_has_the_job_that_init_writes() {
 fn a_crate_with_no_tests_gets_one_that_can_be_kept() {
     let project = Project::with_lib(&blocks("docs/api.md", "rust")[0]);
     let run = project.run("--api");
-    run.exits(1).judges("Stack", "race");
+    run.exits(1).judges("Stack", "race").never_says("--api writes");
     let shown = &blocks("docs/api.md", "console")[0];
     shown.lines().map(str::trim).filter(|line| line.starts_with('|')).for_each(|line| _ = run.says(line));
 

@@ -30,7 +30,7 @@ int test_a_socket_takes_what_fits(void) {
 int test_a_pipe_takes_what_fits(void) {
     int ends[2];
     char part[512] = "";
-    assert(pipe(ends) == 0 && fcntl(ends[1], F_SETPIPE_SZ, 4096) == 4096);
+    assert(pipe(ends) == 0 && fcntl(ends[1], F_SETPIPE_SZ, 4096) >= 4096);
     for (int i = 0; i < 8; i++) assert(write(ends[1], part, sizeof part) == sizeof part);
     return close(ends[0]) || close(ends[1]);
 }
