@@ -2,9 +2,9 @@
 
 use crate::os::stack::{self, Stack};
 use crate::os::{board, engine};
-use crate::protocol::{Event, Panic, Position};
+use crate::protocol::{Event, Panic, Position, RELAYS_OF_TASKS};
 use std::any::Any;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::io::Write;
 use std::sync::atomic::AtomicU64;
@@ -14,8 +14,9 @@ const LONGEST_MESSAGE: usize = 16 << 10;
 /// Tests may panic on purpose, many times, on threads of their own. So each place in the code has its own allowance.
 const MESSAGES_PER_PLACE: u64 = 64;
 const REPEATS_PER_MESSAGE: u64 = 16;
+const MOST_UNLOGGED: usize = 8;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Failure {
     pub message: String,
     pub position: Option<(String, u32)>,
@@ -49,7 +50,8 @@ impl Failure {
 
 thread_local! {
     static LATEST: Cell<Option<Failure>> = const { Cell::new(None) };
-    static LATEST_IS_UNLOGGED: Cell<bool> = const { Cell::new(false) };
+    /// The first few panics of a run's thread, and its last.
+    static UNLOGGED: RefCell<Vec<Failure>> = const { RefCell::new(Vec::new()) };
     static IS_RUN_THREAD: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -113,13 +115,18 @@ pub fn install() {
         let line = format!("\nthread '{}' panicked at {at}:\n{text}\n", thread.name().unwrap_or("<unnamed>"));
         let _ = std::io::stderr().write_all(line.as_bytes());
         // Only the scheduler knows that a run's thread is in a task. Elsewhere that shows when the task is awaited.
-        if text.contains("JoinError::Panic") && LATEST_IS_UNLOGGED.get() {
-            LATEST.try_with(Cell::take).ok().flatten().inspect(log);
+        if RELAYS_OF_TASKS.iter().any(|part| text.contains(part)) {
+            UNLOGGED.try_with(RefCell::take).iter().flatten().for_each(log);
         }
         // Under loom, the first panic is followed by an abort, so a run's own panics are logged too.
-        LATEST_IS_UNLOGGED.set(IS_RUN_THREAD.get() && !engine::is_in_a_task() && !crate::models::began_any());
-        if !LATEST_IS_UNLOGGED.get() {
+        if !IS_RUN_THREAD.get() || engine::is_in_a_task() || crate::models::began_any() {
             log(&failure);
+        } else {
+            let _ = UNLOGGED.try_with(|unlogged| {
+                let mut unlogged = unlogged.borrow_mut();
+                unlogged.truncate(MOST_UNLOGGED - 1);
+                unlogged.push(failure.clone());
+            });
         }
         let _ = LATEST.try_with(|latest| latest.set(Some(failure)));
     }));

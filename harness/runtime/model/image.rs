@@ -52,13 +52,16 @@ impl Image {
     ///
     /// # Safety
     /// The statics must be readable for as long as the module is loaded.
-    pub unsafe fn add_module(&mut self, constants: Span, statics: Span, kind: Region) {
+    pub unsafe fn add_module(&mut self, constants: impl Iterator<Item = Span>, statics: Span, kind: Region) {
+        let mut constants = constants.peekable();
         if self.regions.is_empty() {
-            self.executable = Span { start: constants.start, length: statics.end() - constants.start };
-            self.executable_constants = constants;
+            // The kernel puts no mapping of its own choice among the executable's.
+            let start = constants.peek().map_or(statics.start, |first| first.start);
+            self.executable = Span { start, length: statics.end() - start };
+            self.executable_constants = Span { start, length: statics.start - start };
         }
         self.regions.push((statics, kind));
-        self.regions.push((constants, Region::Constant));
+        constants.for_each(|span| self.regions.push((span, Region::Constant)));
     }
 
     /// A quick answer for the executable, which holds nearly all constants.

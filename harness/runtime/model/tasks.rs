@@ -72,9 +72,7 @@ impl Execution {
                 return self.choose(Operation::NewWaker, 1, false);
             }
             TaskCall::Picks if argument > 0 => {
-                if !std::mem::replace(&mut self.tasks.has_spawned, true) {
-                    board::log(protocol::Event::SpawnedTasks);
-                }
+                self.note_tasks();
                 return self.choose(Operation::Reorder, argument - 1, self.counts_on_first_polls());
             }
             TaskCall::TakesRemoteTasks => return self.choose(Operation::Reorder, 1, self.counts_on_first_polls()),
@@ -103,8 +101,13 @@ impl Execution {
             }
             TaskCall::NeedsOneThread => board::log(protocol::Event::NeedsOneThread),
             TaskCall::CallsYieldNow => self.me_mut().polling.is_settling |= task == 0,
-            TaskCall::PollsABranch => self.me_mut().polling.is_entering_a_branch = true,
+            TaskCall::PollsABranch => {
+                self.note_tasks();
+                self.me_mut().polling.is_entering_a_branch = true;
+            }
+            TaskCall::WasMadeToYield => return self.me().polling.was_made_to_yield.into(),
             TaskCall::Rotates => {
+                self.me_mut().polling.is_entering_a_branch = false;
                 return (self.me().polling.has_held_a_branch && self.tasks.mode != TaskMode::AnyOrder).into();
             }
             TaskCall::Awaits => self.emit(Event::OfATask(Operation::Await, 0)),
@@ -113,6 +116,13 @@ impl Execution {
             TaskCall::Picks | TaskCall::Reads | TaskCall::RunsATest => {}
         }
         0
+    }
+
+    /// The branches of a `join!` count as tasks, since their order can vary too.
+    fn note_tasks(&mut self) {
+        if !std::mem::replace(&mut self.tasks.has_spawned, true) {
+            board::log(protocol::Event::SpawnedTasks);
+        }
     }
 
     fn has_unbegun_tasks(&self) -> bool {

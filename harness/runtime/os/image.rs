@@ -26,15 +26,17 @@ fn survey_modules(image: &mut Image) {
     let mut is_executable = true;
     stack::for_each_module(|module| {
         let loaded = || module.segments(libc::PT_LOAD);
-        let (Some((first, _)), Some((last, _))) = (loaded().next(), loaded().last()) else { return };
+        let Some((last, _)) = loaded().last() else { return };
         // Tables that are written once, at load time, come first among the writable data. A linker that allows for larger
         // pages than the kernel's may leave a hole behind them.
         let tables_end = module.segments(libc::PT_GNU_RELRO).next().map_or(0, |(span, _)| span.end);
         let writable = loaded().find(|(span, flags)| flags & libc::PF_W != 0 && span.end > tables_end);
         let statics = writable.map_or(last.end, |(span, _)| span.start.max(tables_end));
         let kind = if is_executable || imports::is_instrumented(module) { Region::Static } else { Region::Unseen };
+        // A small mapping can come to lie between two segments.
+        let constants = loaded().map(|(span, _)| Span::between(span.start, span.end.min(statics)));
         // SAFETY: the statics are the writable segments that the loader has mapped.
-        unsafe { image.add_module(Span::between(first.start, statics), Span::between(statics, last.end), kind) };
+        unsafe { image.add_module(constants.filter(|span| span.length > 0), Span::between(statics, last.end), kind) };
         is_executable = false;
     });
 }

@@ -11,9 +11,6 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Each instrumented module calls it.
-const INIT: &CStr = c"__tsan_init";
-
 #[repr(C)]
 struct Relocation {
     offset: u64,
@@ -63,6 +60,7 @@ pub fn for_each_reference(module: &Module, visit: impl FnMut(Import)) {
 }
 
 fn for_each_slot(module: &Module, kinds: &[u32], mut visit: impl FnMut(Import)) {
+    const STT_NOTYPE: u8 = 0;
     const STT_FUNC: u8 = 2;
     let Some((dynamic, _)) = module.segments(libc::PT_DYNAMIC).next() else { return };
     // SAFETY: the loader has checked and used these same tables, and keeps them mapped.
@@ -82,20 +80,34 @@ fn for_each_slot(module: &Module, kinds: &[u32], mut visit: impl FnMut(Import)) 
             let named = &relocations[relocations.partition_point(|relocation| relocation.kind == RELATIVE)..];
             for relocation in named.iter().filter(|relocation| kinds.contains(&relocation.kind)) {
                 let symbol = &*(symbols as *const libc::Elf64_Sym).add(relocation.symbol as usize);
-                let name = CStr::from_ptr((strings + u64::from(symbol.st_name)) as *const _);
-                // A library is linked without the runtime, so under `-fno-plt` nothing says that this is a function.
-                let is_a_function = relocation.kind == JUMP_SLOT || symbol.st_info & 15 == STT_FUNC || name == INIT;
-                if symbol.st_shndx == 0 && is_a_function {
-                    visit(Import { name, slot: (module.base + relocation.offset) as *mut usize });
+                let slot = (module.base + relocation.offset) as *mut usize;
+                // A symbol that the link left open has no type, and under `-fno-plt` no slot that would tell.
+                let is_a_function = || match symbol.st_info & 15 {
+                    _ if relocation.kind == JUMP_SLOT => true,
+                    STT_NOTYPE => is_code(*slot),
+                    kind => kind == STT_FUNC,
+                };
+                if symbol.st_shndx == 0 && is_a_function() {
+                    visit(Import { name: CStr::from_ptr((strings + u64::from(symbol.st_name)) as *const _), slot });
                 }
             }
         }
     }
 }
 
+fn is_code(address: usize) -> bool {
+    let mut found = false;
+    stack::for_each_module(|module| {
+        found |= module
+            .segments(libc::PT_LOAD)
+            .any(|(span, flags)| flags & libc::PF_X != 0 && span.contains(&(address as u64)));
+    });
+    found
+}
+
 pub fn is_instrumented(module: &Module) -> bool {
     let mut found = false;
-    for_each_import(module, |import| found |= import.name == INIT);
+    for_each_import(module, |import| found |= import.name == c"__tsan_init");
     found
 }
 

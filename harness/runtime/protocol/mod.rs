@@ -51,6 +51,9 @@ pub const STANDARD_STREAM: &str = "a standard stream";
 /// Asks a thread to log its stack.
 pub const STACK_SIGNAL: i32 = 61;
 
+/// Parts of what tokio says when a task's panic is passed on to whoever awaits it.
+pub const RELAYS_OF_TASKS: [&str; 2] = ["JoinError::Panic", " panicked with message \""];
+
 /// Functions of libc whose accesses are steps only where C calls them. Rust code calls these too, and so does the runtime.
 /// The rewriter announces the test's, and ours are no steps.
 pub const USED_BY_RUST: [&[u8]; 9] =

@@ -28,8 +28,10 @@ pub enum TaskCall {
     CallsYieldNow,
     /// `join!` or `try_join!` turns to one of its branches.
     PollsABranch,
-    /// Its next poll would start one branch further on. Is it to start at the same one?
+    /// Its next poll would start one branch further on. If it is still beginning, is it to start at the same one?
     Rotates,
+    /// In the poll that is under way.
+    WasMadeToYield,
     /// These three are only for a schedule's reader. The last takes the number of the branch.
     Awaits,
     Aborts,

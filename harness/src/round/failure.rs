@@ -12,10 +12,9 @@ use crate::suite::Code;
 use crate::text::short_path;
 use std::time::Duration;
 
-/// Parts of what std and tokio say when a `join` passes on a thread's panic without its message.
-const RELAYS: [&str; 5] =
-    ["Any { .. }", "a scoped thread panicked", "JoinError::Panic", " panicked with message \"", "payload is not text"];
-/// Parts of what they say when a thread has died holding a lock, or one end of a channel.
+/// Parts of what std says when a `join` passes on a thread's panic without its message.
+const RELAYS: [&str; 3] = ["Any { .. }", "a scoped thread panicked", "payload is not text"];
+/// Parts of what std and tokio say when a thread has died holding a lock, or one end of a channel.
 const ABANDONED: [&str; 5] =
     ["PoisonError", "previously been poisoned", "poisoned lock: another task", "RecvError", "SendError"];
 
@@ -159,7 +158,7 @@ impl Reader<'_> {
         let in_model = self.ran_a_model().then(|| calls.project_location()).flatten();
         let location = in_model.or(position).or_else(|| calls.location()).or_else(|| test.location.clone());
         let says = |parts: &[&str]| parts.iter().any(|part| panic.message.contains(part));
-        let nature = if says(&RELAYS) {
+        let nature = if says(&RELAYS) || says(&crate::protocol::RELAYS_OF_TASKS) {
             Nature::Relayed
         } else if says(&ABANDONED) {
             Nature::Abandoned

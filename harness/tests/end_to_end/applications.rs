@@ -52,13 +52,13 @@ fn a_longer_stall_is_a_margin_that_replays() {
 #[test]
 fn tasks_are_varied_by_default() {
     let found = run(&format!("--lib tasks::race {UNTIL_FOUND}"));
-    found.says("6 tests: 6 race");
+    found.says("7 tests: 7 race");
     assert_shows(&found, "tasks::race::a_reply_before_its_write", &["held back", "await", "on two workers"]);
     assert_shows(&found, "tasks::race::a_read_is_cancelled_halfway", &["short transfer", "select! takes branch 2"]);
     found.says("polled with a waker").says("abort a task");
     let aborted = found.finding("tasks::race::an_aborted_task_is_overtaken", "panic");
     assert_eq!(aborted["message"], "it was not its turn");
-    run(&format!("--lib tasks::race --no-tasks {BRIEFLY}")).exits(0).says("6 tests: 6 pass");
+    run(&format!("--lib tasks::race --no-tasks {BRIEFLY}")).exits(0).says("7 tests: 7 pass");
 }
 
 #[test]

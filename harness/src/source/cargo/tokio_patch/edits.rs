@@ -6,7 +6,7 @@ pub type Edit = (&'static [&'static str], &'static str, &'static str);
 
 const SCHEDULER: &[&str] = &["runtime/scheduler/current_thread/mod.rs", "runtime/scheduler/current_thread.rs"];
 
-pub const EDITS: [Edit; 19] = [
+pub const EDITS: [Edit; 21] = [
     (SCHEDULER, "self.tasks.pop_front()", "crate::racehorse::pick(&mut self.tasks)"),
     (&["task/local.rs"], "(*ptr).pop_front()", "crate::racehorse::pick(&mut *ptr)"),
     (
@@ -44,6 +44,8 @@ pub const EDITS: [Edit; 19] = [
     (SCHEDULER, "future.as_mut().poll(&mut cx)", "crate::racehorse::poll(future.as_mut(), &mut cx)"),
     (&["runtime/park.rs"], "f.as_mut().poll(&mut cx)", "crate::racehorse::poll(f.as_mut(), &mut cx)"),
     (&["future/maybe_done.rs"], "cx: &mut Context<'_>) -> Poll<Self::Output> {", "@old @ask(PollsABranch);"),
+    (&["macros/join.rs"], "let mut futures = (", "let mut _is_beginning = true; @old"),
+    (&["macros/try_join.rs"], "let mut futures = (", "let mut _is_beginning = true; @old"),
     (&["task/yield_now.rs"], "yielded = true;", "@old @ask(CallsYieldNow);"),
     (
         &["io/util/mem.rs"],
@@ -69,10 +71,11 @@ pub const EDITS: [Edit; 19] = [
 ];
 
 const ROTATES: &str = "let mut skip = rotator.num_skip();";
-const TURNS_BACK: &str = "@old let _poll = $crate::racehorse::Rotation(|| for _ in 1..COUNT { rotator.num_skip(); });";
+const TURNS_BACK: &str =
+    "@old let _poll = $crate::racehorse::Rotation(&mut _is_beginning, || for _ in 1..COUNT { rotator.num_skip(); });";
 const ONCE_ROTATED: &str = "skip_next_time = if skip + 1 == COUNT { 0 } else { skip + 1 };";
 const ONCE_TURNED_BACK: &str =
-    "@old let first = skip; let _poll = $crate::racehorse::Rotation(|| skip_next_time = first);";
+    "@old let first = skip; let _poll = $crate::racehorse::Rotation(&mut _is_beginning, || skip_next_time = first);";
 
 /// A tokio may lack these lines. Not each one rotates a `join!`, and the others only give a schedule its rows.
 pub const OPTIONAL: [Edit; 7] = [
