@@ -25,6 +25,7 @@ mod stacks;
 mod system_calls;
 mod threads;
 mod time;
+mod transfers;
 
 use crate::os::symbols::interpose;
 pub use closing::{make_descriptors_telling, step_at_descriptor_table};

@@ -4,10 +4,8 @@
 //! threads count as sharing, like any call that we cannot follow. Any other is reported as not checked.
 #![allow(non_upper_case_globals)]
 
-use super::{
-    as_errno, descriptors, errno, futex, interpose, machine, mappings, polling, positions, resources, signals,
-};
-use super::{cancellation, closing, sockets, threads, time};
+use super::{as_errno, errno, futex, interpose, machine, mappings, polling, positions, resources, signals};
+use super::{cancellation, closing, sockets, threads, time, transfers};
 use crate::arch::calls;
 use crate::model::event::Event;
 use crate::model::turn;
@@ -46,20 +44,20 @@ unsafe fn through_libc(number: c_long, [a, b, c, d, e, f]: [usize; 6]) -> Option
         };
     }
     Some(match number {
-        SYS_read => call!(descriptors::read: a b c),
-        SYS_readv => call!(descriptors::readv: a b c),
-        SYS_pread64 => call!(descriptors::pread64: a b c d),
-        SYS_recvfrom => call!(descriptors::recvfrom: a b c d e f),
-        SYS_recvmsg => call!(descriptors::recvmsg: a b c),
-        SYS_recvmmsg => call!(descriptors::recvmmsg: a b c d e),
-        SYS_accept => call!(descriptors::accept: a b c),
-        SYS_accept4 => call!(descriptors::accept4: a b c d),
-        SYS_write => call!(descriptors::write: a b c),
-        SYS_writev => call!(descriptors::writev: a b c),
-        SYS_pwrite64 => call!(descriptors::pwrite64: a b c d),
-        SYS_sendto => call!(descriptors::sendto: a b c d e f),
-        SYS_sendmsg => call!(descriptors::sendmsg: a b c),
-        SYS_sendmmsg => call!(descriptors::sendmmsg: a b c d),
+        SYS_read => call!(transfers::read: a b c),
+        SYS_readv => call!(transfers::readv: a b c),
+        SYS_pread64 => call!(transfers::pread64: a b c d),
+        SYS_recvfrom => call!(transfers::recvfrom: a b c d e f),
+        SYS_recvmsg => call!(transfers::recvmsg: a b c),
+        SYS_recvmmsg => call!(transfers::recvmmsg: a b c d e),
+        SYS_accept => call!(transfers::accept: a b c),
+        SYS_accept4 => call!(transfers::accept4: a b c d),
+        SYS_write => call!(transfers::write: a b c),
+        SYS_writev => call!(transfers::writev: a b c),
+        SYS_pwrite64 => call!(transfers::pwrite64: a b c d),
+        SYS_sendto => call!(transfers::sendto: a b c d e f),
+        SYS_sendmsg => call!(transfers::sendmsg: a b c),
+        SYS_sendmmsg => call!(transfers::sendmmsg: a b c d),
         SYS_lseek => call!(positions::lseek: a b c),
         SYS_sendfile => call!(positions::sendfile: a b c d),
         SYS_splice => call!(positions::splice: a b c d e f),
@@ -70,7 +68,7 @@ unsafe fn through_libc(number: c_long, [a, b, c, d, e, f]: [usize; 6]) -> Option
         calls::DUP2 => call!(closing::dup2: a b),
         SYS_dup3 => call!(closing::dup3: a b c),
         SYS_shutdown => call!(closing::shutdown: a b),
-        SYS_flock => call!(descriptors::flock: a b),
+        SYS_flock => call!(transfers::flock: a b),
         calls::POLL => call!(polling::poll: a b c),
         SYS_ppoll => call!(polling::ppoll: a b c d),
         calls::SELECT => call!(polling::select: a b c d e),
