@@ -84,8 +84,8 @@ def barriers() -> None:
     sound = racehorse(f"{FIXTURES} -p memory-model {ONE_COPY} --rounds 20 sound::a_fence_in sound::a_flag sound::one_way")
     sound.judges(4, lambda _: "pass")
     sound.expect(sound.codes_not_checked() == ["unseen-ordering"] * 2, "only the two flags in assembly to be listed")
-    racy = racehorse(f"{FIXTURES} -p memory-model {ONE_COPY} --budget 60s no_full_fence message_passing_without_release")
-    racy.judges(3, lambda _: "race")
+    racy = racehorse(f"{FIXTURES} -p memory-model {ONE_COPY} --budget 60s no_full_fence beside_the_loader passing_without_release")
+    racy.judges(4, lambda _: "race")
     racy.expect("x86" not in racy.printed, "no word of x86")
 
 

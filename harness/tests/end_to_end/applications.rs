@@ -168,16 +168,31 @@ fn a_little_work_takes_a_little_time() {
 }
 
 #[test]
-fn a_vectored_read_is_a_write_of_its_buffers() {
-    let source = "use std::io::{IoSliceMut, Read};
-        #[test] fn fills() {
-            let mut bytes = [0u8; 4];
-            let address = bytes.as_mut_ptr() as usize;
-            let reader = std::thread::spawn(move || unsafe { *(address as *const u8) });
-            std::fs::File::open(\"/dev/zero\").unwrap().read_vectored(&mut [IoSliceMut::new(&mut bytes)]).unwrap();
-            assert_eq!(reader.join().unwrap(), 0);
-        }";
-    crate::support::Project::with_lib(source).run(UNTIL_FOUND).judges("fills", "race").says("data race");
+fn every_buffer_of_a_vectored_transfer_is_accessed() {
+    let source = r#"#define _GNU_SOURCE
+        #include <fcntl.h>
+        #include <pthread.h>
+        #include <sys/socket.h>
+        #include <sys/uio.h>
+        #include <unistd.h>
+        static void *change(void *byte) { *(char *)byte = 1; return 0; }
+        #define RACES(name, call) int test_##name(void) { \
+            char bytes[20] = ""; struct iovec list[20]; pthread_t other; int ends[2], zero = open("/dev/zero", O_RDWR); \
+            for (int i = 0; i < 20; i++) list[i] = (struct iovec){bytes + i, 1}; \
+            struct mmsghdr message = {{.msg_iov = list, .msg_iovlen = 20}}; \
+            if (socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) || write(ends[1], bytes, 20) != 20) return 1; \
+            pthread_create(&other, 0, change, bytes + 19); \
+            int result = call; \
+            return pthread_join(other, 0) || result <= 0 || close(zero) || close(ends[0]) || close(ends[1]); }
+        RACES(readv, readv(zero, list, 20))
+        RACES(preadv, preadv(zero, list, 20, 0))
+        RACES(pwritev2, pwritev2(zero, list, 20, -1, 0))
+        RACES(sendmmsg, sendmmsg(ends[0], &message, 1, 0))
+        RACES(recvmmsg, recvmmsg(ends[0], &message, 1, 0, 0))"#;
+    let project = crate::support::Project::empty();
+    project.write("a.c", source).write("suites/s.yaml", "sources: [{ library: { sources: [../a.c] } }]");
+    let found = project.run("--engine explore --threads 1 --runs 1 --rounds 10");
+    found.says("5 tests: 5 race").names().iter().for_each(|name| _ = found.finding(name, "data-race"));
 }
 
 #[test]

@@ -70,6 +70,7 @@ fn a_data_race_names_both_accesses_and_the_ordering_that_is_too_weak() {
     assert_holds(&finding["message"], &line("racy.rs", "the writing caller"));
     assert!(finding["advice"].is_null());
     FAILING.finding("racy::fence_after_the_store", "data-race");
+    FAILING.finding("racy::in_a_page_beside_the_loader", "data-race");
     FAILING.finding("racy::fences_in_assembly_and_no_flag", "data-race");
     assert_holds(&FAILING.finding("racy::atomic_published_early", "data-race")["message"], "atomic load");
 }

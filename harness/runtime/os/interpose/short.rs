@@ -38,11 +38,7 @@ pub fn transfer(fd: c_int, writes: bool, length: usize, real: impl FnOnce(usize)
 pub fn first_bytes(buffers: &[iovec], mut length: usize) -> [iovec; 16] {
     let mut filled = buffers.iter().filter(|buffer| buffer.iov_len > 0);
     std::array::from_fn(|_| {
-        let buffer = filled
-            .next()
-            .filter(|_| length > 0)
-            .copied()
-            .unwrap_or(iovec { iov_base: std::ptr::null_mut(), iov_len: 0 });
+        let buffer = filled.next().copied().unwrap_or(iovec { iov_base: std::ptr::null_mut(), iov_len: 0 });
         let iov_len = buffer.iov_len.min(length);
         length -= iov_len;
         iovec { iov_len, ..buffer }

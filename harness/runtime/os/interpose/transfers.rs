@@ -69,8 +69,7 @@ impl Call {
         count: Word,
         real: impl Fn(*const iovec, Word) -> isize,
     ) -> isize {
-        let is_readable = may_be_mapped(list) && count <= libc::UIO_MAXIOV as usize;
-        let all = if is_readable { std::slice::from_raw_parts(list, count) } else { &[] };
+        let all = readable(list, count);
         let whole = all.iter().fold(0usize, |sum, buffer| sum.saturating_add(buffer.iov_len));
         let (is_seen, writes) = (self.is_scheduled(), self.events == POLLOUT);
         if is_seen && writes {
@@ -99,10 +98,13 @@ impl Call {
 /// Tells the scheduler of the kernel's use of the first `length` bytes of these buffers.
 #[inline(always)]
 fn note_accesses(buffers: &[iovec], length: usize, access: fn(Word, Word, Word) -> Access) {
-    for buffer in short::first_bytes(buffers, length.min(MOST_ACCESSED)) {
-        if !buffer.iov_base.is_null() {
-            hooks::plain(access(buffer.iov_base as Word, buffer.iov_len, write as *const () as usize + 1));
+    let mut left = length.min(MOST_ACCESSED);
+    for buffer in buffers.iter().filter(|buffer| !buffer.iov_base.is_null()) {
+        let used = buffer.iov_len.min(left);
+        if used > 0 {
+            hooks::plain(access(buffer.iov_base as Word, used, write as *const () as usize + 1));
         }
+        left -= used;
     }
 }
 
@@ -131,6 +133,40 @@ unsafe fn noting_each(messages: Word, is_sent: bool, count: c_int) -> isize {
     count as isize
 }
 
+/// As [`note_accesses`], for the first `count` of `sendmmsg`'s or `recvmmsg`'s messages. What is sent counts whole.
+///
+/// # Safety
+/// Those messages must be readable if they [`may_be_mapped`], and so must their lists.
+unsafe fn note_accesses_of_each(messages: Word, count: usize, is_sent: bool) {
+    let messages = messages as *const libc::mmsghdr;
+    for index in (0..count.min(libc::UIO_MAXIOV as usize)).filter(|_| may_be_mapped(messages)) {
+        let libc::mmsghdr { msg_hdr: header, msg_len } = *messages.add(index);
+        let buffers = readable(header.msg_iov, header.msg_iovlen);
+        if is_sent {
+            note_accesses(buffers, usize::MAX, Access::read);
+        } else {
+            note_accesses(buffers, msg_len as usize, Access::write);
+        }
+    }
+}
+
+/// Empty for a list that the kernel is going to refuse.
+///
+/// # Safety
+/// The list must be readable if it [`may_be_mapped`].
+unsafe fn readable<'a>(list: *const iovec, count: Word) -> &'a [iovec] {
+    if may_be_mapped(list) && count <= libc::UIO_MAXIOV as usize {
+        std::slice::from_raw_parts(list, count)
+    } else {
+        &[]
+    }
+}
+
+/// A call at an offset is on a file, and never waits. With -1 it is at the descriptor's own position.
+fn flags_at(offset: i64) -> c_int {
+    if offset == -1 { 0 } else { MSG_DONTWAIT }
+}
+
 interpose! {
     fn read(fd: c_int, buffer: Word, length: Word) -> isize {
         input(fd, 0).transfer_one(buffer, length, |length| read::real(fd, buffer, length))
@@ -143,6 +179,20 @@ interpose! {
     }
     fn pread(fd: c_int, buffer: Word, length: Word, offset: i64) -> isize {
         pread64(fd, buffer, length, offset)
+    }
+    fn preadv64v2(fd: c_int, buffers: *const iovec, count: c_int, offset: i64, flags: c_int) -> isize {
+        let real = |buffers, count| preadv64v2::real(fd, buffers, count as c_int, offset, flags);
+        input(fd, flags_at(offset)).transfer_many(buffers, count as Word, real)
+    }
+    fn preadv2(fd: c_int, buffers: *const iovec, count: c_int, offset: i64, flags: c_int) -> isize {
+        preadv64v2(fd, buffers, count, offset, flags)
+    }
+    fn preadv64(fd: c_int, buffers: *const iovec, count: c_int, offset: i64) -> isize {
+        let real = |buffers, count| preadv64::real(fd, buffers, count as c_int, offset);
+        input(fd, MSG_DONTWAIT).transfer_many(buffers, count as Word, real)
+    }
+    fn preadv(fd: c_int, buffers: *const iovec, count: c_int, offset: i64) -> isize {
+        preadv64(fd, buffers, count, offset)
     }
     fn recv(fd: c_int, buffer: Word, length: Word, flags: c_int) -> isize {
         recvfrom(fd, buffer, length, flags, 0, 0)
@@ -162,7 +212,9 @@ interpose! {
         })
     }
     fn recvmmsg(fd: c_int, messages: Word, count: u32, flags: c_int, timeout: Word) -> c_int {
-        input(fd, flags).make(|| noting_each(messages, false, recvmmsg::real(fd, messages, count, flags, timeout))) as c_int
+        let done = input(fd, flags).make(|| noting_each(messages, false, recvmmsg::real(fd, messages, count, flags, timeout)));
+        note_accesses_of_each(messages, done.max(0) as usize, false);
+        done as c_int
     }
     fn eventfd_read(fd: c_int, value: Word) -> c_int {
         if read(fd, value, 8) == 8 { 0 } else { -1 }
@@ -198,6 +250,20 @@ interpose! {
     fn pwrite(fd: c_int, buffer: Word, length: Word, offset: i64) -> isize {
         pwrite64(fd, buffer, length, offset)
     }
+    fn pwritev64v2(fd: c_int, buffers: *const iovec, count: c_int, offset: i64, flags: c_int) -> isize {
+        let real = |buffers, count| pwritev64v2::real(fd, buffers, count as c_int, offset, flags);
+        output(fd, flags_at(offset)).transfer_many(buffers, count as Word, real)
+    }
+    fn pwritev2(fd: c_int, buffers: *const iovec, count: c_int, offset: i64, flags: c_int) -> isize {
+        pwritev64v2(fd, buffers, count, offset, flags)
+    }
+    fn pwritev64(fd: c_int, buffers: *const iovec, count: c_int, offset: i64) -> isize {
+        let real = |buffers, count| pwritev64::real(fd, buffers, count as c_int, offset);
+        output(fd, MSG_DONTWAIT).transfer_many(buffers, count as Word, real)
+    }
+    fn pwritev(fd: c_int, buffers: *const iovec, count: c_int, offset: i64) -> isize {
+        pwritev64(fd, buffers, count, offset)
+    }
     fn send(fd: c_int, buffer: Word, length: Word, flags: c_int) -> isize {
         sendto(fd, buffer, length, flags, 0, 0)
     }
@@ -213,6 +279,7 @@ interpose! {
         })
     }
     fn sendmmsg(fd: c_int, messages: Word, count: u32, flags: c_int) -> c_int {
+        note_accesses_of_each(messages, count as usize, true);
         output(fd, flags).make(|| noting_each(messages, true, sendmmsg::real(fd, messages, count, flags))) as c_int
     }
     fn eventfd_write(fd: c_int, value: u64) -> c_int {
