@@ -20,12 +20,13 @@ from functools import partial
 from pathlib import Path
 
 import search
-from run import ENV, RACEHORSE, ROOT, TRIALS, WORK, fetch, main, racehorse, shell
+from run import ENV, FIXTURES, RACEHORSE, ROOT, TRIALS, WORK, fetch, main, racehorse, shell
 
 SCRATCH = WORK / "applications"
 KINDS = ["lock dropped early", "check then act", "lost wake-up", "reply before its write", "lock order", "wrong ordering", "unsafe cancellation"]
 HANG_SECONDS = 30
 TESTS_AT_A_TIME = 6
+SAMPLE = 8
 
 
 @dataclass
@@ -207,5 +208,22 @@ def released() -> None:
     measure(partial(gate, binary), partial(a_few_at_a_time, binary))
 
 
+def cost() -> None:
+    """Default runs, beside those of the last commit with no stalls, tasks, short transfers or children."""
+    binaries = [RACEHORSE, search.built_at("8afdf35", "earlier")]
+    subjects = [(FIXTURES, "-p races -p runtimes tests::fixed"), (fetch("anyhow", "1.0.98"), ""), (fetch("smallvec", "1.15.1"), "")]
+    for name, version, targets in [("mea", "0.6.7", "--lib"), ("bb8", "0.9.0", "--test test"), ("cadence", "1.8.0", "--lib")]:
+        folder = fetch(name, version)
+        names = sorted(test.rpartition("/")[2] for test in shell(f"{shlex.quote(RACEHORSE)} list {targets}", folder).split())
+        subjects.append((folder, f"{targets} --exact {' '.join(names[:: -(-len(names) // SAMPLE)])}"))
+    for folder, arguments in subjects:
+        runs = []
+        for binary in binaries:
+            racehorse(f"{arguments} --max-time 1ms", folder, binary=binary)
+            runs.append(racehorse(arguments, folder, binary=binary))
+        now, before = runs
+        print(f"| {folder.name} | {len(now.report['tests'])} | {before.seconds:.1f} s | {now.seconds / before.seconds:.2f} |", flush=True)
+
+
 if __name__ == "__main__":
-    main([plain, current, released])
+    main([plain, current, released, cost])

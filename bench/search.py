@@ -25,14 +25,19 @@ SHARE_ON_FIRST_USE = [("csv-core", "0.1.12"), ("sha2", "0.10.8"), ("num_cpus", "
 
 
 @cache
-def released() -> str:
-    if "BENCH_RELEASED" in os.environ:
-        return os.environ["BENCH_RELEASED"]
-    folder = WORK / "released"
+def built_at(commit: str, name: str) -> str:
+    """The variable BENCH_ and that name can give the binary."""
+    if given := os.environ.get(f"BENCH_{name.upper()}"):
+        return given
+    folder = WORK / name
     folder.mkdir(exist_ok=True)
-    shell(f"git archive {LAST_RELEASE} | tar -x -C {folder}", ROOT)
+    shell(f"git archive {commit} | tar -x -C {folder}", ROOT)
     shell("cargo build --release --locked -p racehorse", folder)
     return str(folder / "target" / "release" / "cargo-racehorse")
+
+
+def released() -> str:
+    return built_at(LAST_RELEASE, "released")
 
 
 def first_failure(test: dict[str, Any]) -> float:

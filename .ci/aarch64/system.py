@@ -8,6 +8,7 @@ starts run on the host, as cross compilers, on shared folders. It needs Debian 1
 """
 
 import argparse
+import fcntl
 import os
 import re
 import shlex
@@ -109,7 +110,13 @@ def answer(request: Path) -> None:
 
 
 def emulate(command: str, page_kib: int, seconds: float) -> tuple[int, str]:
-    """The command's exit code, and all that it printed."""
+    """The command's exit code, and all that it printed. Two systems would share their files, so a second one waits."""
+    with (WORK / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return boot_and_run(command, page_kib, seconds)
+
+
+def boot_and_run(command: str, page_kib: int, seconds: float) -> tuple[int, str]:
     image, modules = kernel(page_kib)
     for folder in ["requests", "tmp"]:
         shutil.rmtree(WORK / folder, ignore_errors=True)
