@@ -306,6 +306,11 @@ def litmus() -> None:
     print(f"{len(seen & allowed)} of {len(allowed)} allowed ones came, and {len(seen & weak)} of the {len(weak)} that are weak")
 
 
+def sweeps() -> None:
+    """The end-to-end tests for which CI has no time."""
+    print(shell("cargo test --locked --test end_to_end ::sweep_ -- --ignored --skip many_programs", ROOT).strip().splitlines()[-1])
+
+
 def googletest() -> None:
     """A test's id is part of its seed, so 40 names are 40 searches."""
     tickets = "static int last;\nint take(void) { return ++last; }\n"
@@ -360,4 +365,4 @@ def main(all_sections: list[Callable[[], None]]) -> None:
 
 
 if __name__ == "__main__":
-    main([detection, seeds, kit, noise, judging, replay, rounds, sanitizer, model, litmus, googletest, scale])
+    main([detection, seeds, kit, noise, judging, replay, rounds, sanitizer, model, litmus, googletest, scale, sweeps])

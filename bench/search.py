@@ -75,7 +75,7 @@ def deep() -> None:
 
 
 def enumeration() -> None:
-    print(shell("cargo test --release --test end_to_end enumeration::many_programs -- --ignored", ROOT).strip().splitlines()[-1])
+    print(shell("cargo test --release --test end_to_end sweep_many_programs -- --ignored", ROOT).strip().splitlines()[-1])
 
 
 def what_explore_did(run: Run) -> dict[str, tuple[list[str], str, list[str]]]:

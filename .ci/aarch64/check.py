@@ -15,8 +15,9 @@ from packages import CROSS, HERE, ROOT, WORK, native_rustc
 from system import emulate, parser, set_up
 
 FIXTURES = "--locked --manifest-path fixtures/Cargo.toml"
-# A search ends at its first finding.
-UNTIL_FOUND = "--engine explore --budget 60s"
+# A search ends soon after its first finding. Under emulation a budget counts in real time.
+AMPLE = "--budget 5min"
+UNTIL_FOUND = f"--engine explore {AMPLE}"
 ONE_COPY = "--engine explore --threads 1 --runs 1"
 # Emulation is about 40 times as slow.
 PATIENTLY = "--timeout 120s"
@@ -55,7 +56,7 @@ def racehorse(arguments: str, folder: str = ".") -> Run:
 
 def first_finding() -> None:
     """The README's, with the default engines."""
-    found = racehorse(f"{FIXTURES} -p races lost_update::tests::buggy --verbose")
+    found = racehorse(f"{FIXTURES} -p races lost_update::tests::buggy {AMPLE} --verbose")
     found.judges(1, lambda _: "race")
     for text in ["an id was issued twice", "the static races::lost_update::NEXT", "held back before store NEXT", "reused process"]:
         found.says(text)
@@ -84,7 +85,7 @@ def barriers() -> None:
     sound = racehorse(f"{FIXTURES} -p memory-model {ONE_COPY} --rounds 20 sound::a_fence_in sound::a_flag sound::one_way")
     sound.judges(4, lambda _: "pass")
     sound.expect(sound.codes_not_checked() == ["unseen-ordering"] * 2, "only the two flags in assembly to be listed")
-    racy = racehorse(f"{FIXTURES} -p memory-model {ONE_COPY} --budget 60s no_full_fence beside_the_loader passing_without_release")
+    racy = racehorse(f"{FIXTURES} -p memory-model {ONE_COPY} {AMPLE} no_full_fence beside_the_loader passing_without_release")
     racy.judges(4, lambda _: "race")
     racy.expect("x86" not in racy.printed, "no word of x86")
 
@@ -98,7 +99,7 @@ def fixtures() -> None:
 
 def litmus() -> None:
     racehorse(f"{FIXTURES} -p memory-model {ONE_COPY} --rounds 80 ::forbidden:: sound:: --skip more_memory").judges(26, lambda _: "pass")
-    racehorse(f"{FIXTURES} -p memory-model {ONE_COPY} --budget 60s ::allowed::").judges(13, lambda _: "race")
+    racehorse(f"{FIXTURES} -p memory-model {ONE_COPY} {AMPLE} ::allowed::").judges(13, lambda _: "race")
 
 
 def c_project() -> None:

@@ -67,8 +67,8 @@ def cross_cargo(arguments: str) -> None:
 
 def build_racehorse() -> None:
     """cargo starts racehorse as its wrapper of rustc, so the host has its own build at the same path."""
-    cross_cargo("test --workspace --no-run --quiet")
     run("cargo test --locked --no-run --quiet", ROOT)
+    cross_cargo("test --workspace --no-run --quiet")
     target = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"))
     for built, folder in [(target, "bin"), (WORK / "build" / TRIPLE, "guest/bin")]:
         (WORK / folder).mkdir(parents=True, exist_ok=True)

@@ -98,8 +98,8 @@ impl std::future::Future for Listener {
 impl Drop for Listener { fn drop(&mut self) { assert_ne!(self.0.load(SeqCst), 2, "dropped while it rings") } }"#;
 
 #[test]
-#[ignore = "long"]
-fn a_common_bug_hides_no_rarer_one_and_each_has_its_calls() {
+#[ignore = "bench/run.py sweeps"]
+fn sweep_a_common_bug_hides_no_rarer_one_and_each_has_its_calls() {
     let project = Project::with_lib(TWO_BUGS);
     let found = project.run("--api Bell");
     assert_holds(message(&found, "Bell", "data-race"), ".count()");

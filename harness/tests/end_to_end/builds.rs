@@ -85,8 +85,8 @@ fn the_instrumented_copy_of_a_template_is_used_in_any_link_order() {
 }
 
 #[test]
-#[ignore = "long"]
-fn hidden_symbols_a_static_libstdcxx_and_a_prebuilt_allocator_change_nothing() {
+#[ignore = "bench/run.py sweeps"]
+fn sweep_hidden_symbols_a_static_libstdcxx_and_a_prebuilt_allocator_change_nothing() {
     let commands = "add_library(main OBJECT main.cc)
         foreach(mode racy sound)
           test(${mode}_excluded $<TARGET_OBJECTS:main> -Wl,--exclude-libs,ALL -s)

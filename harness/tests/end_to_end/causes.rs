@@ -314,8 +314,8 @@ fn path() -> std::path::PathBuf { std::env::temp_dir().join("state") }
 "#;
 
 #[test]
-#[ignore = "long"]
-fn pairs_finds_the_planted_clashes_among_a_thousand_tests_and_no_bystander() {
+#[ignore = "bench/run.py sweeps"]
+fn sweep_pairs_finds_the_planted_clashes_among_a_thousand_tests_and_no_bystander() {
     let bystanders: String =
         (0..992).map(|n| format!("#[test] fn bystander_{n}() {{ assert!(vec![{n}].contains(&{n})) }}\n")).collect();
     let project = Project::with_lib(&(PLANTED_PAIRS.to_owned() + &bystanders));

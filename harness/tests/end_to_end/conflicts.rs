@@ -138,8 +138,8 @@ const BEHIND_CONFLICTS: &str = r#"
 "#;
 
 #[test]
-#[ignore = "long"]
-fn the_gate_after_init_is_green_until_a_race_comes_behind_a_conflict() {
+#[ignore = "bench/run.py sweeps"]
+fn sweep_the_gate_after_init_is_green_until_a_race_comes_behind_a_conflict() {
     let project = project(BEHIND_CONFLICTS);
     let tests = ["variable", "directory", "folder", "file_that_is_there", "own_static", "mock_clock"];
     project.run("init --engine explore --threads 2 --runs 2 --budget 30ms").exits(0);

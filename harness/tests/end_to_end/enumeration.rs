@@ -129,7 +129,7 @@ fn a_covered_bound_holds_no_outcome_that_was_missed() {
 
 #[test]
 #[ignore = "the benchmark's long form"]
-fn many_programs() {
+fn sweep_many_programs() {
     finds_the_rarest_outcomes(48);
     covers_what_it_claims(12, "20s");
 }

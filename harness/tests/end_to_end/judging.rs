@@ -84,8 +84,8 @@ fn a_race_in_assembly_is_found_or_not_checked() {
 }
 
 #[test]
-#[ignore = "long"]
-fn a_verdict_does_not_depend_on_how_long_the_test_takes() {
+#[ignore = "bench/run.py sweeps"]
+fn sweep_a_verdict_does_not_depend_on_how_long_the_test_takes() {
     assert_all(run("special::same_body --threads 2 --rounds 1 --jobs 3").exits(0), 3, "unrepeatable");
 }
 

@@ -38,8 +38,8 @@ fn each_bug_is_found_shrunk_and_replayed() {
 }
 
 #[test]
-#[ignore = "long"]
-fn a_bug_of_three_calls_is_found_in_the_same_round_on_any_seed() {
+#[ignore = "bench/run.py sweeps"]
+fn sweep_a_bug_of_three_calls_is_found_in_the_same_round_on_any_seed() {
     let both = run("stack::tests --engine explore --seed 1");
     both.judges("stack::tests::fixed", "pass");
     assert!(both.test("stack::tests::fixed")["engines"][0].get("covered").is_none(), "{}", both.printed());
@@ -49,8 +49,8 @@ fn a_bug_of_three_calls_is_found_in_the_same_round_on_any_seed() {
 }
 
 #[test]
-#[ignore = "long"]
-fn a_drawn_scenario_is_shrunk_to_the_calls_that_it_needs() {
+#[ignore = "bench/run.py sweeps"]
+fn sweep_a_drawn_scenario_is_shrunk_to_the_calls_that_it_needs() {
     for seed in 0..4 {
         // Half of so few rounds do not reach the small scenarios of four calls.
         let found = run(&format!("queue::tests::buggy --engine explore --rounds 60 --seed {seed}"));

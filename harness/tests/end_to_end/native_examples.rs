@@ -31,8 +31,8 @@ fn a_lost_update_in_a_plugin_is_a_race() {
 }
 
 #[test]
-#[ignore = "long"]
-fn static_job_parameters_are_a_race() {
+#[ignore = "bench/run.py sweeps"]
+fn sweep_static_job_parameters_are_a_race() {
     let run = without_xfail("device-probe").run("--engine explore buggy/");
     run.exits(1).judges("check_echo_v2", "race").judges("check_second_device", "race");
 }

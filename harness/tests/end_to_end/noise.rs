@@ -25,15 +25,15 @@ fn check(twin: &str, effort: &str, verdict_with: impl Fn(&str) -> &'static str) 
 }
 
 #[test]
-#[ignore = "long"]
-fn noise_hides_no_bug() {
+#[ignore = "bench/run.py sweeps"]
+fn sweep_noise_hides_no_bug() {
     // Each search ends at its finding, however busy the machine is.
     check("buggy", "--budget 120s", |_| "race");
 }
 
 #[test]
-#[ignore = "long"]
-fn noise_turns_no_twin_red() {
+#[ignore = "bench/run.py sweeps"]
+fn sweep_noise_turns_no_twin_red() {
     // Ten copies with eight runs each get as far as run 65.
     check("fixed", "--runs 8 --rounds 10", |noise| if noise.starts_with("fails_at") { "unrepeatable" } else { "pass" });
 }

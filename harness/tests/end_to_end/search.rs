@@ -18,8 +18,8 @@ fn many_threads_that_run_the_same_code_hide_no_bug() {
 }
 
 #[test]
-#[ignore = "long"]
-fn a_bug_that_needs_many_copies_many_runs_or_time_to_pass_is_found() {
+#[ignore = "bench/run.py sweeps"]
+fn sweep_a_bug_that_needs_many_copies_many_runs_or_time_to_pass_is_found() {
     let run = search_fixture("deep:: --skip million");
     assert_eq!(run.names().len(), 4);
     run.names().into_iter().for_each(|name| _ = run.judges(name, "race"));
@@ -149,8 +149,8 @@ fn threads_that_a_test_leaves_behind_get_to_run() {
 }
 
 #[test]
-#[ignore = "long"]
-fn copies_meet_after_waiting_for_their_children() {
+#[ignore = "bench/run.py sweeps"]
+fn sweep_copies_meet_after_waiting_for_their_children() {
     let project = Project::with_lib(&format!(
         r#"{TURNSTILE}#[test] fn waits() {{ std::process::Command::new("sleep").arg("0.5").status().unwrap(); enter() }}"#
     ));

@@ -41,8 +41,8 @@ fn cached(cache: &Path, folder: &str, file: &str) -> PathBuf {
 }
 
 #[test]
-#[ignore = "long"]
-fn a_copied_binary_builds_its_runtime_from_nothing_and_again_after_damage() {
+#[ignore = "bench/run.py sweeps"]
+fn sweep_a_copied_binary_builds_its_runtime_from_nothing_and_again_after_damage() {
     let (project, home) = (racy_project(), Project::empty());
     project.append("Cargo.toml", "[dependencies]\nlocal = \"1\"\n");
     project.write("vendor/local/Cargo.toml", "[package]\nname = \"local\"\nversion = \"1.0.0\"\nedition = \"2021\"\n");
