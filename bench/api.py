@@ -12,6 +12,7 @@ import statistics
 from dataclasses import dataclass
 from pathlib import Path
 
+from projects import is_chosen
 from run import ENV, ROOT, WORK, Run, main, racehorse, shell
 
 HOME = WORK / "api"
@@ -59,10 +60,6 @@ NEWEST = """
     once_cell oneshot:std,async papaya quick_cache r2d2 rtrb sharded-slab spin tachyonix thingbuf thread_local
     threadpool triple_buffer waitgroup seqlock
 """.split()
-
-
-def is_chosen(name: str) -> bool:
-    return name in os.environ.get("BENCH_CRATES", name).split()
 
 
 def without_tests(name: str, version: str | None) -> Path:

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""The gate on the trial's tests whose copies conflict. Usage: bench/conflicts.py [SECTION]...
+"""The gate on published tests whose copies conflict. Usage: bench/conflicts.py [SECTION]...
 
 BENCH_CRATES narrows it to some crates.
 """
@@ -8,23 +8,23 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
+from projects import Crate, is_chosen, prepare
 from run import RACEHORSE, main, racehorse, shell
-from trial import Crate, chosen, prepare
 
 SEEDS = range(1, 6)
-# Each crate's targets, and filters for the tests that have conflicts.
+# Each crate's version, its targets, and filters for the tests that have conflicts.
 FLAGGED = {
-    "dotenvy": ("", "test_default_location test_from_ test_child_dir test_ignore_bom test_issue_12 test_var"),
-    "tempfile": ("--test namedtempfile --test tempdir", "test_persist test_temppath_persist test_reseed tempdir/main"),
-    "lru": ("--lib", "test_pop_panicking_key"),
-    "futures-intrusive": ("--test timer", ""),
-    "concurrent-queue": ("--test bounded --test unbounded", "drops"),
-    "r2d2": ("--lib", "conns_drop_on_pool_drop test_drop_on_broken test_connection_customizer"),
-    "rayon": ("--lib", "count_repeat_n_clones"),
-    "tokio": ("--features full,test-util --test uds_stream", "abstract"),
+    "dotenvy": ("0.15.7", "", "test_default_location test_from_ test_child_dir test_ignore_bom test_issue_12 test_var"),
+    "tempfile": ("3.27.0", "--test namedtempfile --test tempdir", "test_persist test_temppath_persist test_reseed tempdir/main"),
+    "lru": ("0.19.2", "--lib", "test_pop_panicking_key"),
+    "futures-intrusive": ("0.5.0", "--test timer", ""),
+    "concurrent-queue": ("2.5.0", "--test bounded --test unbounded", "drops"),
+    "r2d2": ("0.8.10", "--lib", "conns_drop_on_pool_drop test_drop_on_broken test_connection_customizer"),
+    "rayon": ("1.12.0", "--lib", "count_repeat_n_clones"),
+    "tokio": ("1.55.0", "--features full,test-util --test uds_stream", "abstract"),
 }
 IDS = """
 #[allow(missing_docs)]
@@ -58,7 +58,7 @@ PLANTS = [
 
 
 def flagged_crates() -> list[Crate]:
-    return [replace(crate, targets=FLAGGED[crate.name][0]) for crate in chosen() if crate.name in FLAGGED]
+    return [Crate(name, version, targets) for name, (version, targets, _) in FLAGGED.items() if is_chosen(name)]
 
 
 def init(folder: Path, arguments: str) -> None:
@@ -70,7 +70,7 @@ def init(folder: Path, arguments: str) -> None:
 
 def gate() -> None:
     for crate in flagged_crates():
-        folder, arguments = prepare(crate), f"{FLAGGED[crate.name][1]} {crate.targets}"
+        folder, arguments = prepare(crate), f"{FLAGGED[crate.name][2]} {crate.targets}"
         init(folder, arguments)
         for seed in SEEDS:
             run = racehorse(f"{arguments} --seed {seed}", folder)

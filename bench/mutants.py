@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from conflicts import restored
+from projects import Crate, is_chosen, prepare
 from run import WORK, Run, main, racehorse
-from trial import Crate, prepare
 
 Mutant = dict[str, Any]
 
@@ -42,7 +42,7 @@ OPERATORS = {"fetch_add": "old.wrapping_add(operand)", "fetch_sub": "old.wrappin
 
 
 def chosen(names: list[str]) -> list[str]:
-    return [name for name in names if name in os.environ.get("BENCH_CRATES", name).split()]
+    return list(filter(is_chosen, names))
 
 
 def folder_of(name: str) -> Path:

@@ -1,29 +1,30 @@
 #!/usr/bin/env python3
-"""The field trial: published crates' own tests, unedited. Usage: bench/trial.py [SECTION]...
+"""The field trial: published projects' own tests, unedited. Usage: bench/trial.py [SECTION]...
 
-BENCH_CRATES narrows it to some crates. Each report is kept in target/bench/trial, to be read.
+BENCH_CRATES narrows it to some projects. Each report is kept in target/bench/trial, to be read. The C and C++ projects
+need Debian 12 with its `deb-src` lines.
 """
 
 import json
 import os
 import re
-import shlex
-import shutil
+import subprocess
+import sys
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from run import ENV, RACEHORSE, WORK, fetch, main, racehorse, shell, timed
+from projects import ON_TOKIO, TRIAL, Crate, Project, is_chosen, prepare
+from run import RACEHORSE, WORK, main, racehorse, shell, timed
+
+Report = dict[str, Any]
 
 REPORTS = WORK / "trial"
-# A crate's `--max-time` is the sum of the first three, up to the last.
-LEAST_SECONDS = 6
-SECONDS_FOR_A_TEST = 0.04
-NEXTEST_RUNS = 8
-MOST_SECONDS = 120
-# `init` has to meet every failure that the gate will.
-LIMITS_FOR_INIT = 5
+# The `--max-time` of `init` and of the gate is so many runs of the project's own runner, within these bounds.
+RUNS_IN_A_LIMIT = 10
+LEAST_SECONDS, MOST_SECONDS = 10, 40
 # What a schedule says if one part of the search has brought its failure about. The first that fits counts.
 PARTS = {
     "stalls": r"stands still|have stalled|may end at any step",
@@ -32,172 +33,115 @@ PARTS = {
     "tasks": r"on_workers|made to yield|made to run its tasks|polled with a waker",
     "lock cycles": r"opposite orders",
 }
-UNUSED_TABLES = r"\[\[(bench|example)\]\]|\[.*dev-dependencies\.criterion\]|\[target.*freebsd.*dev-dependencies"
 
 
-@dataclass
-class Crate:
-    name: str
-    version: str
-    # Flags that cargo, nextest and racehorse all take.
-    targets: str = ""
-    # In place of the usual limit.
-    seconds: int | None = None
+def chosen() -> list[Project]:
+    return [project for projects in TRIAL.values() for project in projects if is_chosen(project.name)]
 
 
-TOKIO_SYNC = "barrier broadcast broadcast_weak errors mpsc mpsc_weak mutex mutex_owned notify notify_owned once_cell oneshot"
-TOKIO_SYNC += " rwlock semaphore semaphore_owned set_once watch"
-TOKIO = [f"sync_{name}" for name in TOKIO_SYNC.split()] + "time_sleep time_interval time_timeout tcp_echo uds_stream".split()
-CONCURRENT = [
-    Crate("parking_lot", "0.12.5"),
-    Crate("spin", "0.12.3"),
-    Crate("async-lock", "3.5.0"),
-    Crate("event-listener", "5.4.2"),
-    Crate("once_cell", "1.21.4"),
-    Crate("crossbeam-channel", "0.5.17", "--test array --test list --test zero --test iter --test golang"),
-    Crate("crossbeam-queue", "0.3.14"),
-    Crate("crossbeam-deque", "0.8.8"),
-    Crate("crossbeam-epoch", "0.9.21"),
-    Crate("crossbeam-utils", "0.8.23"),
-    Crate("futures-intrusive", "0.5.0"),
-    Crate("concurrent-queue", "2.5.0"),
-    Crate("async-channel", "2.5.0"),
-    Crate("dashmap", "6.2.1"),
-    Crate("thread_local", "1.1.10"),
-    Crate("boxcar", "0.2.14"),
-    Crate("quick_cache", "0.8.0"),
-    Crate("threadpool", "1.8.1"),
-    # Some of its tests sleep for seconds before they fail, and do so again in each experiment.
-    Crate("r2d2", "0.8.10", seconds=160),
-    Crate("async-executor", "1.14.1"),
-    Crate("rayon", "1.12.0", "--lib"),
-    Crate("tokio", "1.55.0", "--features full,test-util " + " ".join(f"--test {name}" for name in TOKIO)),
-]
-# tokio's own tests are not among these, since only a tokio that is a dependency has its tasks varied.
-ON_TOKIO = [
-    Crate("tokio-util", "0.7.16", "--features full"),
-    Crate("tokio-stream", "0.1.17", "--features sync,time,net,fs,io-util"),
-    Crate("tower", "0.5.2", "--features full"),
-    Crate("mea", "0.6.7"),
-    Crate("bb8", "0.9.0"),
-    Crate("deadpool", "0.12.3", "--features rt_tokio_1"),
-    Crate("leaky-bucket", "1.1.2"),
-    Crate("actify", "0.9.1"),
-    Crate("rsactor", "0.17.0"),
-]
-ORDINARY = [
-    Crate("smallvec", "1.15.1"),
-    Crate("anyhow", "1.0.98"),
-    Crate("semver", "1.0.28"),
-    Crate("bytes", "1.12.2"),
-    Crate("tempfile", "3.27.0"),
-    Crate("dotenvy", "0.15.7"),
-    Crate("indexmap", "2.15.0"),
-    Crate("base64", "0.23.1", "--release"),
-    Crate("arrayvec", "0.7.9"),
-    Crate("slab", "0.4.12"),
-    Crate("env_logger", "0.11.13"),
-    Crate("walkdir", "3.1.1"),
-    Crate("csv", "1.4.0", "--lib"),
-    Crate("lru", "0.19.2"),
-    Crate("heck", "0.5.0"),
-    Crate("strsim", "0.11.1"),
-    Crate("byteorder", "1.5.1"),
-    Crate("fastrand", "2.5.0"),
-    Crate("serial_test", "4.0.1"),
-    Crate("similar", "3.3.0"),
-    Crate("textwrap", "0.16.2"),
-    Crate("http", "1.6.0"),
-]
+def selection(project: Project) -> str:
+    return project.targets if isinstance(project, Crate) else " ".join(f"--skip /{name}/" for name in project.left_out.split())
 
 
-def chosen() -> list[Crate]:
-    names = os.environ.get("BENCH_CRATES", "").split()
-    return [crate for crate in CONCURRENT + ON_TOKIO + ORDINARY if not names or crate.name in names]
+def keep(name: str, report: Report) -> None:
+    REPORTS.mkdir(exist_ok=True)
+    (REPORTS / f"{name}.json").write_text(json.dumps(report))
 
 
-def prepare(crate: Crate) -> Path:
-    """Benchmarks and examples would take longer to build than the tests. One target folder serves all crates."""
-    folder = fetch(crate.name, crate.version)
-    tables = re.split(r"(?m)^(?=\[)", (folder / "Cargo.toml").read_text())
-    kept = "".join(table for table in tables if not re.match(UNUSED_TABLES, table))
-    if kept != "".join(tables):
-        (folder / "Cargo.toml").write_text(kept)
-    for name in ("benches", "examples", "suites"):
-        shutil.rmtree(folder / name, ignore_errors=True)
-    for pin in folder.glob("rust-toolchain*"):
-        pin.unlink()
-    ENV["CARGO_TARGET_DIR"] = str(WORK / "trial-target")
-    return folder
+def kept(name: str) -> Report:
+    return dict(json.loads((REPORTS / f"{name}.json").read_text()))
 
 
-def flags(crate: Crate, tests: int, nextest: float, limits: int = 1) -> str:
-    seconds = LEAST_SECONDS + SECONDS_FOR_A_TEST * tests + NEXTEST_RUNS * nextest
-    return f"{crate.targets} --max-time {limits * (crate.seconds or round(min(seconds, MOST_SECONDS)))}s"
+def time_of_its_own_runner(project: Project, folder: Path) -> float:
+    """nextest or ctest, with as many tests at once as racehorse has workers."""
+    if isinstance(project, Crate):
+        shell(f"cargo nextest run {project.targets} --no-run", folder)
+        return timed(lambda: shell(f"cargo nextest run {project.targets} --no-fail-fast || true", folder))
+    build, left_out = WORK / f"{project.name}-build", "|".join(project.left_out.split())
+    shell(f"cmake -B {build} {project.options} && cmake --build {build} -j {os.cpu_count()}", folder)
+    return timed(lambda: shell(f"ctest -j {os.cpu_count()} -E '^({left_out})$' || true", build))
 
 
-def kept_report(crate: Crate) -> dict[str, Any]:
-    return dict(json.loads((REPORTS / f"{crate.name}.json").read_text()))
+def describe_red_tests(report: Report) -> None:
+    for test in (test for test in report["tests"] if test["fails_gate"]):
+        finding = (test["findings"] or [{"message": test.get("reason", "")}])[0]
+        said = json.dumps([finding["message"], finding.get("schedule")])
+        part = next((f" by {part}" for part, words in PARTS.items() if re.search(words, said)), "")
+        print(f"  {test['verdict']}{part}: {test['id']}: {finding['message'].partition(chr(10))[0][:100]}", flush=True)
 
 
 def stress() -> None:
-    REPORTS.mkdir(exist_ok=True)
-    for crate in chosen():
-        folder = prepare(crate)
+    """The defaults, with no limit."""
+    for project in chosen():
+        folder = prepare(project)
         # This only builds.
-        tests = len(racehorse(f"{crate.targets} --max-time 1ms", folder).report["tests"])
-        shell(f"cargo nextest run {crate.targets} --no-run", folder)
-        nextest = timed(lambda: shell(f"cargo nextest run {crate.targets} --no-fail-fast || true", folder))
-        run = racehorse(flags(crate, tests, nextest), folder)
-        (REPORTS / f"{crate.name}.json").write_text(json.dumps(run.report | {"seconds": run.seconds, "nextest": nextest}))
+        racehorse(f"{selection(project)} --max-time 1ms", folder)
+        own = time_of_its_own_runner(project, folder)
+        run = racehorse(selection(project), folder)
+        keep(project.name, run.report | {"seconds": run.seconds, "own_runner": own})
         verdicts = Counter(test["verdict"] for test in run.report["tests"])
-        print(f"{crate.name}: {dict(verdicts)}, {run.seconds:.1f} s, nextest {nextest:.1f} s", flush=True)
+        print(f"{project.name}: {dict(verdicts)}, {run.seconds:.1f} s beside {own:.1f} s", flush=True)
+        describe_red_tests(run.report)
+
+
+@contextmanager
+def busy_processes(count: int) -> Iterator[None]:
+    spinning = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for process in spinning:
+            process.kill()
+            process.wait()
 
 
 def gate() -> None:
-    for crate in chosen():
-        folder = prepare(crate)
-        earlier = kept_report(crate)
-        limited, generous = (flags(crate, len(earlier["tests"]), earlier["nextest"], limits) for limits in (1, LIMITS_FOR_INIT))
-        shell(f"{shlex.quote(RACEHORSE)} init {generous}", folder)
-        for seed in (1, 2):
-            report = racehorse(f"{limited} --seed {seed}", folder).report
-            (REPORTS / f"{crate.name}.seed{seed}").write_text(json.dumps(report))
-            red = [f"{test['name']} ({test['verdict']})" for test in report["tests"] if test["fails_gate"]]
-            print(f"{crate.name}, seed {seed}: {', '.join(red) or 'green'}", flush=True)
+    """`init` and the gate get the same limit. The last seed runs beside a spinning process for each core."""
+    for project in chosen():
+        folder = prepare(project)
+        seconds = min(max(LEAST_SECONDS, RUNS_IN_A_LIMIT * kept(project.name)["own_runner"]), MOST_SECONDS)
+        flags = f"{selection(project)} --max-time {seconds:.0f}s"
+        init = "init" if isinstance(project, Crate) else "init --update"
+        shell(f"'{RACEHORSE}' {init} {flags}", folder)
+        for seed, busy in ((1, 0), (2, 0), (3, os.cpu_count() or 1)):
+            with busy_processes(busy):
+                report = racehorse(f"{flags} --seed {seed}", folder).report
+            keep(f"{project.name}.seed{seed}", report)
+            print(f"{project.name}, {seconds:.0f} s, seed {seed}: {'green' if is_green(report) else 'red'}", flush=True)
+            describe_red_tests(report)
 
 
-def parts() -> None:
-    """Every check runs to its end, at a small budget. Each red finding is printed, to be read."""
-    REPORTS.mkdir(exist_ok=True)
-    for crate in chosen():
-        folder = prepare(crate)
-        racehorse(f"{crate.targets} --max-time 1ms", folder)
-        run = racehorse(f"{crate.targets} --budget 300ms", folder)
-        (REPORTS / f"{crate.name}.parts").write_text(json.dumps(run.report))
-        tests = run.report["tests"]
-        verdicts, rules = Counter(test["verdict"] for test in tests), Counter(rule for test in tests for rule in {item["rule"] for item in test["set_aside"]})
-        print(f"{crate.name}: {dict(verdicts)}, set aside {dict(rules)}, {sum('margin' in test for test in tests)} margins, {run.seconds:.0f} s", flush=True)
-        for test in (test for test in tests if test["fails_gate"]):
-            for finding in test["findings"][:1] or [{"message": test.get("reason", "")}]:
-                said = json.dumps([finding["message"], finding.get("schedule")])
-                part = next((part for part, words in PARTS.items() if re.search(words, said)), "none")
-                print(f"  {part}: {test['verdict']} {test['id']}: {finding['message'].partition(chr(10))[0][:100]}", flush=True)
+def is_green(report: Report) -> bool:
+    return not any(test["fails_gate"] for test in report["tests"])
+
+
+def row(name: str, reports: list[Report], gates: list[Report]) -> str:
+    tests = [test for report in reports for test in report["tests"]]
+    verdicts = Counter(test["verdict"] for test in tests)
+    others = ", ".join(f"{count} `{verdict}`" for verdict, count in verdicts.most_common() if verdict != "pass")
+    margins = sum("margin" in test for test in tests)
+    covered = sum(any("covered" in engine for engine in test["engines"]) for test in tests) / len(tests)
+    ours, own = (sum(report[field] for report in reports) for field in ("seconds", "own_runner"))
+    green = f"{sum(map(is_green, gates))} of {len(gates)}"
+    return f"| {name} | {len(tests):,} | {others} | {margins} | {covered:.0%} | {ours:.0f} s | {ours / own:.1f} | {green} |"
 
 
 def totals() -> None:
-    for kind, crates in (("concurrent", CONCURRENT), ("on tokio", ON_TOKIO), ("ordinary", ORDINARY)):
-        reports = [kept_report(crate) for crate in crates]
-        tests = [test for report in reports for test in report["tests"]]
-        print(f"{kind}: {len(reports)} crates, {len(tests)} tests", dict(Counter(test["verdict"] for test in tests)))
-        print("  set aside:", dict(Counter(item["rule"] for test in tests for item in test.get("set_aside", []))))
-        print("  not checked:", dict(Counter(item["code"] for report in reports for item in report["not_checked"])))
-        rounds = sum(engine["rounds"] for test in tests for engine in test["engines"] if engine["name"] == "explore")
-        gaps = [item["reason"] for report in reports for item in report["not_checked"] if item["code"] == "left-control"]
-        left = sum(int(reason.split()[1]) for reason in gaps)
-        print(f"  {rounds} rounds of explore, {1 - left / rounds:.2%} under control")
-        ours, nextest = (sum(report[field] for report in reports) for field in ("seconds", "nextest"))
-        print(f"  {ours:.0f} s beside nextest's {nextest:.0f} s: {ours / nextest:.1f} times")
+    print("| project | tests | other than `pass` | margins | `covered` | time | in runs of its runner | green gates |")
+    print("| --- | ---: | --- | ---: | ---: | ---: | ---: | ---: |")
+    groups = {project.name: [project] for project in chosen()} | TRIAL | {"all": chosen()}
+    for name, projects in groups.items():
+        gates = [kept(file.stem) for project in projects for file in REPORTS.glob(f"{project.name}.seed*")]
+        print(row(name, [kept(project.name) for project in projects], gates))
+
+
+def parts() -> None:
+    """Crates on tokio, where every check runs to its end at a small budget."""
+    for crate in (crate for crate in ON_TOKIO if is_chosen(crate.name)):
+        report = racehorse(f"{crate.targets} --budget 300ms", prepare(crate)).report
+        keep(f"{crate.name}.parts", report)
+        print(f"{crate.name}: {dict(Counter(test['verdict'] for test in report['tests']))}", flush=True)
+        describe_red_tests(report)
 
 
 if __name__ == "__main__":
