@@ -2,7 +2,7 @@
 
 use super::{Calls, Code, Owner};
 
-/// How the paths of a runtime's, a lock's and a collector's functions begin. It only decides what a reader is shown.
+/// How the paths of a runtime's, a lock's and a collector's functions begin.
 const MACHINERY: [&str; 14] = [
     "tokio::",
     "mio::",

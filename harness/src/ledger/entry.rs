@@ -2,7 +2,7 @@
 
 use super::EntryId;
 use crate::model::{Failure, FoundBy, Nature, Resource, Rule, ScheduleTable, Shared};
-use crate::protocol::Operation;
+use crate::protocol::{Operation, TaskMode};
 use crate::round::{Observation, Reliance, Setup};
 use std::time::Duration;
 
@@ -184,9 +184,13 @@ impl Entry {
             && self.is_an_echo() == sighting.is_an_echo()
             && self.failure.stands_for(&sighting.failure);
         let needs_no_experiment = self.is_an_echo() || self.failure.is_detected();
-        let is_handed_over = self.failure.of_partner && self.excuse().is_some_and(|excuse| excuse.rule == Rule::Pair);
+        let is_excused_by = |rule: Rule| self.excuse().is_some_and(|excuse| excuse.rule == rule);
+        let is_handed_over = self.failure.of_partner && is_excused_by(Rule::Pair);
+        // What workers fail by their order alone says nothing of any round on workers.
+        let are_on_workers = [self, sighting].iter().all(|one| one.round.setup.scheduling.tasks == TaskMode::OnWorkers);
+        let holds_for_both = is_handed_over || are_on_workers && is_excused_by(Rule::Order);
         let is_the_same_round = self.round.is_deterministic && self.round.setup == sighting.round.setup;
-        is_alike && (needs_no_experiment || is_the_same_round || is_handed_over || self.is_examined && self.is_open())
+        is_alike && (needs_no_experiment || is_the_same_round || holds_for_both || self.is_examined && self.is_open())
     }
 
     /// Takes in another sighting of the same failure.

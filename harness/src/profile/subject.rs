@@ -22,7 +22,6 @@ pub struct Restrictions {
     /// Sites of sleeps that are not to be cut short.
     pub whole_sleeps: Vec<u16>,
     pub tasks_in_order: bool,
-    pub no_workers: bool,
     pub no_yields: bool,
     pub real_cores: bool,
     pub can_be_scheduled: bool,
@@ -42,7 +41,6 @@ pub enum Restriction {
     RealWaits,
     WholeSleep(u16),
     TasksInOrder,
-    NoWorkers,
     NoYields,
     RealCores,
     NoScheduler,
@@ -62,7 +60,6 @@ impl Restrictions {
             Restriction::RealWaits => self.real_waits = true,
             Restriction::WholeSleep(site) => self.whole_sleeps.push(site),
             Restriction::TasksInOrder => self.tasks_in_order = true,
-            Restriction::NoWorkers => self.no_workers = true,
             Restriction::NoYields => self.no_yields = true,
             Restriction::RealCores => self.real_cores = true,
             Restriction::NoScheduler => self.can_be_scheduled = false,
@@ -172,9 +169,7 @@ impl Subject<'_> {
             && spawns_tasks
             && match mode {
                 TaskMode::AnyOrder => !self.restrictions.tasks_in_order,
-                TaskMode::OnWorkers => {
-                    runs_a_tokio_test && !needs_one_thread && !self.restrictions.no_workers && !self.is_pair
-                }
+                TaskMode::OnWorkers => runs_a_tokio_test && !needs_one_thread && !self.is_pair,
                 TaskMode::Usual | TaskMode::InOrder => false,
             }
     }

@@ -183,7 +183,7 @@ pub struct Trace {
     pub usages: Usages,
     pub overlaps: Overlaps,
     pub reliance: Reliance,
-    /// Before the failure, a thread or a task was held back there.
+    /// Before the failure, a thread or a task lost its turn there against its will.
     pub disturbs_code_under_test: bool,
     /// For each of `Observation::all_failures`, the steps that led to it.
     pub tables: Vec<ScheduleTable>,

@@ -1,7 +1,7 @@
 //! Excuse: the test counts on the order in which a single-threaded runtime begins its tasks.
 //!
-//! Such a test is sound on the runtime that it names, so it gets a note, and the search goes on in that order. A suite
-//! that asks for `tasks` by name holds it to any order on one thread.
+//! Such a test is sound on the runtime that it names, so it gets a note. On one thread the search goes on in that
+//! order, unless the suite asks for `tasks` by name. On workers it goes on as it was, for the test's other failures.
 
 use super::shrink::drop_switches;
 use super::{Lab, Outcome, margin};
@@ -20,20 +20,21 @@ pub(super) fn examine(lab: &mut Lab, id: EntryId) -> Result<Outcome, Stop> {
     let in_order = round.setup.with(|scheduling| scheduling.tasks = TaskMode::InOrder);
     let (evidence, restriction) = match round.setup.scheduling.tasks {
         TaskMode::OnWorkers if !lab.shows(id, &in_order)? => match is_only_late(lab, id, round.setup)? {
-            Some(evidence) => (evidence, Restriction::NoWorkers),
+            Some(evidence) => (evidence, None),
             None => return Ok(Outcome::refuted(Rule::Order, "it needs a switch inside the code under test")),
         },
         _ if lab.settings.tasks_are_named => return Ok(Outcome::default()),
-        TaskMode::AnyOrder if !lab.shows(id, &in_order)? => {
-            ("it goes if tasks begin in tokio's usual order, and `yield_now` lets them run", Restriction::TasksInOrder)
-        }
+        TaskMode::AnyOrder if !lab.shows(id, &in_order)? => (
+            "it goes if tasks begin in tokio's usual order, and `yield_now` lets them run",
+            Some(Restriction::TasksInOrder),
+        ),
         _ if round.failed_where_it_had_to_yield && !lab.shows(id, &without_deviations(&round.setup))? => {
-            ("it came in the very poll that was made to yield, as when a test polls once", Restriction::NoYields)
+            ("it came in the very poll that was made to yield, as when a test polls once", Some(Restriction::NoYields))
         }
         _ => return Ok(Outcome::default()),
     };
     lab.ledger.note("it counts on the order in which its runtime runs tasks, which workers in production do not keep");
-    Ok(Outcome::holds(Rule::Order, evidence).with(restriction))
+    Ok(Outcome { restriction, ..Outcome::holds(Rule::Order, evidence) })
 }
 
 fn without_deviations(setup: &Setup) -> Setup {

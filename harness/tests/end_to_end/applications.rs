@@ -52,13 +52,16 @@ fn a_longer_stall_is_a_margin_that_replays() {
 #[test]
 fn tasks_are_varied_by_default() {
     let found = run(&format!("--lib tasks::race {UNTIL_FOUND}"));
-    found.says("7 tests: 7 race");
+    found.says("8 tests: 8 race");
     assert_shows(&found, "tasks::race::a_reply_before_its_write", &["held back", "await", "on two workers"]);
     assert_shows(&found, "tasks::race::a_read_is_cancelled_halfway", &["short transfer", "select! takes branch 2"]);
+    let behind = "tasks::race::behind_an_assertion_that_counts_on_order";
+    assert_eq!(found.test(behind)["set_aside"][0]["rule"], "order");
+    assert_holds(&found.finding(behind, "panic")["message"], "left == right");
     found.says("polled with a waker").says("abort a task");
     let aborted = found.finding("tasks::race::an_aborted_task_is_overtaken", "panic");
     assert_eq!(aborted["message"], "it was not its turn");
-    run(&format!("--lib tasks::race --no-tasks {BRIEFLY}")).exits(0).says("7 tests: 7 pass");
+    run(&format!("--lib tasks::race --no-tasks {BRIEFLY}")).exits(0).says("8 tests: 8 pass");
 }
 
 #[test]

@@ -12,7 +12,7 @@ use super::usage::Usages;
 use super::{Observation, Overlaps, Trace};
 use crate::debuginfo::{Static, TestCode};
 use crate::model::{Failure, Nature, Object, Resource, ScheduleTable};
-use crate::protocol::{self, Event, IN_TMPDIR, Place, Segment, Transfer, Who};
+use crate::protocol::{self, Event, IN_TMPDIR, Operation, Place, Segment, Transfer, Who};
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 pub use step::{Channel, Io, Step, Target, is_thread_machinery};
@@ -114,7 +114,11 @@ impl Reader<'_> {
         tables.extend(observation.detected.iter().zip(races).map(|(race, position)| table(race, Some(*position))));
         let test_code = self.test_code();
         let is_inside = |step: &Step| !step.calls.is_between_tasks() && is_under_test(&step.calls, &test_code);
-        let disturbs_code_under_test = steps.iter().any(|step| step.held && is_inside(step));
+        // A thread also loses its turn where it spins, or has to wait for a lock of its runtime's.
+        let is_of_its_own_wait = |step: &Step| step.operation == Operation::Wait && !step.calls.is_in_machinery();
+        let last_of_turns = steps.windows(2).filter(|pair| pair[0].who != pair[1].who).map(|pair| &pair[0]);
+        let mut displaced = last_of_turns.filter(|step| !is_of_its_own_wait(step));
+        let disturbs_code_under_test = displaced.any(is_inside) || steps.iter().filter(|step| step.held).any(is_inside);
         let (aims, reliance) = (super::sites::aims_of(steps), self.reliance());
         Trace { aims, usages, overlaps, reliance, disturbs_code_under_test, tables }
     }
