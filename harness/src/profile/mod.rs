@@ -21,6 +21,8 @@ pub struct Profile {
     pub run_work: Work,
     /// Of one run under the scheduler, as far as it was followed.
     pub steps: u64,
+    /// Sleeping is free under the scheduler, and that saves more than its steps cost there.
+    pub mostly_sleeps: bool,
     /// The price of its runs leaves out no wait for a child or a stranger.
     pub sees_its_waits: bool,
     /// These two are as in an `Observation`.
@@ -66,6 +68,7 @@ impl Profile {
             baseline,
             run_work: Work { price: scheduled.map(price::of_a_real_run).unwrap_or_default(), measured },
             steps: scheduled.map_or(0, |round| round.scheduled.steps),
+            mostly_sleeps: scheduled.is_some_and(|round| price::of_its_steps(round) < round.scheduled.virtual_time),
             sees_its_waits,
             starts_own_copies: control.kit.starts_own_copies,
             spaces: control.kit.spaces.clone(),

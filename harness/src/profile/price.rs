@@ -38,8 +38,8 @@ pub fn price_of(
     let mut price = Duration::from_nanos(start + FAILURE * observation.all_failures().count() as u64);
     if setup.is_scheduled() {
         let saved = paid.filter(|_| is_reused).map_or(0, |set_up| STEP * set_up.steps + ACCESS * set_up.accesses);
-        let steps = (STEP * scheduled.steps + ACCESS * scheduled.accesses).saturating_sub(saved);
-        price += Duration::from_nanos(thread * observation.threads + steps + SYSTEM_CALL * scheduled.system_calls);
+        let steps = of_its_steps(observation).saturating_sub(Duration::from_nanos(saved));
+        price += steps + Duration::from_nanos(thread * observation.threads + SYSTEM_CALL * scheduled.system_calls);
         if setup.scheduling.clock != ClockMode::Hurried {
             price += scheduled.virtual_time;
         }
@@ -55,6 +55,10 @@ pub fn price_of(
         price,
         measured: if sees_its_waits { observation.cpu_time.unwrap_or_default() } else { observation.elapsed },
     }
+}
+
+pub(super) fn of_its_steps(observation: &Observation) -> Duration {
+    Duration::from_nanos(STEP * observation.scheduled.steps + ACCESS * observation.scheduled.accesses)
 }
 
 /// What this run under the scheduler would take on real threads. Its clock has counted its sleeps and its steps.

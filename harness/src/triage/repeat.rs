@@ -39,7 +39,8 @@ pub fn allow(lab: &mut Lab, wanted: u32, needed: u32) -> Result<(), Stop> {
     }
     let fitting = lab.subject().runs_that_fit();
     let mut runs = wanted.min(fitting.max(needed).max(SLOW_TESTS_COPIES));
-    let may_only_sleep = lab.profile.footprint_is(|footprint| footprint.uses_clock && footprint.is_complete);
+    let may_only_sleep = lab.profile.mostly_sleeps
+        && lab.profile.footprint_is(|footprint| footprint.uses_clock && footprint.is_complete);
     let is_untried = wanted > lab.ledger.alone.runs_rehearsed;
     if is_untried && wanted > fitting && may_only_sleep && lab.restrictions.can_be_scheduled {
         lab.ledger.alone.runs_rehearsed = wanted;
