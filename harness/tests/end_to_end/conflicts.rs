@@ -202,6 +202,10 @@ pub fn in_language(language: &str) -> String {
     env::remove_var("LANGUAGE");
     used
 }
+pub fn on_workers() {
+    for _ in 0..2 { std::thread::spawn(next_id).join().unwrap(); }
+    std::thread::sleep(std::time::Duration::from_millis(1));
+}
 #[cfg(test)]
 fn is_new(id: u64) {
     static SEEN: Mutex<Vec<u64>> = Mutex::new(Vec::new());
@@ -222,6 +226,13 @@ fn is_new(id: u64) {
     assert_eq!(now(), 4)
 }
 #[test] fn two_calls_on_one_line() { assert_eq!(next_id() + 1, next_id()) }
+#[test] fn flag_beside_workers() {
+    static IS_SET: AtomicBool = AtomicBool::new(false);
+    IS_SET.store(false, SeqCst);
+    on_workers();
+    assert!(!IS_SET.load(SeqCst));
+    IS_SET.store(true, SeqCst);
+}
 
 #[test] fn lost_update_late_in_a_loop() {
     for round in 0..8 { let before = now(); torn_advance(1); assert!(round < 6 || now() > before) }
@@ -255,6 +266,7 @@ fn is_new(id: u64) {
         assert_eq!(culprit(&run, test), "subject::NOW");
     }
     assert_eq!(culprit(&run, "two_calls_on_one_line"), "subject::NEXT");
+    assert_eq!(culprit(&run, "flag_beside_workers"), "subject::flag_beside_workers::IS_SET");
     let races = "lost_update_late_in_a_loop in_a_macro stored_by_a_worker on_a_worker reads_its_variable_back \
                  wakes_too_many calls_back_twice own_threads";
     for test in races.split(' ') {

@@ -18,9 +18,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 #[derive(Debug, Default)]
 pub struct Overlaps {
-    pub has_a_broken_call: bool,
-    /// The names of what those calls and their rivals touched.
-    pub broken_at: BTreeSet<String>,
+    /// Some call may be broken, at no object that is known.
+    is_in_doubt: bool,
+    /// What broken calls and their rivals touched.
+    broken_at: BTreeSet<Object>,
     /// The forced switches that lie inside a call, whether or not they broke it.
     pub switches_inside: Vec<SwitchInside>,
     /// The sites at which a switch is outside any call.
@@ -38,7 +39,19 @@ type Actor = (Who, u64);
 
 impl Overlaps {
     pub fn unknown() -> Self {
-        Self { has_a_broken_call: true, ..Self::default() }
+        Self { is_in_doubt: true, ..Self::default() }
+    }
+
+    pub fn has_a_broken_call(&self) -> bool {
+        !self.breaks_calls_only_at(|_| false)
+    }
+
+    pub fn breaks_calls_only_at(&self, is_allowed: impl Fn(&Object) -> bool) -> bool {
+        !self.is_in_doubt && self.broken_at.iter().all(is_allowed)
+    }
+
+    pub fn breaks_a_call_at(&self, name: &str) -> bool {
+        self.broken_at.iter().any(|object| object.name == name)
     }
 
     /// `steps` go on past the failure. If the trace `is_cut_off`, a thread's last call may have had more.
@@ -53,7 +66,7 @@ impl Overlaps {
             }
         }
         // A child that is held back before it execs has its hands on what every other call has open.
-        overlaps.has_a_broken_call = steps.iter().any(|step| step.held && step.operation == Operation::Fork);
+        overlaps.is_in_doubt = steps.iter().any(|step| step.held && step.operation == Operation::Fork);
         let mut actors = Vec::from_iter(by_actor.into_values());
         actors.sort_by_key(|own| own[0].number);
         for own in &actors {
@@ -105,7 +118,7 @@ impl Overlaps {
                     && !is_of_machinery(&object.name);
                 let is_in_conflict = touched.get(object).is_some_and(|is_written| *is_written || writes(step));
                 if (is_held || is_of_another_copy) && is_in_conflict {
-                    self.note_broken_at(object);
+                    self.broken_at.insert(object.clone());
                 }
             }
         }
@@ -134,14 +147,8 @@ impl Overlaps {
             users.insert(parties.of(step.who));
             *is_written_by_a_worker |= parties.is_worker(step) && writes(step);
         }
-        uses.iter()
-            .filter(|(_, (users, is_written))| users.len() > 1 && *is_written)
-            .for_each(|(object, _)| self.note_broken_at(object));
-    }
-
-    fn note_broken_at(&mut self, object: &Object) {
-        self.has_a_broken_call = true;
-        self.broken_at.insert(object.name.clone());
+        let broken = uses.into_iter().filter(|(_, (users, is_written))| users.len() > 1 && *is_written);
+        self.broken_at.extend(broken.map(|(object, _)| object.clone()));
     }
 }
 

@@ -60,14 +60,14 @@ fn look_for_a_hidden_race(lab: &mut Lab, id: EntryId) -> Result<(), Stop> {
     switches.search(lab, &[id], FOR_A_HIDDEN_RACE, |lab, id, setup| {
         let round = lab.run(&traced(lab, &[id], &setup), Purpose::Examine(&[id]))?;
         let (Some(failure), Some(trace)) = (lab.sighting_of(id, &round), &round.trace) else { return Ok(false) };
-        let broken_at = &trace.overlaps.broken_at;
         let may_be_the_conflict =
             trace.usages.iter().any(|usage| is_part_of_the_conflict(usage) && may_have_changed(usage))
                 || is_over_files && trace.usages.files_disturbed
-                || broken_at.contains(&culprit.name);
+                || trace.overlaps.breaks_a_call_at(&culprit.name);
         // A call that waits for a lock is broken there, and yet may have run whole.
-        let is_blamed =
-            |usage: &&Usage| usage.is_library_state && !usage.is_only_a_lock && broken_at.contains(&usage.shared.name);
+        let is_blamed = |usage: &&Usage| {
+            usage.is_library_state && !usage.is_only_a_lock && trace.overlaps.breaks_a_call_at(&usage.shared.name)
+        };
         let objects: Vec<_> = trace.usages.iter().filter(is_blamed).map(|usage| usage.shared.clone()).collect();
         if objects.is_empty() || may_be_the_conflict || comes_with_whole_calls(lab, id, setup.clone())? {
             return Ok(false);
@@ -87,6 +87,6 @@ fn comes_with_whole_calls(lab: &mut Lab, id: EntryId, failing: Setup) -> Result<
     let failing = drop_switches(lab, id, failing)?;
     switches::move_out_of_calls(lab, id, failing, |_, round, trace| {
         let is_the_known_one = trace.usages.iter().any(|usage| usage.is_own && usage.was_changed);
-        !trace.overlaps.has_a_broken_call && !is_the_known_one && round.detected.is_empty()
+        !trace.overlaps.has_a_broken_call() && !is_the_known_one && round.detected.is_empty()
     })
 }

@@ -68,9 +68,7 @@ pub fn find_among_races(lab: &mut Lab, ids: &[EntryId]) -> Result<Vec<EntryId>, 
         unordered.iter().any(|race| lab.is_the_same(*id, race) || !lab.profile.starts_threads && on_its_static(race))
     });
     let usages = survey.trace.unwrap_or_default().usages;
-    let is_the_tests_own = |usage: &&Usage| {
-        usage.shared.kind == Resource::Static && usage.is_own && usage.by_copies && !usage.is_library_state
-    };
+    let is_the_tests_own = |usage: &&Usage| is_a_static_of_the_tests(usage) && usage.by_copies;
     let culprit = |id: EntryId| {
         let raced = lab.ledger[id].failure.shared.first()?;
         // Memory without a name is what such a static leads to, if the trace has the race's lines under that static.
@@ -157,12 +155,33 @@ fn conflict_near(lab: &mut Lab, id: EntryId, failing: Setup, survey: &Trace) -> 
         let mut culprits = culprits::among(&trace.usages, may_be_the_librarys);
         // Copies that share an instance through the kit mean to share memory.
         culprits.retain(|usage| !round.kit.copies_cooperate || !usage.shared.kind.is_memory());
-        if !trace.overlaps.has_a_broken_call && !culprits.is_empty() {
+        if trace.overlaps.has_a_broken_call() {
+            let is_beside_the_point = round.detected.is_empty() && copies_meet_only_in_the_test(trace);
+            let failed_at = lab.ledger[id].failure.location.as_ref();
+            let is_what_failed = |usage: &Usage| failed_at.is_some_and(|line| usage.shared.read_at.contains(line));
+            culprits.retain(|usage| {
+                is_beside_the_point && is_a_static_of_the_tests(usage) && usage.was_clobbered && is_what_failed(usage)
+            });
+        }
+        if !culprits.is_empty() {
             cause = Some(culprits::conflict_over(lab, &culprits, &survey.usages));
         }
         cause.is_some()
     })?;
     Ok(cause)
+}
+
+/// A call that spins or waits for its own threads cannot run whole. It is to blame for what copies do to each other only if
+/// their calls work on one state of the library's. Handing out the next id is no such work.
+fn copies_meet_only_in_the_test(trace: &Trace) -> bool {
+    trace.overlaps.breaks_calls_only_at(|object| {
+        let usage = trace.usages.by_object.get(object);
+        usage.is_some_and(|usage| !usage.by_copies || is_a_static_of_the_tests(usage) || usage.is_a_counter)
+    })
+}
+
+fn is_a_static_of_the_tests(usage: &Usage) -> bool {
+    usage.shared.kind == Resource::Static && usage.is_own && !usage.is_library_state
 }
 
 /// Of failures that came with one copy: those that no first run has had, and that a second run has with no switch.
