@@ -57,18 +57,18 @@ def write_tools() -> None:
     (WORK / "toolchain.cmake").write_text("set(CMAKE_SYSTEM_NAME Linux)\nset(CMAKE_SYSTEM_PROCESSOR aarch64)\n")
 
 
-def cross_cargo(arguments: str) -> None:
+def cross_build() -> None:
     variables = {"PATH": f"{RUST}/bin:{os.environ['PATH']}", "CARGO_TARGET_DIR": str(WORK / "build")}
     variables["CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER"] = f"{CROSS}-gcc"
     # Optimising it would take longer than it saves.
-    flags = f"--locked --target {TRIPLE} --config profile.dev.package.racehorse.opt-level=0"
-    subprocess.run([RUST / "bin/cargo", *arguments.split(), *flags.split()], cwd=ROOT, env=os.environ | variables, check=True)
+    flags = f"test --workspace --no-run --quiet --locked --target {TRIPLE} --config profile.dev.package.racehorse.opt-level=0"
+    subprocess.run([RUST / "bin/cargo", *flags.split()], cwd=ROOT, env=os.environ | variables, check=True)
 
 
 def build_racehorse() -> None:
     """cargo starts racehorse as its wrapper of rustc, so the host has its own build at the same path."""
     run("cargo test --locked --no-run --quiet", ROOT)
-    cross_cargo("test --workspace --no-run --quiet")
+    cross_build()
     target = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"))
     for built, folder in [(target, "bin"), (WORK / "build" / TRIPLE, "guest/bin")]:
         (WORK / folder).mkdir(parents=True, exist_ok=True)

@@ -24,7 +24,7 @@ pub use internals::{owner_of_race, owner_of_wait};
 pub use machinery::is_of_machinery;
 pub use signatures::void_functions;
 pub use statement::{Statements, is_a_whole_function};
-pub use statics::{Static, ToolchainStatics, demangle, with_bytes};
+pub use statics::{Static, ToolchainStatics, demangle, objects_in, with_bytes};
 use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};

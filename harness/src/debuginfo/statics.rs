@@ -101,8 +101,7 @@ impl ToolchainStatics {
         let libraries = std::fs::read_dir(folder).into_iter().flatten().flatten();
         for library in libraries.filter(|library| is_part_of_std(&library.file_name().to_string_lossy())) {
             with_bytes(&library.path(), |bytes| {
-                let members = ArchiveFile::parse(bytes).ok()?.members().flatten();
-                for object in members.filter_map(|member| object::File::parse(member.data(bytes).ok()?).ok()) {
+                for object in objects_in(bytes) {
                     let data = object.symbols().filter(|symbol| symbol.kind() == SymbolKind::Data);
                     symbols.extend(data.filter_map(|symbol| Some(without_suffix(symbol.name().ok()?).to_owned())));
                 }
@@ -111,6 +110,13 @@ impl ToolchainStatics {
         }
         Self(symbols)
     }
+}
+
+/// The file itself, or the members of an archive.
+pub fn objects_in(content: &[u8]) -> Vec<object::File<'_>> {
+    let members = ArchiveFile::parse(content).into_iter().flat_map(|archive| archive.members().flatten());
+    let parts = members.filter_map(|member| member.data(content).ok()).chain([content]);
+    parts.filter_map(|part| object::File::parse(part).ok()).collect()
 }
 
 /// A C name such as `x` or `m` is also the mangled name of a C++ type, so only what looks mangled is demangled.

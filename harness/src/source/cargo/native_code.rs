@@ -1,10 +1,10 @@
 //! C and C++ that build scripts compile or link into a Rust crate.
 
+use crate::debuginfo::objects_in;
 use crate::model::{Flavor, NotChecked};
 use crate::source::instrument::native;
 use crate::source::runtime::Runtime;
 use cargo_metadata::{BuildScript, Message};
-use object::read::archive::ArchiveFile;
 use object::{Object, ObjectSymbol};
 use std::path::PathBuf;
 use std::process::Command;
@@ -71,7 +71,5 @@ fn archives(script: &BuildScript) -> Vec<(String, PathBuf)> {
 }
 
 fn is_instrumented(archive: &[u8]) -> bool {
-    let members = ArchiveFile::parse(archive).into_iter().flat_map(|archive| archive.members().flatten());
-    let mut objects = members.filter_map(|member| object::File::parse(member.data(archive).ok()?).ok());
-    objects.any(|object| object.symbols().any(|symbol| symbol.name() == Ok("__tsan_init")))
+    objects_in(archive).iter().any(|object| object.symbols().any(|symbol| symbol.name() == Ok("__tsan_init")))
 }

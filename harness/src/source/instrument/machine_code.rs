@@ -2,11 +2,10 @@
 
 use super::assembly::{Effect, Syntax};
 use crate::cache;
-use crate::debuginfo::demangle;
+use crate::debuginfo::{demangle, objects_in};
 use crate::error::{Context, Result};
 use crate::source::process::run;
 use crate::text::digest;
-use object::read::archive::ArchiveFile;
 use object::{
     Architecture, Object, ObjectKind, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SectionKind, elf,
 };
@@ -31,13 +30,6 @@ impl Processor {
             &Self { name: "x86_64", name_in_objdump: "i386:x86-64", padding: 0x90, fences: &["lock", "mfence", "xchg"] }
         }
     }
-}
-
-/// The file itself, or the members of an archive.
-pub fn objects_in(content: &[u8]) -> Vec<object::File<'_>> {
-    let members = ArchiveFile::parse(content).into_iter().flat_map(|archive| archive.members().flatten());
-    let parts = members.filter_map(|member| member.data(content).ok()).chain([content]);
-    parts.filter_map(|part| object::File::parse(part).ok()).collect()
 }
 
 /// On aarch64, compilers call these helpers of libgcc's, which choose an instruction at run time.

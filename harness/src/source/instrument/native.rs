@@ -1,8 +1,9 @@
 //! C and C++, whose compilers instrument by themselves, and cannot be made to report inline assembly.
 
-use super::machine_code::{first_call, function_with_fence, objects_in};
+use super::machine_code::{first_call, function_with_fence};
 use super::unseen_ordering;
 use crate::debuginfo::is_a_frameworks_library;
+use crate::debuginfo::objects_in;
 use crate::error::Result;
 use crate::launcher::Binary;
 use crate::model::{Gap, NotChecked};
