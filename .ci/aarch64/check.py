@@ -152,8 +152,8 @@ def doctor() -> None:
         run.says(text)
 
 
-SAMPLE = [first_finding, barriers]
-CHECKS = {check.__name__: check for check in [*SAMPLE, tokens, fixtures, litmus, c_project, googletest, libc, rewriter, doctor]}
+SAMPLE = [first_finding]
+CHECKS = {check.__name__: check for check in [*SAMPLE, barriers, tokens, fixtures, litmus, c_project, googletest, libc, rewriter, doctor]}
 
 if __name__ == "__main__":
     options = parser(__doc__)

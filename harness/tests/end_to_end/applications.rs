@@ -50,6 +50,7 @@ fn a_longer_stall_is_a_margin_that_replays() {
 }
 
 #[test]
+#[ignore = "long"]
 fn tasks_are_varied_by_default() {
     let found = run(&format!("--lib tasks::race {UNTIL_FOUND}"));
     found.says("8 tests: 8 race");
@@ -161,6 +162,7 @@ fn a_transfer_is_cut_at_any_early_offset_and_so_is_a_vectored_one() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_little_work_takes_a_little_time() {
     let source = "#[test] fn is_timed() {
             let (mut cells, began) = (vec![0u8; 500], std::time::Instant::now());

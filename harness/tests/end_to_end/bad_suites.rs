@@ -4,6 +4,7 @@ use crate::suites::{SUITE, project, tests};
 use crate::support::{BRIEFLY, Project, Run};
 
 #[test]
+#[ignore = "long"]
 fn a_bad_suite_is_refused_with_its_file_line_and_likely_fix() {
     let wide_matrix: String = (0..11).map(|name| format!("V{name}: [0, 1], ")).collect();
     let cases = [

@@ -59,6 +59,7 @@ fn assert_sees_all_ordering(run: &Run) {
 }
 
 #[test]
+#[ignore = "long"]
 fn the_instrumented_copy_of_a_template_is_used_in_any_link_order() {
     let commands = "link_directories(${CMAKE_SOURCE_DIR})
         add_library(main OBJECT main.cc)
@@ -131,6 +132,7 @@ fn sweep_hidden_symbols_a_static_libstdcxx_and_a_prebuilt_allocator_change_nothi
 }
 
 #[test]
+#[ignore = "long"]
 fn a_frameworks_shared_library_hides_no_data_race() {
     let commands = "add_library(gtest SHARED framework.c)\ntest(racy main.c gtest)";
     let Some(project) = cmake_project("C", commands) else { return };
@@ -142,6 +144,7 @@ fn a_frameworks_shared_library_hides_no_data_race() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_library_source_keeps_its_verdict_under_a_static_libstdcxx_and_link_time_optimisation() {
     let code = "#include <string>\nstatic std::string text;\nvoid test_assigns() { text.assign(\"a\"); }\n";
     let run =
@@ -151,6 +154,7 @@ fn a_library_source_keeps_its_verdict_under_a_static_libstdcxx_and_link_time_opt
 }
 
 #[test]
+#[ignore = "long"]
 fn clangs_link_time_optimisation_leaves_the_runtime_alone() {
     let commands = "set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON)\ntest(racy main.c)";
     let Some(project) = cmake_project("C", commands).filter(|_| has_program("clang")) else { return };
@@ -159,6 +163,7 @@ fn clangs_link_time_optimisation_leaves_the_runtime_alone() {
 }
 
 #[test]
+#[ignore = "long"]
 fn what_a_program_keeps_from_the_engines_is_listed() {
     let commands =
         "test(opts_out out.c)\nset_source_files_properties(out.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
@@ -181,6 +186,7 @@ fn what_a_program_keeps_from_the_engines_is_listed() {
 }
 
 #[test]
+#[ignore = "long"]
 fn outputs_stay_out_of_the_source_tree_and_tests_find_them() {
     let commands = r#"set(CMAKE_BUILD_TYPE Debug)
         set(CMAKE_LIBRARY_OUTPUT_DIRECTORY_DEBUG ${CMAKE_SOURCE_DIR}/lib)

@@ -163,6 +163,7 @@ fn run(file: &str, code: &str) -> (Project, Run) {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_thread_is_cancelled_wherever_it_waits() {
     for (file, code) in [("t.c", SOUND_C), ("t.cc", SOUND_CPP)] {
         let (_, run) = run(file, code);
@@ -176,6 +177,7 @@ fn a_thread_is_cancelled_wherever_it_waits() {
 }
 
 #[test]
+#[ignore = "long"]
 fn faults_around_a_cancellation_are_found_and_replay() {
     let (project, run) = run("t.c", WRONG);
     assert_at(run.finding("test_races_afterwards", "data-race"), "t.c", 13);

@@ -19,6 +19,7 @@ fn assert_ran_under_both_default_engines(run: &Run) {
 }
 
 #[test]
+#[ignore = "long"]
 fn every_form_of_test_is_judged_as_libtest_judges_it() {
     let project = Project::with_lib(
         r#"
@@ -71,6 +72,7 @@ fn every_form_of_test_is_judged_as_libtest_judges_it() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_test_sees_what_cargo_test_shows_it() {
     let project = Project::with_lib("");
     project.write("build.rs", r#"fn main() { println!("cargo:rustc-env=FROM_BUILD_SCRIPT=yes") }"#);
@@ -118,6 +120,7 @@ fn a_test_sees_what_cargo_test_shows_it() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_test_can_start_its_own_executable_with_libtest_flags() {
     let project = Project::with_lib(
         r#"
@@ -143,6 +146,7 @@ fn a_test_can_start_its_own_executable_with_libtest_flags() {
 }
 
 #[test]
+#[ignore = "long"]
 fn packages_and_targets_are_selected_as_cargo_selects_them() {
     let project = Project::empty();
     let workspace = "[workspace]\nresolver = \"2\"\nmembers = [\"left\", \"right\"]\ndefault-members = [\"left\"]\n";

@@ -126,6 +126,7 @@ fn each_finding_names_its_cause_and_only_a_switch_inside_a_call_is_a_race() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_race_whose_window_holds_a_read_of_the_tests_variable_is_no_conflict() {
     let project = Project::with_lib(
         r#"use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
@@ -141,6 +142,7 @@ fn a_race_whose_window_holds_a_read_of_the_tests_variable_is_no_conflict() {
 }
 
 #[test]
+#[ignore = "long"]
 fn an_abort_can_be_a_conflict_but_a_memory_fault_of_the_librarys_cannot() {
     let project = Project::with_lib(
         r#"use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -166,6 +168,7 @@ fn an_abort_can_be_a_conflict_but_a_memory_fault_of_the_librarys_cannot() {
 }
 
 #[test]
+#[ignore = "long"]
 fn what_an_earlier_run_left_is_a_conflict_if_the_next_does_not_always_fail() {
     let project = Project::with_lib(
         r#"use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
@@ -192,6 +195,7 @@ fn what_an_earlier_run_left_is_a_conflict_if_the_next_does_not_always_fail() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_failure_that_needs_many_repeats_but_no_overlap_is_no_race() {
     let project = Project::with_lib(&SUBJECTS.replace("PORT", "0"));
     project
@@ -202,6 +206,7 @@ fn a_failure_that_needs_many_repeats_but_no_overlap_is_no_race() {
 }
 
 #[test]
+#[ignore = "long"]
 fn the_printed_entry_excuses_the_conflict() {
     let project = Project::with_lib(&SUBJECTS.replace("PORT", "0"));
     let run = project.run("tests::variable tests::file --rounds 60 --engine explore");
@@ -216,6 +221,7 @@ fn the_printed_entry_excuses_the_conflict() {
 }
 
 #[test]
+#[ignore = "long"]
 fn an_entry_for_one_resource_does_not_excuse_a_conflict_over_another() {
     let project = Project::with_lib(
         r#"
@@ -236,6 +242,7 @@ fn an_entry_for_one_resource_does_not_excuse_a_conflict_over_another() {
 }
 
 #[test]
+#[ignore = "long"]
 fn an_entry_for_one_message_does_not_excuse_another_from_the_same_line() {
     let project = Project::with_lib(
         r#"
@@ -254,6 +261,7 @@ fn an_entry_for_one_message_does_not_excuse_another_from_the_same_line() {
 }
 
 #[test]
+#[ignore = "long"]
 fn running_out_of_descriptors_is_load_and_no_race() {
     let project = Project::with_lib(
         r#"#[test] fn holds_files() {
@@ -273,6 +281,7 @@ fn running_out_of_descriptors_is_load_and_no_race() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_test_that_shares_nothing_stops_early_unless_rounds_are_exact() {
     let project = Project::with_lib(
         r#"
@@ -340,6 +349,7 @@ fn sweep_pairs_finds_the_planted_clashes_among_a_thousand_tests_and_no_bystander
 }
 
 #[test]
+#[ignore = "long"]
 fn lists_can_name_a_pair_and_shards_lose_none() {
     let project = Project::with_lib(PLANTED_PAIRS);
     let lists = "skip: [{ test: file_writer, with: file_reader }]\nxfail: [{ test: static_reader, with: \"static_*\" }, { test: order_reader, with: file_writer }]";
@@ -353,6 +363,7 @@ fn lists_can_name_a_pair_and_shards_lose_none() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_pair_is_chosen_over_heap_that_a_constructor_allocated() {
     let project = Project::empty();
     let source = "#include <atomic>\nstatic auto *level = new std::atomic<int>(0);\n\

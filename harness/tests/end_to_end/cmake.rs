@@ -42,6 +42,7 @@ fn project(commands: &str) -> Project {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_programs_threads_race_in_a_shared_library() {
     let Some(folder) = fixture("programs", "stdio.h") else { return };
     finds_and_replays(&folder, "racy", "exited with status 1").says("two threads have one ticket");
@@ -50,6 +51,7 @@ fn a_programs_threads_race_in_a_shared_library() {
 }
 
 #[test]
+#[ignore = "long"]
 fn verdicts_agree_with_ctests() {
     let Some(folder) = fixture("programs", "stdio.h") else { return };
     let run = run_in(&folder, "--threads 1 --runs 1 --rounds 1 --skip racy");
@@ -80,6 +82,7 @@ fn verdicts_agree_with_ctests() {
 }
 
 #[test]
+#[ignore = "long"]
 fn googletest_cases_get_copies() {
     let Some(folder) = fixture("googletest", "gmock/gmock.h") else { return };
     let run = finds_and_replays(&folder, "found.Tickets.Rise", "Expected: (take_ticket()) > (first)");
@@ -101,6 +104,7 @@ fn googletest_cases_get_copies() {
 }
 
 #[test]
+#[ignore = "long"]
 fn each_case_of_catch2_is_a_test() {
     let Some(folder) = fixture("catch2", "catch2/catch.hpp") else { return };
     let run =
@@ -113,6 +117,7 @@ fn each_case_of_catch2_is_a_test() {
 
 /// Debian has only version 2, so `CATCH2_3_PREFIX` may name another place to look.
 #[test]
+#[ignore = "long"]
 fn catch2s_specs_shards_and_skips_mean_what_they_do_to_it() {
     let prefix = std::env::var("CATCH2_3_PREFIX").unwrap_or("/usr".to_owned());
     if !is_installed("Catch2 3", Path::new(&prefix).join("include/catch2/catch_test_macros.hpp").exists()) {
@@ -140,6 +145,7 @@ fn catch2s_specs_shards_and_skips_mean_what_they_do_to_it() {
 }
 
 #[test]
+#[ignore = "long"]
 fn each_case_of_doctest_is_a_test() {
     let Some(folder) = fixture("doctest", "doctest/doctest.h") else { return };
     let run = finds_and_replays(&folder, "tickets differ, [always]", "is NOT correct");
@@ -190,6 +196,7 @@ fn a_suite_names_the_preset_and_options_and_every_engine_sees_a_static_library()
 }
 
 #[test]
+#[ignore = "long"]
 fn what_the_engines_cannot_see_is_named() {
     if !has_program("cmake") {
         return;
@@ -206,6 +213,7 @@ fn what_the_engines_cannot_see_is_named() {
 }
 
 #[test]
+#[ignore = "long"]
 fn init_needs_no_suite_and_an_edit_is_built_again() {
     if !has_program("cmake") {
         return;

@@ -318,6 +318,7 @@ fn googletests_temporary_folder_is_a_copys_own_and_a_crash_after_a_conflict_is_i
 }
 
 #[test]
+#[ignore = "long"]
 fn keeping_copies_apart_breaks_no_lock_and_loses_no_file() {
     let project = project(
         r#"

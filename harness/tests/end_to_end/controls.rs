@@ -27,6 +27,7 @@ fn a_race_that_spoils_a_file_for_good_stays_a_race() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_late_repeat_does_not_explain_a_different_failure() {
     let test = r#"#[test] fn both() {
         static INSIDE: AtomicU32 = AtomicU32::new(0);
@@ -70,6 +71,7 @@ fn a_test_that_fails_only_in_a_clean_checkout_is_broken() {
 }
 
 #[test]
+#[ignore = "long"]
 fn our_own_workers_do_not_fail_each_other_over_a_port() {
     let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let project = Project::with_lib(&format!(

@@ -33,6 +33,7 @@ fn assert_in_order(run: &Run, name: &str, kind: &str, patterns: &[&str]) {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_write_that_is_still_pending_at_the_read_is_shown() {
     const PENDING: &str = "^ this write was still pending at the read";
     let found = find("deciding::unflushed_file deciding::late_");

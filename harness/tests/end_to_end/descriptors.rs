@@ -18,6 +18,7 @@ fn explored<'a>(run: &'a Run, name: &str) -> &'a Value {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_lost_announcement_is_a_deadlock_with_its_schedule_and_replay() {
     let name = "descriptors::a_member_hears_the_next_announcement";
     let found = run(&format!("{name} {UNTIL_FOUND} {NO_TIMEOUT}"));
@@ -109,6 +110,7 @@ fn hear(mut from: impl Read) { from.read_exact(&mut [0]).unwrap() }
 "#;
 
 #[test]
+#[ignore = "long"]
 fn a_wait_that_a_stranger_or_a_grandchild_ends_is_no_deadlock() {
     let (project, is_over) = (Project::with_lib(STRANGERS), AtomicBool::new(false));
     let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();

@@ -26,6 +26,7 @@ pub fn count_hit() {
 "#;
 
 #[test]
+#[ignore = "long"]
 fn a_data_race_names_its_variable_and_lines_and_can_be_suppressed() {
     if !has_sanitizer() {
         return;
@@ -118,6 +119,7 @@ fn pairs_run_under_the_sanitizer_and_a_c_static_is_named() {
 }
 
 #[test]
+#[ignore = "long"]
 fn the_projects_own_sanitizer_suite_runs_where_it_can() {
     if has_sanitizer() {
         let run = Run::of(&mut racehorse_in(repository(), "--suite suites/sanitizer.yaml buggy"));
@@ -190,6 +192,7 @@ fn count_on(threads: usize, steps: u32) {
 "#;
 
 #[test]
+#[ignore = "long"]
 fn loom_runs_each_model_and_never_calls_a_cut_search_complete() {
     let project = Project::with_lib("");
     project.write("tests/loom.rs", MODELS);
@@ -221,6 +224,7 @@ fn a_crate_with_no_model_does_not_pass_under_loom() {
 }
 
 #[test]
+#[ignore = "long"]
 fn doctor_tries_the_default_engines() {
     Project::empty()
         .run("doctor --engine threads,explore")

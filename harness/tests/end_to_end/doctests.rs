@@ -60,6 +60,7 @@ fn finds_the_race_under(edition: &str) -> Project {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_race_in_a_doctest_is_found_under_edition_2021() {
     let project = finds_the_race_under("2021");
     project.write("answer", "no").write("suites/docs.yaml", "doctests: true");
@@ -67,6 +68,7 @@ fn a_race_in_a_doctest_is_found_under_edition_2021() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_race_in_a_doctest_is_found_under_edition_2024() {
     finds_the_race_under("2024");
 }

@@ -118,11 +118,13 @@ fn covers_what_it_claims(programs: usize, budget: &str) {
 }
 
 #[test]
+#[ignore = "long"]
 fn the_defaults_find_the_rarest_outcome_within_two_preemptions() {
     finds_the_rarest_outcomes(4);
 }
 
 #[test]
+#[ignore = "long"]
 fn a_covered_bound_holds_no_outcome_that_was_missed() {
     covers_what_it_claims(2, "1500ms");
 }

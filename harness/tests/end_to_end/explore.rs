@@ -25,6 +25,7 @@ fn explored<'a>(run: &'a Run, name: &str) -> &'a serde_json::Value {
 }
 
 #[test]
+#[ignore = "long"]
 fn every_planted_bug_is_a_race_with_a_replay() {
     let run = Run::of(&mut racehorse_in(
         &repository().join("fixtures"),
@@ -45,6 +46,7 @@ fn every_planted_bug_is_a_race_with_a_replay() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_lost_update_shrinks_and_its_printed_command_replays_until_it_is_fixed() {
     let project = Project::with_lib(LOST_UPDATE);
     let run = project.run("--engine explore --rounds 200");
@@ -87,6 +89,7 @@ fn a_lost_update_shrinks_and_its_printed_command_replays_until_it_is_fixed() {
 }
 
 #[test]
+#[ignore = "long"]
 fn one_seed_gives_one_sequence_of_rounds() {
     let project = Project::with_lib(LOST_UPDATE);
     let count = |seed| {
@@ -97,6 +100,7 @@ fn one_seed_gives_one_sequence_of_rounds() {
 }
 
 #[test]
+#[ignore = "long"]
 fn time_and_the_kernel_cause_no_false_finding() {
     let project = Project::with_lib(
         r#"
@@ -165,6 +169,7 @@ fn a_suite_sets_which_timeouts_are_short() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_deadlock_shows_beside_a_thread_that_ticks_for_ever() {
     let project = Project::with_lib(
         r#"
@@ -181,6 +186,7 @@ fn a_deadlock_shows_beside_a_thread_that_ticks_for_ever() {
 }
 
 #[test]
+#[ignore = "long"]
 fn switches_among_many_threads_use_up_the_step_limit_sooner() {
     let project = Project::with_lib(
         r#"fn meet(threads: usize) {

@@ -11,6 +11,7 @@ fn sound_project() -> Project {
 }
 
 #[test]
+#[ignore = "long"]
 fn the_next_run_is_green_and_a_new_race_turns_it_red() {
     let project = Project::with_lib(TURNSTILE);
     project.append(
@@ -83,6 +84,7 @@ fn an_entry_survives_moved_lines_and_covers_no_other_failure() {
 }
 
 #[test]
+#[ignore = "long"]
 fn an_entry_covers_no_other_static_or_error_that_passes_the_same_line() {
     let source = r#"use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
         static mut HITS: u32 = 0;
@@ -123,6 +125,7 @@ fn a_conflict_over_many_files_is_listed_by_what_their_names_share() {
 }
 
 #[test]
+#[ignore = "long"]
 fn the_reruns_keep_to_max_time_too() {
     let project = Project::with_lib(&format!("{TURNSTILE}#[test] fn races() {{ enter() }}"));
     let run = project.run("init --engine explore --threads 2 --runs 1 --rounds 10000000 --max-time 4s");

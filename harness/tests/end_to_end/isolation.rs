@@ -94,6 +94,7 @@ fn a_death_that_takes_two_copies_is_a_race() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_hang_is_a_deadlock_or_a_timeout_and_says_where_the_threads_stand() {
     let project = Project::with_lib(
         r#"#[test] fn locks_twice() {
@@ -120,6 +121,7 @@ fn a_hang_is_a_deadlock_or_a_timeout_and_says_where_the_threads_stand() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_flood_of_output_is_cut_to_its_start_and_end() {
     let project = Project::with_lib(
         r#"
@@ -137,6 +139,7 @@ fn a_flood_of_output_is_cut_to_its_start_and_end() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_slow_test_gets_fewer_runs_and_no_false_timeout() {
     // The copies take turns, so a round lasts longer than the timeout although no run alone does.
     let project = Project::with_lib(

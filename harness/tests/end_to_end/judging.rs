@@ -43,6 +43,7 @@ fn no_race_is_explained_away() {
 }
 
 #[test]
+#[ignore = "long"]
 fn the_search_is_guided_to_a_descriptor_that_is_closed_twice() {
     for seed in 0..5 {
         assert_all(run(&format!("double_close --engine explore --seed {seed} {UNTIL_FOUND}")).exits(1), 1, "race");
@@ -50,22 +51,26 @@ fn the_search_is_guided_to_a_descriptor_that_is_closed_twice() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_memory_fault_on_a_repeat_is_broken() {
     let name = "broken::memory_fault_on_second_use";
     assert_holds(&run(name).exits(1).judges(name, "broken").finding(name, "crash")["message"], "SIGSEGV");
 }
 
 #[test]
+#[ignore = "long"]
 fn our_clock_and_machine_turn_no_test_red() {
     assert_all(run("lib/pass:: --skip timed --threads 3 --runs 2 --rounds 8").exits(0), 4, "pass");
 }
 
 #[test]
+#[ignore = "long"]
 fn nor_does_the_load_of_our_copies() {
     assert_all(run("pass::timed --engine threads --threads 32 --runs 2 --rounds 1").exits(0), 1, "pass");
 }
 
 #[test]
+#[ignore = "long"]
 fn copies_that_run_out_of_memory_become_fewer() {
     let name = "special::needs_much_memory";
     // The limit is not for the compiler.
@@ -97,6 +102,7 @@ fn a_panic_that_the_test_never_sees_gets_a_note() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_snapshot_test_leaves_the_source_tree_alone() {
     run("special::snapshot --rounds 2").exits(0);
     let files = std::fs::read_dir(fixture().join("src/snapshots")).unwrap().map(|file| file.unwrap().file_name());

@@ -16,6 +16,7 @@ fn calls_in(finding: &Value) -> Vec<&str> {
 }
 
 #[test]
+#[ignore = "long"]
 fn each_bug_is_found_shrunk_and_replayed() {
     let found = run("buggy --engine explore");
     found.exits(1).says("8 tests: 8 race");
@@ -67,12 +68,14 @@ fn a_small_scenario_goes_only_to_the_checks_that_can_run_it() {
 }
 
 #[test]
+#[ignore = "long"]
 fn their_twins_pass() {
     run("fixed --engine explore --rounds 25").exits(0).says("9 tests: 9 pass");
     run("fixed --engine threads --threads 4 --runs 4 --rounds 2").exits(0).says("9 tests: 9 pass");
 }
 
 #[test]
+#[ignore = "long"]
 fn what_cannot_be_checked_says_why_and_is_no_race() {
     let run = run("--test misuse");
     for (name, reason) in [

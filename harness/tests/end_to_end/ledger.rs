@@ -30,6 +30,7 @@ const HIDDEN: &str = r#"
 "#;
 
 #[test]
+#[ignore = "long"]
 fn no_failure_hides_behind_another() {
     let run =
         Project::with_lib(&format!("{TURNSTILE}{HIDDEN}")).run("--engine explore --threads 2 --runs 2 --budget 500ms");
@@ -108,6 +109,7 @@ fn a_tests_own_static_is_a_conflict_whichever_thread_touches_it() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_pairs_failure_counts_against_the_test_that_has_it() {
     let project = Project::with_lib(
         r#"

@@ -35,6 +35,7 @@ fn assert_cycles(run: &Run, tests: usize) {
 }
 
 #[test]
+#[ignore = "long"]
 fn rusts_cycles_are_found_replayed_and_accepted() {
     let project = Project::with_lib(include_str!("lock_cycles/locks.rs.txt"));
     project.append("Cargo.toml", DEPENDENCIES).write("vendor/shelf/src/lib.rs", SHELF);
@@ -54,6 +55,7 @@ fn rusts_cycles_are_found_replayed_and_accepted() {
 }
 
 #[test]
+#[ignore = "long"]
 fn cycles_of_pthread_locks_are_found_and_can_be_suppressed() {
     let project = library("t.cc", include_str!("lock_cycles/locks.cc"), "");
     assert_cycles(project.run(BRIEFLY).exits(1), 9);

@@ -38,6 +38,7 @@ fn the_readme_finds_the_race_that_it_shows() {
 }
 
 #[test]
+#[ignore = "long"]
 fn the_first_race_is_found_and_its_fix_is_confirmed() {
     let source = &blocks("docs/getting-started.md", "rust")[0];
     let project = Project::with_lib(source);
@@ -55,6 +56,7 @@ fn the_first_race_is_found_and_its_fix_is_confirmed() {
 }
 
 #[test]
+#[ignore = "long"]
 fn the_conflict_and_its_pair_are_found() {
     let project = Project::with_lib(&blocks("docs/sharing.md", "rust").join("\n"));
     let run = project.run("--pairs --engine explore --rounds 60");
@@ -66,6 +68,7 @@ fn the_conflict_and_its_pair_are_found() {
 }
 
 #[test]
+#[ignore = "long"]
 fn the_stale_load_is_explained() {
     let project = Project::with_lib(&blocks("docs/memory-model.md", "rust")[1]);
     let run = project.run("--engine explore --budget 60s");
@@ -77,6 +80,7 @@ fn the_stale_load_is_explained() {
 }
 
 #[test]
+#[ignore = "long"]
 fn the_margin_and_the_short_read_are_found() {
     let run = Project::with_lib(&blocks("docs/stalls.md", "rust")[0]).run("--engine explore --rounds 10");
     run.exits(0).says(blocks("docs/stalls.md", "console")[0].trim().split_once("/lib/").unwrap().1);
@@ -85,6 +89,7 @@ fn the_margin_and_the_short_read_are_found() {
 }
 
 #[test]
+#[ignore = "long"]
 fn the_missed_mutant_is_shown() {
     let run = Project::with_lib(&blocks("docs/mutate.md", "rust")[0]).run("mutate");
     let shown = &blocks("docs/mutate.md", "console")[0];
@@ -146,6 +151,7 @@ fn the_reference_suite_does_what_it_says() {
 }
 
 #[test]
+#[ignore = "long"]
 fn the_engines_suites_are_valid_and_the_shard_commands_work() {
     let project = Project::with_lib("#[test] fn one() {} #[test] fn two() {}");
     for suite in blocks("docs/engines.md", "yaml") {

@@ -26,6 +26,7 @@ fn remarks(finding: &Value) -> Value {
 }
 
 #[test]
+#[ignore = "long"]
 fn each_allowed_outcome_comes_and_shrinks_to_one_stale_load() {
     let allowed: Vec<_> = FAILING.names().into_iter().filter(|name| name.contains("::allowed::")).collect();
     assert_eq!(allowed.len(), 13);
@@ -44,6 +45,7 @@ fn each_allowed_outcome_comes_and_shrinks_to_one_stale_load() {
 }
 
 #[test]
+#[ignore = "long"]
 fn no_forbidden_outcome_comes_and_sound_code_draws_no_report() {
     let run = fixture(&format!("{ONE_COPY} --rounds 80 ::forbidden:: sound:: --skip more_memory"));
     assert_eq!(run.exits(0).names().len(), 26);
@@ -56,6 +58,7 @@ fn no_forbidden_outcome_comes_and_sound_code_draws_no_report() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_data_race_names_both_accesses_and_the_ordering_that_is_too_weak() {
     for (name, ordering, text) in [
         ("racy::relaxed_store", "`Release`", "the publishing store"),
@@ -76,6 +79,7 @@ fn a_data_race_names_both_accesses_and_the_ordering_that_is_too_weak() {
 }
 
 #[test]
+#[ignore = "long"]
 fn uses_of_freed_memory_and_spurious_events_are_found() {
     let finding = FAILING.finding("freed::read_after_another_thread_grew_the_vector", "use-after-free");
     assert_holds(&finding["message"], &line("freed.rs", "the late read"));
@@ -89,6 +93,7 @@ fn uses_of_freed_memory_and_spurious_events_are_found() {
 }
 
 #[test]
+#[ignore = "long"]
 fn each_kind_replays_from_its_token() {
     for (name, kind) in
         [("litmus::allowed::iriw_acq_rel", "panic"), ("racy::relaxed_load", "data-race"), ("spurious::park", "panic")]
@@ -108,6 +113,7 @@ pub fn count() { static mut HITS: u32 = 0; unsafe { HITS += 1 } }
 "#;
 
 #[test]
+#[ignore = "long"]
 fn copies_race_unless_the_suite_asks_for_sc_or_suppresses_it() {
     let (project, flags) = (Project::with_lib(COUNTERS), "--engine explore --threads 2 --rounds 4");
     let run = project.run(flags);

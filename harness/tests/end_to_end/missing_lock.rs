@@ -49,6 +49,7 @@ fn sizes(run: &Run, name: &str) -> Vec<usize> {
 }
 
 #[test]
+#[ignore = "long"]
 fn races_are_grouped_by_the_lock_that_they_lack_and_none_is_lost_or_newly_excused() {
     let project = Project::with_lib(SUBJECT);
     let found = project.run(&format!("{SEARCH} --html page.html"));

@@ -27,6 +27,7 @@ fn commented_outcomes(source: &str) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "long"]
 fn each_kind_of_mutant_has_its_outcome_and_a_catch_replays() {
     let project = Project::with_lib(SUBJECT);
     let run = project.run(&format!("{MUTATE} --min-score 64 --html page.html --junit junit.xml"));
@@ -62,6 +63,7 @@ fn each_kind_of_mutant_has_its_outcome_and_a_catch_replays() {
 }
 
 #[test]
+#[ignore = "long"]
 fn an_optimised_build_has_the_same_mutants_but_for_an_inlined_wake() {
     let source = SUBJECT.replace("waker.wake() } // lost-wake caught", "waker.wake() }");
     // rustc inlines less in an incremental build.
@@ -71,6 +73,7 @@ fn an_optimised_build_has_the_same_mutants_but_for_an_inlined_wake() {
 }
 
 #[test]
+#[ignore = "long"]
 fn mutants_of_cxx_have_their_outcomes() {
     let (project, source) = (Project::empty(), include_str!("mutate/gate.cc"));
     project.write("gate.cc", source).write("suites/c.yaml", "sources: [{ library: { sources: [../gate.cc] } }]");
@@ -78,6 +81,7 @@ fn mutants_of_cxx_have_their_outcomes() {
 }
 
 #[test]
+#[ignore = "long"]
 fn generated_tests_catch_mutants() {
     let source = "#[derive(Default)] pub struct Bag(std::sync::Mutex<u8>);
         impl Bag { pub fn add(&self) { *self.0.lock().unwrap() ^= 1 } }";
@@ -89,6 +93,7 @@ fn generated_tests_catch_mutants() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_change_gets_only_its_own_lines_mutated_and_annotated() {
     let project = Project::with_lib(SUBJECT);
     project.write(".gitignore", "/target\n").run("list").exits(0);
@@ -133,6 +138,7 @@ fn a_mutant_changes_nothing_but_its_own_synchronisation() {
 }
 
 #[test]
+#[ignore = "long"]
 fn what_time_leaves_open_is_undecided() {
     let run = Project::with_lib(SUBJECT).run("mutate hits --rounds 1000000 --max-time 6s");
     assert_eq!(outcomes(run.exits(0)), ["12 split undecided"]);

@@ -182,6 +182,7 @@ fn binding(build_script: &str) -> Project {
 }
 
 #[test]
+#[ignore = "long"]
 fn c_that_the_cc_crate_builds_is_instrumented() {
     let project = binding(r#"cc::Build::new().file("turnstile.c").compile("turnstile");"#);
     let run = project.append("Cargo.toml", "\n[build-dependencies]\ncc = \"1\"\n").run(&format!("{EXPLORE} --lib"));
@@ -201,6 +202,7 @@ fn an_uninstrumented_static_library_is_not_checked() {
 }
 
 #[test]
+#[ignore = "long"]
 fn the_manuals_example_races_and_its_fix_passes() {
     let page = std::fs::read_to_string(repository().join("docs/native.md")).unwrap();
     let block = |language| page.split_once(&format!("```{language}\n")).unwrap().1.split_once("```").unwrap().0;

@@ -38,6 +38,7 @@ fn sweep_static_job_parameters_are_a_race() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_path_without_the_lock_is_a_race_that_replays_with_source_lines() {
     let project = without_xfail("resource-registry");
     let run = project.run("--engine explore buggy/library/test_buffer_ids");
@@ -71,6 +72,7 @@ fn the_memory_gate_has_a_race_a_conflict_and_a_source_that_is_too_heavy() {
 }
 
 #[test]
+#[ignore = "long"]
 fn sqlite_races_only_without_its_mutex() {
     let probe = Project::empty();
     probe.write("probe.c", "#include <sqlite3.h>\n");

@@ -118,11 +118,13 @@ const EXPLORE_THREE: &str = "--engine explore --threads 3 --runs 2 --rounds 60";
 const TSAN: &str = "--engine tsan --threads 4 --runs 10 --rounds 2";
 
 #[test]
+#[ignore = "long"]
 fn explore_knows_the_primitives_with_gcc() {
     only_unguarded_data_races("gcc", "g++", EXPLORE_THREE, "panic");
 }
 
 #[test]
+#[ignore = "long"]
 fn explore_knows_the_primitives_with_clang() {
     if has_program("clang++") {
         only_unguarded_data_races("clang", "clang++", EXPLORE_THREE, "panic");
@@ -130,6 +132,7 @@ fn explore_knows_the_primitives_with_clang() {
 }
 
 #[test]
+#[ignore = "long"]
 fn tsan_knows_the_primitives_with_gcc() {
     if has_rust_src() {
         only_unguarded_data_races("gcc", "g++", TSAN, "data-race");
@@ -137,6 +140,7 @@ fn tsan_knows_the_primitives_with_gcc() {
 }
 
 #[test]
+#[ignore = "long"]
 fn tsan_knows_the_primitives_with_clang() {
     if has_program("clang++") && has_rust_src() {
         only_unguarded_data_races("clang", "clang++", TSAN, "data-race");

@@ -30,6 +30,7 @@ fn assert_all(project: &Project, count: usize, verdict: &str) -> Run {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_library_is_linked_again_when_what_it_links_has_changed() {
     let sources = [
         ("archive", "libraries: [plain], flags: [-L.]"),

@@ -87,6 +87,7 @@ fn their_reports_are_read_whole_and_their_shards_merge() {
 }
 
 #[test]
+#[ignore = "long"]
 fn the_suite_and_tokens_of_4891278_work() {
     // It is a workspace of its own, so a run would leave a lock file and builds in its folder.
     let project = Project::empty();
@@ -102,6 +103,7 @@ fn the_suite_and_tokens_of_4891278_work() {
 }
 
 #[test]
+#[ignore = "long"]
 fn the_suite_of_74b13d7_keeps_the_gate_green() {
     let run = run_in(&folder_of("74b13d7"), "--locked");
     run.exits(0).judges("tests::passes", "pass").judges("tests::works_once", "unrepeatable");

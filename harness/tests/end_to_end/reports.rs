@@ -128,6 +128,7 @@ fn all_reports_agree_on_a_run_with_every_verdict() {
 }
 
 #[test]
+#[ignore = "long"]
 fn each_verdict_alone_decides_the_exit_code() {
     let project = project_of_every_verdict();
     for expected @ (name, verdict, fails_gate, _) in EVERY_VERDICT {

@@ -187,6 +187,7 @@ const THREADS: &str = r#"
 "#;
 
 #[test]
+#[ignore = "long"]
 fn a_fiber_is_like_a_thread_or_its_round_gets_real_ones() {
     let run = Project::with_lib(&format!("{SYSTEM}{THREADS}")).run(&ONE_COPY.replace("30", "8"));
     for name in ["thread_locals", "unwinding", "names_and_ids", "errno_and_rounding"] {
@@ -272,6 +273,7 @@ fn spoil(mut table: Vec<Arc<u32>>) {
 "#;
 
 #[test]
+#[ignore = "long"]
 fn rounds_go_on_from_the_end_of_a_long_set_up() {
     let project = Project::with_lib(&format!("{SYSTEM}{SET_UPS}"));
     let run = project.run("--engine explore --threads 2 --runs 1 --rounds 80 --verbose");

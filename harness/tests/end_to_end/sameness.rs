@@ -38,6 +38,7 @@ fn rounds_verdicts_and_tokens_do_not_depend_on_workers_filters_or_pauses() {
 }
 
 #[test]
+#[ignore = "long"]
 fn max_time_leaves_the_start_of_the_same_rounds() {
     let project = Project::with_lib(&format!("{TURNSTILE}{SUBJECTS}"));
     let limited = project.run("sends --engine explore --rounds 1000000 --max-time 1s -v");
@@ -50,6 +51,7 @@ fn max_time_leaves_the_start_of_the_same_rounds() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_round_that_blocks_or_spins_when_the_time_runs_out_is_no_pass() {
     // The first round with two copies passes, and the second never ends.
     let hangs = |name: &str, how: &str| {

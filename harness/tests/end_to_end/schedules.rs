@@ -49,12 +49,14 @@ fn with_tasks_named_each_kind_of_order_is_tried_and_replays() {
 }
 
 #[test]
+#[ignore = "long"]
 fn sound_tasks_pass_and_an_empty_test_ends_at_once() {
     run("tasks::pass --tasks --engine explore --rounds 30").exits(0).says("4 tests: 4 pass");
     assert_eq!(run("empty --tasks --engine explore").test("tasks::pass::empty")["engines"][0]["rounds"], 1);
 }
 
 #[test]
+#[ignore = "long"]
 fn a_schedule_names_fields_tests_callers_and_a_dependencys_lines() {
     for (name, flags) in [
         ("two_locks_in_one_static", "--threads 1"),
@@ -67,6 +69,7 @@ fn a_schedule_names_fields_tests_callers_and_a_dependencys_lines() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_failure_that_two_engines_met_is_shown_once_and_a_green_run_prints_little() {
     let mut source: String = (0..40).map(|number| format!("#[test] fn sound_{number}() {{}}\n")).collect();
     source += "#[test] fn needs_solitude() {\n    assert!(racehorse_kit::copies() == 1, \"company\");\n}\n";

@@ -47,6 +47,7 @@ fn a_release_that_changes_no_value_is_tried_in_both_orders() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_long_set_up_hides_no_livelock() {
     let name = "hidden::livelock_after_a_long_set_up";
     search_fixture(&format!("{name} --timeout 2s")).judges(name, "race");
@@ -63,6 +64,7 @@ fn a_long_set_up_hides_no_race_and_fills_no_schedule() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_test_that_fails_alone_is_a_race_if_some_schedule_passes() {
     let name = "likely::the_worker_takes_the_job";
     assert!(search_fixture(name).judges(name, "race").finding(name, "panic")["replay"].is_string());
@@ -82,6 +84,7 @@ fn a_bug_that_needs_no_stale_load_is_shown_without_one() {
 }
 
 #[test]
+#[ignore = "long"]
 fn the_token_of_a_long_schedule_replays_with_no_search() {
     let name = "long_schedule::ids_rise_after_a_talk";
     let run = search_fixture(&format!("{name} --max-time 1h"));
@@ -200,6 +203,7 @@ fn under_max_time_every_test_gets_its_first_rounds_before_any_gets_more() {
 }
 
 #[test]
+#[ignore = "long"]
 fn under_max_time_a_slow_test_waits_for_the_quicker_ones() {
     let sleeper = |name: &str, millis: u32| {
         format!("#[test] fn {name}() {{ std::thread::sleep(std::time::Duration::from_millis({millis})); enter() }}")
@@ -213,6 +217,7 @@ fn under_max_time_a_slow_test_waits_for_the_quicker_ones() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_test_for_which_max_time_leaves_no_round_is_an_error() {
     let project = Project::with_lib(
         "#[test] fn a_sleeps() { std::thread::sleep(std::time::Duration::from_secs(600)) } #[test] fn b_waits() {}",

@@ -10,6 +10,7 @@ fn verdicts_by_id(run: &Run) -> BTreeMap<String, &Value> {
 }
 
 #[test]
+#[ignore = "long"]
 fn merged_shards_give_the_unsplit_runs_result() {
     let project = project_of_every_verdict();
     let whole = project.run(&format!("{EXPLORE} --seed 7"));
@@ -26,6 +27,7 @@ fn merged_shards_give_the_unsplit_runs_result() {
 }
 
 #[test]
+#[ignore = "long"]
 fn merge_refuses_anything_but_each_shard_of_one_run() {
     let project = Project::with_lib(&(0..8).map(|number| format!("#[test] fn t{number}() {{}}\n")).collect::<String>());
     let shards = [

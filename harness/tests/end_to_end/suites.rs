@@ -49,6 +49,7 @@ fn skipped_tests_never_run_and_always_have_a_reason() {
 }
 
 #[test]
+#[ignore = "long"]
 fn xfail_excuses_exactly_what_it_describes() {
     let racy = tests(
         "bare right_kind wrong_kind right_text wrong_text in_time expiring expired strict_and_failing",

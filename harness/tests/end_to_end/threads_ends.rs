@@ -123,6 +123,7 @@ fn a_thread_that_blocks_unseen_is_let_go_though_every_signal_is_blocked() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_hang_is_judged_whatever_its_threads_do() {
     let ways = "hangs_stopped hangs_at_exit hangs_without_main";
     let Some(run) = run(ways, "--engine threads --rounds 1 --timeout 300ms") else { return };
@@ -132,6 +133,7 @@ fn a_hang_is_judged_whatever_its_threads_do() {
 }
 
 #[test]
+#[ignore = "long"]
 fn slow_steps_do_not_hold_off_the_timeout() {
     let Some(run) = run("polls_a_child", "--engine explore --rounds 1 --timeout 300ms") else { return };
     assert_not_checked(&run, "its steps came slowly");

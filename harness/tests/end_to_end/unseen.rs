@@ -18,6 +18,7 @@ fn assert_all_pass(run: &Run, count: usize) {
 }
 
 #[test]
+#[ignore = "long"]
 fn correct_programs_pass_on_the_real_calls_and_on_the_schedulers() {
     let project = library(&["locks.c", "kernel.c", "library.cc"], "");
     assert_all_pass(&project.run("--suite s.yaml --engine threads --threads 1 --runs 1 --rounds 1"), 45);
@@ -51,6 +52,7 @@ fn races_inside_libc_and_libstdcxx_are_found() {
 
 #[cfg(target_arch = "x86_64")]
 #[test]
+#[ignore = "long"]
 fn what_rust_does_past_libc_and_llvms_pass_is_seen() {
     let project = Project::with_lib(
         r#"

@@ -120,6 +120,7 @@ impl Stock {
 }"#;
 
 #[test]
+#[ignore = "long"]
 fn each_site_has_to_meet_a_thread_that_could_have_come_first() {
     let project = Project::with_lib(SITES);
     let (sell, in_turn) = ("subject::Stock::sell src/lib.rs:7", "subject::Stock::in_turn src/lib.rs:8");
