@@ -57,7 +57,10 @@ TRIAL: dict[str, list[Project]] = {
         Crate("quick-xml", "0.43.0"),
         Crate("pulldown-cmark", "0.13.6"),
         Crate("httparse", "1.10.1"),
-        Crate("globset", "0.4.22"),
+        Crate("typenum", "1.18.0"),
+        Crate("xmlparser", "0.13.6"),
+        Crate("euclid", "0.22.14"),
+        Crate("gimli", "0.34.1", "--lib"),
     ],
     "concurrent": [
         Crate("once_cell", "1.21.4"),
@@ -78,8 +81,13 @@ TRIAL: dict[str, list[Project]] = {
     ],
     "C and C++": [
         DebianSource("cjson", "1.7.15-1+deb12u4", "-DENABLE_CJSON_UTILS=ON -DENABLE_CUSTOM_COMPILER_FLAGS=OFF"),
-        DebianSource("snappy", "1.1.9-3", "-DSNAPPY_BUILD_BENCHMARKS=OFF"),
-        DebianSource("leveldb", "1.23-4", "-DLEVELDB_BUILD_BENCHMARKS=OFF", "db_test autocompact_test issue178_test issue320_test fault_injection_test"),
+        DebianSource("uriparser", "0.9.7+dfsg-2", "-DURIPARSER_BUILD_DOCS=OFF"),
+        DebianSource(
+            "leveldb",
+            "1.23-4",
+            "-DLEVELDB_BUILD_BENCHMARKS=OFF -DBUILD_SHARED_LIBS=ON",
+            left_out="issue178_test issue320_test fault_injection_test",
+        ),
     ],
 }
 
