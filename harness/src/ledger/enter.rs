@@ -5,6 +5,9 @@ use crate::model::{Engine, Failure, Flavor, FoundBy, Gap, Nature, Shape};
 use crate::round::{Baseline, Observation, Setup};
 use crate::suite::Lists;
 
+/// A place with more has a time or an id in its message, and experiments on each would never end.
+const MOST_MESSAGES_BY_ORDER: usize = 8;
+
 #[derive(Clone, Copy)]
 pub enum Purpose<'a> {
     /// One of an engine's own rounds, counted from one.
@@ -98,11 +101,15 @@ impl Ledger {
 
     /// `first_new` is the first entry that this round made, if it made any.
     fn count_or_add(&mut self, entry: Entry, first_new: EntryId, counts: bool, lists: Lists) -> EntryId {
+        // Other values in the message may be some that no order gives.
+        let orders = self.entries().filter(|(_, known)| known.blames_the_order_for(&entry)).count();
         let takes_it = |(id, known): &(EntryId, &Entry)| {
+            let is_by_order = known.blames_the_order_for(&entry)
+                && (known.failure.message == entry.failure.message || orders >= MOST_MESSAGES_BY_ORDER);
             let is_its_twin = *id >= first_new
                 && known.failure.message == entry.failure.message
                 && known.failure.stands_for(&entry.failure);
-            (is_its_twin || known.can_count(&entry)) && !lists.tell_apart(&known.failure, &entry.failure)
+            (is_its_twin || is_by_order || known.can_count(&entry)) && !lists.tell_apart(&known.failure, &entry.failure)
         };
         let Some((id, _)) = self.entries().find(takes_it) else { return self.add(entry) };
         let known = &mut self.entries[id.0];

@@ -184,13 +184,17 @@ impl Entry {
             && self.is_an_echo() == sighting.is_an_echo()
             && self.failure.stands_for(&sighting.failure);
         let needs_no_experiment = self.is_an_echo() || self.failure.is_detected();
-        let is_excused_by = |rule: Rule| self.excuse().is_some_and(|excuse| excuse.rule == rule);
-        let is_handed_over = self.failure.of_partner && is_excused_by(Rule::Pair);
-        // What workers fail by their order alone says nothing of any round on workers.
-        let are_on_workers = [self, sighting].iter().all(|one| one.round.setup.scheduling.tasks == TaskMode::OnWorkers);
-        let holds_for_both = is_handed_over || are_on_workers && is_excused_by(Rule::Order);
+        let is_handed_over = self.failure.of_partner && self.excuse().is_some_and(|excuse| excuse.rule == Rule::Pair);
         let is_the_same_round = self.round.is_deterministic && self.round.setup == sighting.round.setup;
-        is_alike && (needs_no_experiment || is_the_same_round || holds_for_both || self.is_examined && self.is_open())
+        is_alike && (needs_no_experiment || is_the_same_round || is_handed_over || self.is_examined && self.is_open())
+    }
+
+    /// True if workers have brought this about by their order alone, and the sighting is like it, and on workers too.
+    pub(super) fn blames_the_order_for(&self, sighting: &Self) -> bool {
+        [self, sighting].iter().all(|entry| entry.round.setup.scheduling.tasks == TaskMode::OnWorkers)
+            && self.excuse().is_some_and(|excuse| excuse.rule == Rule::Order)
+            && self.failure.nature == sighting.failure.nature
+            && self.failure.stands_for(&sighting.failure)
     }
 
     /// Takes in another sighting of the same failure.

@@ -41,7 +41,7 @@ fn writes_it_all(calls: &Calls) -> bool {
 }
 
 impl Reader<'_> {
-    /// Of several in a row at one line, only the first and each reading of a clock.
+    /// Of several in a row at one line of one call, only the first and each reading of a clock.
     pub fn moments(&mut self) -> Vec<Moment> {
         let (test_code, mut moments, mut last) = (self.test_code(), Vec::new(), HashMap::new());
         let mut begun = HashSet::new();
@@ -59,7 +59,7 @@ impl Reader<'_> {
             let is_between_calls = is_the_tests
                 && line.is_some()
                 && (begins_a_call || begins_its_work || !is_under_test(&calls, &test_code));
-            if kind != MomentKind::Step || before.is_none_or(|(earlier, _)| earlier != line) {
+            if kind != MomentKind::Step || begins_a_call || before.is_none_or(|(earlier, _)| earlier != line) {
                 moments.push(Moment { thread, number, kind, line, is_between_calls });
             }
         }

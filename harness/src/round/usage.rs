@@ -34,8 +34,8 @@ pub struct Usage {
     pub is_the_tests: bool,
     /// It is a static that the code under test declares or writes.
     pub is_library_state: bool,
-    /// One line updates it atomically, and nothing else touches it.
-    pub is_a_counter: bool,
+    /// Workers update it atomically at one line, and nothing else touches it.
+    pub is_a_workers_counter: bool,
     /// Some, and all, of the steps on it take or give back a lock.
     pub has_a_lock: bool,
     pub is_only_a_lock: bool,
@@ -127,10 +127,9 @@ fn usage(object: &Object, steps: &[&Step], parties: &Parties) -> Option<Usage> {
         is_own: !object.kind.is_memory() || is_the_tests && writes().any(|step| parties.is_direct(step)),
         is_the_tests,
         is_library_state,
-        is_a_counter: made.iter().all(|step| {
-            step.operation == Operation::Update
-                && !step.is_on_a_lock()
-                && step.calls.location() == made[0].calls.location()
+        is_a_workers_counter: made.iter().all(|step| {
+            let is_an_update = step.operation == Operation::Update && !step.is_on_a_lock();
+            is_an_update && parties.is_worker(step) && step.calls.location() == made[0].calls.location()
         }),
         has_a_lock: made.iter().any(|step| step.is_on_a_lock()),
         is_only_a_lock: made.iter().all(|step| step.is_on_a_lock()),

@@ -53,22 +53,23 @@ fn a_longer_stall_is_a_margin_that_replays() {
 #[ignore = "long"]
 fn tasks_are_varied_by_default() {
     let found = run(&format!("--lib tasks::race {UNTIL_FOUND}"));
-    found.says("8 tests: 8 race");
+    found.says("9 tests: 9 race");
     assert_shows(&found, "tasks::race::a_reply_before_its_write", &["held back", "await", "on two workers"]);
     assert_shows(&found, "tasks::race::a_read_is_cancelled_halfway", &["short transfer", "select! takes branch 2"]);
     let behind = "tasks::race::behind_an_assertion_that_counts_on_order";
     assert_eq!(found.test(behind)["set_aside"][0]["rule"], "order");
     assert_holds(&found.finding(behind, "panic")["message"], "left == right");
+    assert_holds(&found.finding("tasks::race::at_an_assertion_that_counts_on_order", "panic")["message"], "(0, 0)");
     found.says("polled with a waker").says("abort a task");
     let aborted = found.finding("tasks::race::an_aborted_task_is_overtaken", "panic");
     assert_eq!(aborted["message"], "it was not its turn");
-    run(&format!("--lib tasks::race --no-tasks {BRIEFLY}")).exits(0).says("8 tests: 8 pass");
+    run(&format!("--lib tasks::race --no-tasks {BRIEFLY}")).exits(0).says("9 tests: 9 pass");
 }
 
 #[test]
 fn a_test_that_counts_on_its_runtimes_order_gets_a_note_unless_tasks_are_named() {
     let passed = run("--lib tasks::pass --engine explore --rounds 60");
-    passed.exits(0).says("4 tests: 4 pass");
+    passed.exits(0).says("5 tests: 5 pass");
     assert_holds(&passed.test("tasks::pass::counts_on_a_task_having_begun")["notes"][0], "counts on the order");
     assert_eq!(passed.test("tasks::pass::a_reply_after_its_write")["set_aside"], serde_json::json!([]));
     run(&format!("--lib polls_only_once --tasks {UNTIL_FOUND}")).exits(1).says("1 race");

@@ -202,6 +202,7 @@ pub fn in_language(language: &str) -> String {
     env::remove_var("LANGUAGE");
     used
 }
+pub fn reserve_two() -> u64 { let first = next_id(); next_id(); first }
 pub fn on_workers() {
     for _ in 0..2 { std::thread::spawn(next_id).join().unwrap(); }
     std::thread::sleep(std::time::Duration::from_millis(1));
@@ -237,6 +238,13 @@ fn is_new(id: u64) {
 #[test] fn lost_update_late_in_a_loop() {
     for round in 0..8 { let before = now(); torn_advance(1); assert!(round < 6 || now() > before) }
 }
+#[test] fn owns_its_two_ids() {
+    static OWNERS: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
+    let first = reserve_two();
+    let slots = [first, first + 1].map(|id| &OWNERS[id as usize % 1024]);
+    for slot in slots { slot.store(first, SeqCst) }
+    for slot in slots { assert_eq!(slot.load(SeqCst), first) }
+}
 #[test] fn in_a_macro() { is_new(torn_id!()) }
 #[test] fn stored_by_a_worker() { is_new(id_stored_by_a_worker()) }
 #[test] fn on_a_worker() { is_new(id_from_a_worker()) }
@@ -268,7 +276,7 @@ fn is_new(id: u64) {
     assert_eq!(culprit(&run, "two_calls_on_one_line"), "subject::NEXT");
     assert_eq!(culprit(&run, "flag_beside_workers"), "subject::flag_beside_workers::IS_SET");
     let races = "lost_update_late_in_a_loop in_a_macro stored_by_a_worker on_a_worker reads_its_variable_back \
-                 wakes_too_many calls_back_twice own_threads";
+                 wakes_too_many calls_back_twice own_threads owns_its_two_ids";
     for test in races.split(' ') {
         run.judges(test, "race");
     }

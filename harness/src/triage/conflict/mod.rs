@@ -172,11 +172,12 @@ fn conflict_near(lab: &mut Lab, id: EntryId, failing: Setup, survey: &Trace) -> 
 }
 
 /// A call that spins or waits for its own threads cannot run whole. It is to blame for what copies do to each other only if
-/// their calls work on one state of the library's. Handing out the next id is no such work.
+/// their calls work on one state of the library's. Workers that only take ids, with no switch forced, do not.
 fn copies_meet_only_in_the_test(trace: &Trace) -> bool {
+    let is_for_ids = |usage: &Usage| usage.is_a_workers_counter && trace.overlaps.switches_inside.is_empty();
     trace.overlaps.breaks_calls_only_at(|object| {
         let usage = trace.usages.by_object.get(object);
-        usage.is_some_and(|usage| !usage.by_copies || is_a_static_of_the_tests(usage) || usage.is_a_counter)
+        usage.is_some_and(|usage| !usage.by_copies || is_a_static_of_the_tests(usage) || is_for_ids(usage))
     })
 }
 
