@@ -83,7 +83,7 @@ impl Pace {
 
         case.profile.absorb(&observation);
         case.ledger.runs += observation.runs;
-        if setup.is_scheduled() {
+        if setup.scheduling.notes_callers {
             case.ledger.callers.get_or_insert_default().absorb(std::mem::take(&mut observation.callers));
         }
         let record = &mut case.ledger.searches[self.index];

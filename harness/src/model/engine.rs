@@ -58,6 +58,7 @@ impl Flavor {
         }
     }
 
+    /// The one that gets the credit for what an experiment in this flavor finds.
     pub fn engine(self) -> Engine {
         match self {
             Self::Plain => Engine::Threads,

@@ -136,7 +136,7 @@ impl Subject<'_> {
         }
     }
 
-    /// A round under the scheduler, in which each thread runs for as long as it can.
+    /// A round under the scheduler that forces no switch, whatever the seed. `scheduling.choices` varies the order.
     pub fn scheduled(self, shape: Shape, seed: u64) -> Setup {
         Setup { apart: self.apart.clone(), ..Setup::new(Flavor::Explore, shape, seed) }.with(|scheduling| {
             let real_waits = self.restrictions.real_waits || self.profile.needs_real_waits;

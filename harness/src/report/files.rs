@@ -66,7 +66,8 @@ pub fn json<T: Formats>(report: &T, out: &mut dyn Write) -> io::Result<()> {
 
 impl Outputs {
     pub fn paths(&self) -> Vec<&PathBuf> {
-        [&self.json, &self.junit, &self.html].into_iter().flatten().collect()
+        let Self { json, junit, html } = self;
+        [json, junit, html].into_iter().flatten().collect()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -75,7 +76,8 @@ impl Outputs {
 
     /// Tries every format before it gives the first error.
     pub fn write<T: Formats>(&self, report: &T) -> Result<()> {
-        let formats: [(_, Render<T>); 3] = [(&self.json, json), (&self.junit, T::junit), (&self.html, T::html)];
+        let Self { json: json_path, junit, html } = self;
+        let formats: [(_, Render<T>); 3] = [(json_path, json), (junit, T::junit), (html, T::html)];
         let requested = formats.into_iter().filter_map(|(path, render)| Some((path.as_ref()?, render)));
         let results: Vec<_> = requested.map(|(path, render)| replace(path, |out| render(report, out))).collect();
         results.into_iter().collect()

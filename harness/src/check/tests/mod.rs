@@ -322,3 +322,10 @@ proptest! {
         prop_assert!(!is_green || findings().all(|finding| finding.verdict == Verdict::Unrepeatable));
     }
 }
+
+#[test]
+fn every_engine_but_loom_has_a_place_in_the_course() {
+    for engine in <Engine as clap::ValueEnum>::value_variants() {
+        assert_eq!(super::course::SEARCHING_ENGINES.contains(engine), *engine != Engine::Loom, "{engine}");
+    }
+}
