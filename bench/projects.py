@@ -59,6 +59,7 @@ TRIAL: dict[str, list[Project]] = {
         Crate("httparse", "1.10.1"),
         Crate("typenum", "1.18.0"),
         Crate("xmlparser", "0.13.6"),
+        Crate("wide", "0.7.33"),
         Crate("euclid", "0.22.14"),
         Crate("gimli", "0.34.1", "--lib"),
     ],

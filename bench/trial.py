@@ -22,9 +22,10 @@ from run import RACEHORSE, WORK, main, racehorse, shell, timed
 Report = dict[str, Any]
 
 REPORTS = WORK / "trial"
-# The `--max-time` of `init` and of the gate is so many runs of the project's own runner, within these bounds.
+# The `--max-time` of `init` and of the gate is so many runs of the project's own runner, within these bounds. It is tripled
+# until `init` gives every test a round.
 RUNS_IN_A_LIMIT = 10
-LEAST_SECONDS, MOST_SECONDS = 10, 40
+LEAST_SECONDS, MOST_SECONDS = 10, 30
 # What a schedule says if one part of the search has brought its failure about. The first that fits counts.
 PARTS = {
     "stalls": r"stands still|have stalled|may end at any step",
@@ -95,14 +96,19 @@ def busy_processes(count: int) -> Iterator[None]:
             process.wait()
 
 
+def init(project: Project, folder: Path, flags: str) -> bool:
+    """False if the limit left a test no round."""
+    update = "" if isinstance(project, Crate) else "--update"
+    return "before it had a round" not in shell(f"'{RACEHORSE}' init {update} {flags} || true", folder)
+
+
 def gate() -> None:
     """`init` and the gate get the same limit. The last seed runs beside a spinning process for each core."""
     for project in chosen():
         folder = prepare(project)
         seconds = min(max(LEAST_SECONDS, RUNS_IN_A_LIMIT * kept(project.name)["own_runner"]), MOST_SECONDS)
-        flags = f"{selection(project)} --max-time {seconds:.0f}s"
-        init = "init" if isinstance(project, Crate) else "init --update"
-        shell(f"'{RACEHORSE}' {init} {flags}", folder)
+        while not init(project, folder, flags := f"{selection(project)} --max-time {seconds:.0f}s"):
+            seconds *= 3
         for seed, busy in ((1, 0), (2, 0), (3, os.cpu_count() or 1)):
             with busy_processes(busy):
                 report = racehorse(f"{flags} --seed {seed}", folder).report
