@@ -60,9 +60,12 @@ pub fn check_all(
     on_workers(plan, selected.len(), limit, |mut worker| {
         let mut results = Vec::new();
         while let Some((place, check)) = take() {
+            let share = if check.has_had_its_first_rounds() { plan.share_for_searching_on } else { 1.0 };
             let progress = match limit {
                 None => check.advance(Grant::ALL, &mut worker),
-                Some(limit) if began.elapsed() >= limit => Progress::Done(Box::new(check.cut_short(&mut worker))),
+                Some(limit) if began.elapsed().as_secs_f64() >= share * limit.as_secs_f64() => {
+                    Progress::Done(Box::new(check.cut_short(&mut worker)))
+                }
                 Some(_) if check.has_had_its_first_rounds() => check.advance(ONE_MORE_TURN, &mut worker),
                 Some(_) => check.advance(TOWARDS_FIRST_ROUNDS, &mut worker),
             };

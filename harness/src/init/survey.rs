@@ -14,7 +14,7 @@ use std::time::Instant;
 /// A test has settled once so many reruns in a row bring nothing new.
 const QUIET_RERUNS: u32 = 2;
 const MOST_RERUNS: u64 = 8;
-/// Of `--max-time`. The reruns have the rest.
+/// Of `--max-time`. The reruns have the rest, unless first rounds need it, as they may in the gate.
 const SHARE_OF_THE_FIRST_RUN: f64 = 0.75;
 
 /// By the index of each test's job. A test's `findings` are those of all its runs, and its `result` that of the first.
@@ -29,11 +29,12 @@ pub fn run(plan: &mut Plan, selected: &[usize]) -> Result<Survey> {
     }
     let limit = plan.effort.max_time;
     let end = limit.map(|limit| Instant::now() + limit.0);
-    plan.effort.max_time = limit.map(|limit| Span(limit.0.mul_f64(SHARE_OF_THE_FIRST_RUN)));
+    plan.share_for_searching_on = SHARE_OF_THE_FIRST_RUN;
     let mut survey: Survey = dispatch::check_showing_progress(plan, selected).into_iter().collect();
     for job in &mut plan.jobs {
         job.settings.budget /= 4;
     }
+    plan.share_for_searching_on = 1.0;
     let seed = plan.seed;
     settle(plan, &mut survey, end);
     (plan.seed, plan.effort.max_time) = (seed, limit);
