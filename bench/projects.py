@@ -82,7 +82,7 @@ TRIAL: dict[str, list[Project]] = {
     ],
     "C and C++": [
         DebianSource("cjson", "1.7.15-1+deb12u4", "-DENABLE_CJSON_UTILS=ON -DENABLE_CUSTOM_COMPILER_FLAGS=OFF"),
-        DebianSource("uriparser", "0.9.7+dfsg-2", "-DURIPARSER_BUILD_DOCS=OFF"),
+        DebianSource("snappy", "1.1.9-3", "-DSNAPPY_BUILD_BENCHMARKS=OFF"),
         DebianSource(
             "leveldb",
             "1.23-4",

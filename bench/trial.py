@@ -2,7 +2,7 @@
 """The field trial: published projects' own tests, unedited. Usage: bench/trial.py [SECTION]...
 
 BENCH_CRATES narrows it to some projects. Each report is kept in target/bench/trial, to be read. The C and C++ projects
-need Debian 12 with its `deb-src` lines.
+need Debian 12 with its `deb-src` lines, and libbenchmark-dev.
 """
 
 import json
