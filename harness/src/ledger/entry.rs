@@ -25,6 +25,8 @@ pub struct Entry {
     pub came_without_threads: bool,
     /// It has come with one copy, and not only after an earlier run.
     pub came_in_a_lone_run: bool,
+    /// A short stall brings it about in a round that passes without.
+    pub comes_of_a_stall: bool,
     /// Not every sighting had the same first line.
     pub headline_varies: bool,
 
@@ -127,6 +129,7 @@ impl Entry {
             failure,
             found_by,
             count: 1,
+            comes_of_a_stall: !round.setup.stall().is_zero(),
             round_number: 1,
             found_after: Duration::ZERO,
             round,

@@ -205,6 +205,10 @@ impl Ledger {
         self.entries[id.0].is_explained = true;
     }
 
+    pub fn mark_as_a_stalls(&mut self, id: EntryId) {
+        self.entries[id.0].comes_of_a_stall = true;
+    }
+
     pub fn mark_at_repeat(&mut self, id: EntryId) {
         self.entries[id.0].is_at_repeat = true;
     }

@@ -124,8 +124,9 @@ pub fn settle(case: &mut Case, runner: &mut dyn Runner, runs: u32) -> Result<(),
 fn sometimes_passes(lab: &mut Lab) -> Result<bool, Stop> {
     let standing = lab.ledger.ids_where(|entry| entry.is_open() && entry.came_alone);
     let hangs = standing.iter().any(|id| lab.ledger[*id].failure.is_hang());
-    // With no thread it is broken either way. Only an xfail entry makes it worth knowing if engines could run.
-    let is_worth_knowing = lab.profile.can_race_alone() || !lab.lists.xfails.is_empty() && !hangs;
+    let may_have_stalled = standing.iter().any(|id| lab.ledger[*id].comes_of_a_stall);
+    // Otherwise, with no thread it is broken either way. Only an xfail entry makes it worth knowing if engines could run.
+    let is_worth_knowing = may_have_stalled || lab.profile.can_race_alone() || !lab.lists.xfails.is_empty() && !hangs;
     if !standing.is_empty() && !is_worth_knowing {
         return Ok(false);
     }

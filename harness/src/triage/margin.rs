@@ -38,6 +38,16 @@ pub(super) fn examine_cut_sleep(lab: &mut Lab, id: EntryId) -> Result<Outcome, S
     Ok(Outcome::holds(Rule::Margin, evidence).with(Restriction::WholeSleep(site)))
 }
 
+/// This excuses nothing. A busy machine stalls a lone run as we would, and the test must not be `broken` only there.
+pub(super) fn examine_lone_failure(lab: &mut Lab, id: EntryId) -> Result<Outcome, Stop> {
+    let is_of_real_time = lab.ledger[id].came_without_threads && !lab.ledger[id].round.setup.is_scheduled();
+    let may_stall = lab.profile.uses_clock && lab.restrictions.can_be_scheduled;
+    if is_of_real_time && may_stall && comes_with_a_stall(lab, id, lab.settings.short_timeout)? {
+        lab.ledger.mark_as_a_stalls(id);
+    }
+    Ok(Outcome::default())
+}
+
 /// True if one copy has this very failure when it stalls for so long.
 pub(super) fn comes_with_a_stall(lab: &mut Lab, id: EntryId, time: Duration) -> Result<bool, Stop> {
     comes_at(lab, id, stalls::survey(lab.subject()), time, |_| true)

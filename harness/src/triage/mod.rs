@@ -63,7 +63,7 @@ impl Outcome {
 /// These need no round.
 const EVIDENT: [Excuse; 3] = [aftermath::examine, fence::examine, internals::examine];
 /// `spoil` excuses nothing. It comes early because no later experiment could tell anything if it holds.
-const EXPERIMENTAL: [Excuse; 12] = [
+const EXPERIMENTAL: [Excuse; 13] = [
     misuse::examine,
     margin::examine_long_stall,
     load::examine_handicapped,
@@ -76,6 +76,7 @@ const EXPERIMENTAL: [Excuse; 12] = [
     clock::examine,
     machine::examine,
     load::examine,
+    margin::examine_lone_failure,
 ];
 
 /// Experiments can meet new failures, which get experiments of their own. After so many passes the rest stand.

@@ -83,9 +83,13 @@ fn has_come_true(entry: &Entry, ledger: &Ledger, lists: Lists) -> bool {
 }
 
 fn verdict_of(entry: &Entry, ledger: &Ledger, lists: Lists) -> Verdict {
+    let is_a_stalls =
+        standing(ledger, lists).any(|known| known.comes_of_a_stall && known.failure.is_like(&entry.failure));
     let needs_no_thread = |known: &Entry| {
+        // On real threads, the machine may have stalled it.
+        let is_unforced = known.came_without_threads && (known.round.setup.is_scheduled() || !is_a_stalls);
         let is_a_race = known.failure.is_detected() && known.failure.kind != Kind::UseAfterFree;
-        known.came_without_threads && !is_a_race && known.failure.is_like(&entry.failure)
+        is_unforced && !is_a_race && known.failure.is_like(&entry.failure)
     };
     if entry.is_at_repeat {
         let is_fault = matches!(entry.failure.nature, Nature::MemoryFault | Nature::StackOverflow);

@@ -207,3 +207,16 @@ fn a_tasks_panic_is_one_failure_in_every_build() {
     let found = run(&format!("--lib {name} --rounds 2"));
     assert_holds(&found.exits(0).judges(name, "unrepeatable").finding(name, "panic")["message"], "ONCE.set");
 }
+
+#[test]
+fn a_stall_is_a_race_also_where_the_machine_has_made_it() {
+    let project = crate::support::Project::with_lib(
+        r#"#[test] fn is_quick() {
+            let start = std::time::Instant::now();
+            // Stands for a busy machine, in the first run only.
+            if std::fs::remove_file("late").is_ok() { std::thread::sleep(std::time::Duration::from_millis(12)) }
+            assert!(start.elapsed().as_millis() < 10, "too late");
+        }"#,
+    );
+    project.write("late", "").run(BRIEFLY).judges("is_quick", "race").says("control");
+}
