@@ -122,7 +122,10 @@ impl Explore {
             return scenarios.next(subject);
         }
         let left = subject.settings.budget.saturating_sub(so_far.work.price);
-        let is_open = self.has_opened && self.has_finished_a_run && !subject.profile.only_draws_scenarios();
+        // A long test may only have failed early. Its first schedule could then take minutes.
+        let has_an_end = self.usual_steps_per_run().is_some() || subject.profile.steps <= LONG_RUN;
+        let is_open =
+            self.has_opened && self.has_finished_a_run && has_an_end && !subject.profile.only_draws_scenarios();
         is_open.then(|| self.enumeration.next(subject, &self.guided, left)).flatten()
     }
 
