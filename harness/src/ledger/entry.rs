@@ -200,6 +200,11 @@ impl Entry {
             && self.failure.stands_for(&sighting.failure)
     }
 
+    /// Workers may fail the same assertion by their order alone, with other values. A race must not be shown by such a round.
+    pub fn may_differ_by_order_from(&self, other: &Failure) -> bool {
+        self.round.setup.scheduling.tasks == TaskMode::OnWorkers && self.failure.message != other.message
+    }
+
     /// Takes in another sighting of the same failure.
     pub(super) fn absorb(&mut self, sighting: &Self) {
         self.came_alone |= sighting.came_alone;
@@ -221,7 +226,8 @@ impl Entry {
             let is_by_luck = !round.is_deterministic && round.disturbance.is_none();
             (follows.is_some(), !round.is_deterministic, is_by_luck, round.setup.size())
         };
-        if !sighting.round.setup.is_handicapped() && rank(&sighting) < rank(self) {
+        let is_fit = !sighting.round.setup.is_handicapped() && !self.may_differ_by_order_from(&sighting.failure);
+        if is_fit && rank(&sighting) < rank(self) {
             // A round that the scheduler controlled may give the replay that the last one could not.
             self.is_explained &= self.round.is_deterministic || !sighting.round.is_deterministic;
             (self.round, self.follows) = (sighting.round, sighting.follows);

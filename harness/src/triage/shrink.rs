@@ -112,6 +112,10 @@ impl Shrinker<'_, '_> {
 
     /// The failure comes first in its round, where a schedule ends, and will come again.
     fn is_good(&self, observation: &Observation) -> bool {
+        let seen = self.lab.sighting_of(self.id, observation);
+        if seen.is_some_and(|seen| self.lab.ledger[self.id].may_differ_by_order_from(seen)) {
+            return false;
+        }
         let mut candidates = observation.failures.first().into_iter().chain(&observation.detected);
         // What a disturbance brings about for sure may come by luck without it.
         let (first, own) = (&self.lab.ledger[self.id].round, &observation.scheduled);

@@ -58,6 +58,20 @@ impl Story {
     }
 }
 
+/// True if a thread or a task has lost its turn against its will, in the middle of the code under test.
+fn interrupts_a_call(steps: &[Step], test_code: &TestCode) -> bool {
+    let is_inside = |step: &Step| !step.calls.is_between_tasks() && is_under_test(&step.calls, test_code);
+    steps.iter().enumerate().filter(|(_, step)| is_inside(step)).any(|(index, step)| {
+        if step.held {
+            // Before a call's first step, it is only late.
+            let before = steps[..index].iter().rfind(|earlier| earlier.actor() == step.actor() && !earlier.held);
+            return step.follows_omitted || step.operation == Operation::Continue || before.is_some_and(is_inside);
+        }
+        // It did not ask to wait for a lock of its runtime's.
+        step.operation == Operation::Wait && step.calls.is_in_machinery()
+    })
+}
+
 impl Reader<'_> {
     /// `races` has the place in the log of each failure that the memory model reported.
     pub fn trace(&mut self, observation: &mut Observation, races: &[usize]) -> Trace {
@@ -113,12 +127,7 @@ impl Reader<'_> {
         let mut tables = failures.first().map_or(Vec::new(), |first| vec![table(first, None); failures.len()]);
         tables.extend(observation.detected.iter().zip(races).map(|(race, position)| table(race, Some(*position))));
         let test_code = self.test_code();
-        let is_inside = |step: &Step| !step.calls.is_between_tasks() && is_under_test(&step.calls, &test_code);
-        // A thread also loses its turn where it spins, or has to wait for a lock of its runtime's.
-        let is_of_its_own_wait = |step: &Step| step.operation == Operation::Wait && !step.calls.is_in_machinery();
-        let last_of_turns = steps.windows(2).filter(|pair| pair[0].who != pair[1].who).map(|pair| &pair[0]);
-        let mut displaced = last_of_turns.filter(|step| !is_of_its_own_wait(step));
-        let disturbs_code_under_test = displaced.any(is_inside) || steps.iter().filter(|step| step.held).any(is_inside);
+        let disturbs_code_under_test = interrupts_a_call(steps, &test_code);
         let (aims, reliance) = (super::sites::aims_of(steps), self.reliance());
         Trace { aims, usages, overlaps, reliance, disturbs_code_under_test, tables }
     }
