@@ -9,7 +9,7 @@ use crate::round::Setup;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// For a test of which not even one run fits into a round.
+/// The fewest that a test gets for being slow.
 pub const SLOW_TESTS_COPIES: u32 = 3;
 
 /// What rounds keep to, so that they draw no failure of our own making.
@@ -194,11 +194,12 @@ impl Subject<'_> {
         room.div_duration_f64(self.profile.run_work.amount()).min(u32::MAX.into()) as u32
     }
 
-    /// The largest round of `threads` and `tsan`. A slow test gets fewer runs, and a very slow one fewer copies.
+    /// The largest round of `threads` and `tsan`. A slow test gets fewer runs, and then fewer copies. Copies that
+    /// sleep do so side by side, so those are only left out if not even one run fits.
     pub fn shape_on_real_threads(self) -> Shape {
         let (asked, fitting) = (self.asked_shape(), self.runs_that_fit());
-        let is_very_slow = fitting == 0 && !self.settings.threads_are_named;
-        let copies = if is_very_slow { asked.copies.min(SLOW_TESTS_COPIES) } else { asked.copies };
+        let keeps_its_copies = self.settings.threads_are_named || self.profile.mostly_sleeps && fitting > 0;
+        let copies = if keeps_its_copies { asked.copies } else { asked.copies.min(fitting.max(SLOW_TESTS_COPIES)) };
         Shape::new(copies, (fitting / copies).clamp(1, asked.runs))
     }
 

@@ -49,6 +49,19 @@ fn a_test_that_is_good_for_some_runs_is_stressed_within_them_however_slow_it_is(
 }
 
 #[test]
+fn a_test_that_computes_gets_the_copies_that_fit_and_one_that_sleeps_keeps_them_all() {
+    let most_copies = |millis: u64, steps: u64| {
+        let fake = Fake::new(|_| Vec::new()).with(|fake| {
+            (fake.run_time, fake.steps) = (Duration::from_millis(millis), steps);
+            (fake.exact_rounds, fake.engines) = (None, vec![Engine::Threads]);
+        });
+        fake.judge().rounds.iter().map(|(setup, _)| setup.shape.copies).max().unwrap()
+    };
+    assert_eq!([50, 190, 600, 5000].map(|millis| most_copies(millis, millis * 1_000_000)), [10, 5, 3, 3]);
+    assert_eq!([50, 190, 600, 5000].map(|millis| most_copies(millis, 100)), [10, 10, 10, 3]);
+}
+
+#[test]
 fn a_control_that_the_step_limit_cuts_short_is_not_run_again() {
     let fake = Fake::new(|_| Vec::new()).with(reads_a_clock);
     let judged = fake.with(|fake| (fake.run_time, fake.runs_within_step_limit) = (Duration::from_secs(1), 3)).judge();
