@@ -2,8 +2,7 @@
 
 use super::machine_code::{first_call, function_with_fence};
 use super::unseen_ordering;
-use crate::debuginfo::is_a_frameworks_library;
-use crate::debuginfo::objects_in;
+use crate::debuginfo::{is_a_frameworks_library, objects_in};
 use crate::error::Result;
 use crate::launcher::Binary;
 use crate::model::{Gap, NotChecked};
