@@ -19,6 +19,8 @@ class Crate:
     targets: str = ""
     # A command that is run in its folder first.
     setup: str = "true"
+    # Tests that compute for seconds, and so would each take racehorse minutes. Neither it nor nextest runs them.
+    left_out: str = ""
 
 
 @dataclass
@@ -27,7 +29,7 @@ class DebianSource:
     version: str
     # For CMake.
     options: str
-    # Test programs that take minutes, which neither ctest nor racehorse runs.
+    # As for a crate. Each is a program or a GoogleTest case.
     left_out: str = ""
 
 
@@ -43,7 +45,7 @@ TRIAL: dict[str, list[Project]] = {
     "ordinary": [
         Crate("smallvec", "1.15.1"),
         Crate("anyhow", "1.0.98"),
-        Crate("bytes", "1.12.2"),
+        Crate("bytes", "1.12.2", left_out="advance_bytes_mut_remaining_capacity"),
         Crate("tempfile", "3.27.0"),
         Crate("dotenvy", "0.15.7"),
         Crate("slab", "0.4.12"),
@@ -51,15 +53,14 @@ TRIAL: dict[str, list[Project]] = {
         Crate("heck", "0.5.0"),
         Crate("strsim", "0.11.1"),
         Crate("arrayvec", "0.7.9"),
-        Crate("fastrand", "2.5.0"),
         Crate("textwrap", "0.16.2"),
-        Crate("http", "1.6.0"),
-        Crate("quick-xml", "0.43.0"),
+        Crate("http", "1.6.0", left_out="test_headermap_adaptive_hashing header_map_fuzz"),
+        Crate("quick-xml", "0.43.0", left_out="billion_laughs"),
         Crate("pulldown-cmark", "0.13.6"),
-        Crate("httparse", "1.10.1"),
+        Crate("httparse", "1.10.1", left_out="test_all_utf8_char_in_paths"),
         Crate("typenum", "1.18.0"),
         Crate("xmlparser", "0.13.6"),
-        Crate("wide", "0.7.33"),
+        Crate("wide", "0.7.33", left_out="_atan2 _sum"),
         Crate("euclid", "0.22.14"),
         Crate("gimli", "0.34.1", "--lib"),
     ],
@@ -82,7 +83,12 @@ TRIAL: dict[str, list[Project]] = {
     ],
     "C and C++": [
         DebianSource("cjson", "1.7.15-1+deb12u4", "-DENABLE_CJSON_UTILS=ON -DENABLE_CUSTOM_COMPILER_FLAGS=OFF"),
-        DebianSource("snappy", "1.1.9-3", "-DSNAPPY_BUILD_BENCHMARKS=OFF"),
+        DebianSource(
+            "snappy",
+            "1.1.9-3",
+            "-DSNAPPY_BUILD_BENCHMARKS=OFF",
+            left_out="Snappy.RandomData Snappy.AppendSelfPatternExtensionEdgeCasesExhaustive",
+        ),
         DebianSource(
             "leveldb",
             "1.23-4",

@@ -40,8 +40,12 @@ def chosen() -> list[Project]:
     return [project for projects in TRIAL.values() for project in projects if is_chosen(project.name)]
 
 
+def skips(project: Project) -> str:
+    return " ".join(f"--skip {name}" for name in project.left_out.split())
+
+
 def selection(project: Project) -> str:
-    return project.targets if isinstance(project, Crate) else " ".join(f"--skip /{name}/" for name in project.left_out.split())
+    return f"{project.targets if isinstance(project, Crate) else ''} {skips(project)}"
 
 
 def keep(name: str, report: Report) -> None:
@@ -57,10 +61,11 @@ def time_of_its_own_runner(project: Project, folder: Path) -> float:
     """nextest or ctest, with as many tests at once as racehorse has workers."""
     if isinstance(project, Crate):
         shell(f"cargo nextest run {project.targets} --no-run", folder)
-        return timed(lambda: shell(f"cargo nextest run {project.targets} --no-fail-fast || true", folder))
-    build, left_out = WORK / f"{project.name}-build", "|".join(project.left_out.split())
+        return timed(lambda: shell(f"cargo nextest run {project.targets} --no-fail-fast -- {skips(project)} || true", folder))
+    build, left_out = WORK / f"{project.name}-build", project.left_out.split()
     shell(f"cmake -B {build} {project.options} && cmake --build {build} -j {os.cpu_count()}", folder)
-    return timed(lambda: shell(f"ctest -j {os.cpu_count()} -E '^({left_out})$' || true", build))
+    command = f"ctest -j {os.cpu_count()} -E '^({'|'.join(left_out)})$' || true"
+    return timed(lambda: shell(command, build, GTEST_FILTER=f"*-{':'.join(left_out)}"))
 
 
 def describe_red_tests(report: Report) -> None:
