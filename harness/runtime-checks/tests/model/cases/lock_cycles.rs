@@ -84,6 +84,16 @@ fn a_common_lock_counts_unless_both_only_read_it() {
 }
 
 #[test]
+fn only_the_first_of_very_many_held_locks_have_an_order() {
+    let (mut round, [one, two]) = Round::new();
+    let table = words::<4096>();
+    round.nest(one, &table).nest(two, &[table[4095], table[4094]]);
+    assert_eq!(cycles(), 0);
+    round.nest(two, &[table[32], table[0]]);
+    assert_eq!(cycles(), 1);
+}
+
+#[test]
 fn a_semaphore_that_another_thread_posts_is_no_common_lock() {
     let (mut round, [one, two, producer]) = Round::new();
     let [jobs, a, b] = words();

@@ -8,6 +8,9 @@ use crate::rng::mix;
 
 /// Of the takes that a thread has made while it held something. Past this, the older half is forgotten.
 const MOST_NESTED: usize = 1024;
+/// No order is learned from a take within more locks than this. parking_lot holds every bucket of its table while it grows
+/// that, and the pairs among thousands of locks would take seconds.
+const MOST_HELD: usize = 32;
 /// A loop over so many locks is remembered only once.
 const LOOP_LENGTH: usize = 8;
 
@@ -37,7 +40,7 @@ struct Hold {
     take: Take,
     /// How often the thread has taken it again.
     repeats: u32,
-    /// This lock and those before it.
+    /// This lock and those before it. It is kept only for a thread's first `MOST_HELD`.
     set: HeldSet,
 }
 
@@ -163,7 +166,10 @@ impl Holds {
         };
         if holds.is_empty() {
             nested.clear();
-        } else if take.how.waits() && !nested.iter().rev().take(LOOP_LENGTH).any(is_a_repeat) {
+        } else if take.how.waits()
+            && holds.len() <= MOST_HELD
+            && !nested.iter().rev().take(LOOP_LENGTH).any(is_a_repeat)
+        {
             if nested.len() == MOST_NESTED {
                 let mut newer = List::default();
                 newer.extend_from_slice(&nested[MOST_NESTED / 2..]);
@@ -171,7 +177,8 @@ impl Holds {
             }
             nested.push(take);
         }
-        holds.push(Hold { take, repeats: 0, set: self.sets.with(held, take.lock, take.how.may_share()) });
+        let set = if holds.len() < MOST_HELD { self.sets.with(held, take.lock, take.how.may_share()) } else { held };
+        holds.push(Hold { take, repeats: 0, set });
         self.locks[take.lock as usize].holders.push(thread);
         Some(take.number)
     }
@@ -230,7 +237,7 @@ impl Holds {
         let place = holds.iter().rposition(|hold| hold.take.lock == lock).expect("the thread holds it");
         holds.remove(place);
         let mut set = holds[..place].last().map_or(0, |hold| hold.set);
-        for hold in &mut holds[place..] {
+        for hold in holds.iter_mut().take(MOST_HELD).skip(place) {
             set = self.sets.with(set, hold.take.lock, hold.take.how.may_share());
             hold.set = set;
         }
