@@ -19,7 +19,7 @@ class Crate:
     targets: str = ""
     # A command that is run in its folder first.
     setup: str = "true"
-    # Tests that compute for seconds, and so would each take racehorse minutes. Neither it nor nextest runs them.
+    # Tests that compute or sleep for seconds, and so would each take racehorse minutes. Neither it nor nextest runs them.
     left_out: str = ""
 
 
@@ -46,7 +46,6 @@ TRIAL: dict[str, list[Project]] = {
         Crate("smallvec", "1.15.1"),
         Crate("anyhow", "1.0.98"),
         Crate("bytes", "1.12.2", left_out="advance_bytes_mut_remaining_capacity"),
-        Crate("tempfile", "3.27.0"),
         Crate("dotenvy", "0.15.7"),
         Crate("slab", "0.4.12"),
         Crate("csv", "1.4.0", "--lib"),
@@ -63,16 +62,18 @@ TRIAL: dict[str, list[Project]] = {
         Crate("wide", "0.7.33", left_out="_atan2 _sum"),
         Crate("euclid", "0.22.14"),
         Crate("gimli", "0.34.1", "--lib"),
+        Crate("svgtypes", "0.16.2"),
+        Crate("roxmltree", "0.21.3"),
+        Crate("simplecss", "0.2.2"),
     ],
     "concurrent": [
         Crate("once_cell", "1.21.4"),
         Crate("event-listener", "5.4.2"),
         Crate("thread_local", "1.1.10"),
-        Crate("concurrent-queue", "2.5.0"),
-        Crate("threadpool", "1.8.1"),
+        Crate("threadpool", "1.8.1", left_out="massive_task set_num_threads repeate_join no_fun_or_joy"),
         Crate("r2d2", "0.8.10"),
         Crate("async-broadcast", "0.7.2"),
-        Crate("blocking", "1.7.0"),
+        Crate("blocking", "1.7.0", left_out="read write"),
     ],
     "applications": [
         # Its own lock file has a tokio from before the tasks that racehorse varies.

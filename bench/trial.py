@@ -22,9 +22,8 @@ from run import RACEHORSE, WORK, main, racehorse, shell, timed
 Report = dict[str, Any]
 
 REPORTS = WORK / "trial"
-# The `--max-time` of `init` and of the gate is so many runs of the project's own runner, within these bounds. It is tripled
-# until `init` gives every test a round.
-RUNS_IN_A_LIMIT = 10
+# The `--max-time` of `init` and of the gate is the time of the run with no limit, within these bounds. It is tripled until
+# `init` gives every test a round.
 LEAST_SECONDS, MOST_SECONDS = 10, 30
 # What a schedule says if one part of the search has brought its failure about. The first that fits counts.
 PARTS = {
@@ -111,7 +110,7 @@ def gate() -> None:
     """`init` and the gate get the same limit. The last seed runs beside a spinning process for each core."""
     for project in chosen():
         folder = prepare(project)
-        seconds = min(max(LEAST_SECONDS, RUNS_IN_A_LIMIT * kept(project.name)["own_runner"]), MOST_SECONDS)
+        seconds = min(max(LEAST_SECONDS, kept(project.name)["seconds"]), MOST_SECONDS)
         while not init(project, folder, flags := f"{selection(project)} --max-time {seconds:.0f}s"):
             seconds *= 3
         for seed, busy in ((1, 0), (2, 0), (3, os.cpu_count() or 1)):
