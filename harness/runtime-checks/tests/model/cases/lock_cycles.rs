@@ -36,6 +36,14 @@ impl Round {
         self.nest_as(thread, &Vec::from_iter(locks.iter().map(|lock| (*lock, Exclusive))))
     }
 
+    fn take_in_a_loop(&mut self, locks: &[Word]) -> &mut Self {
+        locks.iter().fold(self, |round, lock| round.then(Event::Locked(address(lock), Exclusive)))
+    }
+
+    fn release_in_a_loop(&mut self, locks: &[Word]) -> &mut Self {
+        locks.iter().fold(self, |round, lock| round.then(Event::Unlocked(address(lock))))
+    }
+
     /// Works on the word's first bytes.
     fn operate(&mut self, word: Word, bytes: usize, change: Change, ordering: Ordering) -> &mut Self {
         // SAFETY: the word has eight bytes, and is never freed.
@@ -87,9 +95,20 @@ fn a_common_lock_counts_unless_both_only_read_it() {
 fn only_the_first_of_very_many_held_locks_have_an_order() {
     let (mut round, [one, two]) = Round::new();
     let table = words::<4096>();
-    round.nest(one, &table).nest(two, &[table[4095], table[4094]]);
+    round.on(one).take_in_a_loop(&table).release_in_a_loop(&table).nest(two, &[table[4095], table[4094]]);
     assert_eq!(cycles(), 0);
     round.nest(two, &[table[32], table[0]]);
+    assert_eq!(cycles(), 1);
+}
+
+#[test]
+fn the_last_of_very_many_held_locks_is_still_a_common_lock() {
+    let (mut round, [one, two]) = Round::new();
+    let (table, [a, b]) = (words::<100>(), words());
+    round.on(one).take_in_a_loop(&table).nest(one, &[a, b]).release_in_a_loop(&table);
+    round.nest(two, &[table[99], b, a]);
+    assert_eq!(cycles(), 0);
+    round.nest(two, &[b, a]);
     assert_eq!(cycles(), 1);
 }
 

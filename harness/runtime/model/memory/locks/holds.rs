@@ -8,9 +8,9 @@ use crate::rng::mix;
 
 /// Of the takes that a thread has made while it held something. Past this, the older half is forgotten.
 const MOST_NESTED: usize = 1024;
-/// No order is learned from a take within more locks than this. parking_lot holds every bucket of its table while it grows
-/// that, and the pairs among thousands of locks would take seconds.
-const MOST_HELD: usize = 32;
+/// No order is learned from a take while the thread holds more locks than this that the same code took. parking_lot holds
+/// every bucket of its table while it grows that, and the pairs among thousands of locks would take seconds.
+const MOST_ALIKE: usize = 32;
 /// A loop over so many locks is remembered only once.
 const LOOP_LENGTH: usize = 8;
 
@@ -40,7 +40,7 @@ struct Hold {
     take: Take,
     /// How often the thread has taken it again.
     repeats: u32,
-    /// This lock and those before it. It is kept only for a thread's first `MOST_HELD`.
+    /// This lock and those before it. See `Holder::up_to_date`.
     set: HeldSet,
 }
 
@@ -59,6 +59,20 @@ struct Holder {
     /// Both oldest first.
     holds: List<Hold>,
     nested: List<Take>,
+    /// So many holds have their right `set`. Only a take needs the rest, so giving up a whole table costs none.
+    up_to_date: usize,
+}
+
+impl Holder {
+    fn held(&mut self, sets: &mut Sets) -> HeldSet {
+        let mut set = self.holds[..self.up_to_date].last().map_or(0, |hold| hold.set);
+        for hold in &mut self.holds[self.up_to_date..] {
+            set = sets.with(set, hold.take.lock, hold.take.how.may_share());
+            hold.set = set;
+        }
+        self.up_to_date = self.holds.len();
+        set
+    }
 }
 
 /// A set is its newest member, and the set before that. So a take remembers all that is held in one number.
@@ -155,8 +169,10 @@ impl Holds {
             // An upgrade, or the end of a wait whose beginning looked like a take.
             self.end(thread, take.lock);
         }
-        let Holder { holds, nested } = &mut self.threads[usize::from(thread)];
-        let (held, since) = holds.last().map_or((0, 0), |hold| (hold.set, hold.take.number));
+        let holder = &mut self.threads[usize::from(thread)];
+        let held = holder.held(&mut self.sets);
+        let Holder { holds, nested, .. } = holder;
+        let since = holds.last().map_or(0, |hold| hold.take.number);
         self.takes += 1;
         take.number = self.takes;
         take.within = self.in_doubt.iter().fold(held, |set, lock| self.sets.with(set, *lock, false));
@@ -164,10 +180,11 @@ impl Holds {
         let is_a_repeat = |known: &Take| {
             known.number > since && (known.lock, known.stack, known.within) == (take.lock, take.stack, take.within)
         };
+        let is_alike = |hold: &&Hold| hold.take.stack == take.stack;
         if holds.is_empty() {
             nested.clear();
         } else if take.how.waits()
-            && holds.len() <= MOST_HELD
+            && holds.iter().rev().filter(is_alike).nth(MOST_ALIKE).is_none()
             && !nested.iter().rev().take(LOOP_LENGTH).any(is_a_repeat)
         {
             if nested.len() == MOST_NESTED {
@@ -177,8 +194,7 @@ impl Holds {
             }
             nested.push(take);
         }
-        let set = if holds.len() < MOST_HELD { self.sets.with(held, take.lock, take.how.may_share()) } else { held };
-        holds.push(Hold { take, repeats: 0, set });
+        holds.push(Hold { take, repeats: 0, set: 0 });
         self.locks[take.lock as usize].holders.push(thread);
         Some(take.number)
     }
@@ -233,13 +249,9 @@ impl Holds {
     fn end(&mut self, thread: u16, lock: LockId) {
         let holders = &mut self.locks[lock as usize].holders;
         holders.remove(holders.iter().rposition(|holder| *holder == thread).expect("the thread holds it"));
-        let holds = &mut self.threads[usize::from(thread)].holds;
+        let Holder { holds, up_to_date, .. } = &mut self.threads[usize::from(thread)];
         let place = holds.iter().rposition(|hold| hold.take.lock == lock).expect("the thread holds it");
         holds.remove(place);
-        let mut set = holds[..place].last().map_or(0, |hold| hold.set);
-        for hold in holds.iter_mut().take(MOST_HELD).skip(place) {
-            set = self.sets.with(set, hold.take.lock, hold.take.how.may_share());
-            hold.set = set;
-        }
+        *up_to_date = place.min(*up_to_date);
     }
 }
