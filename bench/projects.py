@@ -87,7 +87,7 @@ TRIAL: dict[str, list[Project]] = {
         DebianSource(
             "snappy",
             "1.1.9-3",
-            "-DSNAPPY_BUILD_BENCHMARKS=OFF",
+            "-DSNAPPY_BUILD_BENCHMARKS=OFF -DBUILD_SHARED_LIBS=ON",
             left_out="Snappy.RandomData Snappy.AppendSelfPatternExtensionEdgeCasesExhaustive",
         ),
         DebianSource(

@@ -61,6 +61,10 @@ impl Parties {
         step.item.as_ref().is_some_and(is_the_librarys) && self.is_direct(step)
     }
 
+    pub fn is_in_a_call(&self, step: &Step) -> bool {
+        !self.is_direct(step) || self.is_inline(step)
+    }
+
     fn is_for_a_test(&self, step: &Step) -> bool {
         step.calls.outside_system().any(|code| self.test_code.holds(code))
     }

@@ -6,11 +6,14 @@
 use super::parties::Parties;
 use super::trace::Step;
 use crate::debuginfo::is_of_machinery;
-use crate::model::{Object, Resource, Shared};
+use crate::model::{Location, Object, Resource, Shared};
 use crate::protocol::Operation;
 use std::collections::{BTreeMap, BTreeSet};
 
 const MOST_SUSPECTS: usize = 3;
+
+/// For each copy and run, the number of its first step that may be in the code under test.
+type FirstCalls = BTreeMap<(Option<u32>, u32), usize>;
 
 #[derive(Debug, Default)]
 pub struct Usages {
@@ -40,6 +43,9 @@ pub struct Usage {
     pub has_a_lock: bool,
     pub is_only_a_lock: bool,
     pub was_clobbered: bool,
+    /// The line of the victim's last read, if another party had reset it: clobbered it with a store that came before
+    /// any call of that run's, and so was no doing of the code under test.
+    pub read_after_a_reset_at: Option<Location>,
     /// Another party wrote it before the failure, and not just before the victim first did.
     pub was_overwritten: bool,
     pub was_disturbed: bool,
@@ -58,16 +64,21 @@ pub struct Usage {
 impl Usages {
     pub fn of(steps: &[Step], parties: &Parties) -> Self {
         let mut by_object: BTreeMap<&Object, Vec<&Step>> = BTreeMap::new();
+        let mut first_calls = FirstCalls::new();
         let (mut file_was_changed, mut files_disturbed) = (false, false);
         for step in steps.iter().filter(|step| step.who.copy.is_some() && !step.is_thread_machinery()) {
+            if step.follows_omitted || step.calls.outside_system().next().is_some() && parties.is_in_a_call(step) {
+                first_calls.entry((step.who.copy, step.who.run)).or_insert(step.number);
+            }
             let is_file = step.object.as_ref().is_some_and(|object| is_file_or_port(object.kind));
             let may_reach_one = is_file || step.operation == Operation::Io;
             files_disturbed |= file_was_changed && may_reach_one && parties.leads_to_the_failure(step);
             file_was_changed |= is_file && step.operation.writes() && !step.held && !parties.is_the_victims(step);
             parties.shared_object(step).inspect(|object| by_object.entry(object).or_default().push(step));
         }
-        let usages =
-            by_object.iter().filter_map(|(object, steps)| Some(((*object).clone(), usage(object, steps, parties)?)));
+        let usages = by_object
+            .iter()
+            .filter_map(|(object, steps)| Some(((*object).clone(), usage(object, steps, parties, &first_calls)?)));
         Self { by_object: usages.collect(), files_disturbed }
     }
 
@@ -91,7 +102,7 @@ fn is_file_or_port(kind: Resource) -> bool {
 }
 
 /// None for an object that nobody wrote.
-fn usage(object: &Object, steps: &[&Step], parties: &Parties) -> Option<Usage> {
+fn usage(object: &Object, steps: &[&Step], parties: &Parties, first_calls: &FirstCalls) -> Option<Usage> {
     let made: Vec<&Step> =
         steps.iter().filter(|step| !step.held && step.operation != Operation::Continue).copied().collect();
     let item = steps.first()?.item.as_ref();
@@ -114,6 +125,12 @@ fn usage(object: &Object, steps: &[&Step], parties: &Parties) -> Option<Usage> {
     let victims_first_write = writes().find(|step| parties.leads_to_the_failure(step)).map_or(0, |step| step.number);
     let mut foreign_writes = writes().filter(|step| !parties.is_the_victims(step));
     let victims_last_step = made.iter().rfind(|step| parties.leads_to_the_failure(step)).map(|step| step.number);
+    let is_a_reset = |write: &Step| {
+        let first_call = first_calls.get(&(write.who.copy, write.who.run));
+        only_overwrites(write) && first_call.is_none_or(|first| write.number < *first)
+    };
+    let last_read = disturbed.last().filter(|seen| seen.reads && Some(seen.step.number) == victims_last_step);
+    let after_a_reset = last_read.filter(|seen| seen.is_clobbered && is_a_reset(seen.write));
     Some(Usage {
         shared: Shared {
             kind: object.kind,
@@ -134,6 +151,7 @@ fn usage(object: &Object, steps: &[&Step], parties: &Parties) -> Option<Usage> {
         has_a_lock: made.iter().any(|step| step.is_on_a_lock()),
         is_only_a_lock: made.iter().all(|step| step.is_on_a_lock()),
         was_clobbered: disturbed.iter().any(|seen| seen.is_clobbered),
+        read_after_a_reset_at: after_a_reset.and_then(|seen| seen.step.calls.location()),
         was_overwritten: foreign_writes.any(|step| (victims_first_write..parties.failed_after).contains(&step.number)),
         was_disturbed: disturbed.iter().any(|seen| seen.reads),
         was_changed: disturbed.iter().any(|seen| seen.reads && !seen.is_as_it_was_left),
@@ -147,8 +165,14 @@ fn usage(object: &Object, steps: &[&Step], parties: &Parties) -> Option<Usage> {
     })
 }
 
+fn only_overwrites(step: &Step) -> bool {
+    matches!(step.operation, Operation::Write | Operation::Store)
+}
+
 /// A step towards the failure that follows another party's write.
-struct Disturbance {
+struct Disturbance<'s> {
+    step: &'s Step,
+    write: &'s Step,
     /// It does not just overwrite what is there.
     reads: bool,
     is_clobbered: bool,
@@ -156,7 +180,7 @@ struct Disturbance {
 }
 
 /// Looks at the last of one object's steps.
-fn disturbance(object: &Object, steps: &[&Step], parties: &Parties) -> Option<Disturbance> {
+fn disturbance<'s>(object: &Object, steps: &[&'s Step], parties: &Parties) -> Option<Disturbance<'s>> {
     let (step, earlier) = steps.split_last().filter(|(step, _)| parties.leads_to_the_failure(step))?;
     let address = |step: &Step| step.memory.map(|(address, _)| address);
     let mut backwards = earlier.iter().rev().filter(|other| address(other) == address(step));
@@ -171,8 +195,10 @@ fn disturbance(object: &Object, steps: &[&Step], parties: &Parties) -> Option<Di
         let first_foreign = backwards.rfind(|other| other.number > own.number).and_then(|other| other.memory);
         step.memory.is_none() || first_foreign != step.memory
     });
-    let reads = is_file_or_port(object.kind) || !matches!(step.operation, Operation::Write | Operation::Store);
+    let reads = is_file_or_port(object.kind) || !only_overwrites(step);
     Some(Disturbance {
+        step,
+        write,
         reads,
         is_clobbered,
         is_as_it_was_left: last_own.is_some() && !is_clobbered && !may_count_on_a_change,

@@ -203,6 +203,11 @@ pub fn in_language(language: &str) -> String {
     used
 }
 pub fn reserve_two() -> u64 { let first = next_id(); next_id(); first }
+pub fn timed_on_a_worker() {
+    advance(1);
+    std::thread::spawn(|| { advance(1); std::thread::sleep(std::time::Duration::from_millis(1)); now() }).join().unwrap();
+    now();
+}
 pub fn on_workers() {
     for _ in 0..2 { std::thread::spawn(next_id).join().unwrap(); }
     std::thread::sleep(std::time::Duration::from_millis(1));
@@ -234,7 +239,24 @@ fn is_new(id: u64) {
     assert!(!IS_SET.load(SeqCst));
     IS_SET.store(true, SeqCst);
 }
+#[test] fn reset_beside_a_shared_worker() {
+    static IS_DONE: AtomicBool = AtomicBool::new(false);
+    IS_DONE.store(false, SeqCst);
+    timed_on_a_worker();
+    IS_DONE.store(true, SeqCst);
+    timed_on_a_worker();
+    assert!(IS_DONE.load(SeqCst));
+}
 
+#[test] fn reset_behind_a_broken_lock() {
+    static GATE: Gate = Gate(Mutex::new(false), Condvar::new());
+    static IS_DONE: AtomicBool = AtomicBool::new(false);
+    GATE.enter();
+    IS_DONE.store(false, SeqCst);
+    IS_DONE.store(true, SeqCst);
+    assert!(IS_DONE.load(SeqCst));
+    GATE.leave();
+}
 #[test] fn lost_update_late_in_a_loop() {
     for round in 0..8 { let before = now(); torn_advance(1); assert!(round < 6 || now() > before) }
 }
@@ -275,8 +297,9 @@ fn is_new(id: u64) {
     }
     assert_eq!(culprit(&run, "two_calls_on_one_line"), "subject::NEXT");
     assert_eq!(culprit(&run, "flag_beside_workers"), "subject::flag_beside_workers::IS_SET");
+    assert_eq!(culprit(&run, "reset_beside_a_shared_worker"), "subject::reset_beside_a_shared_worker::IS_DONE");
     let races = "lost_update_late_in_a_loop in_a_macro stored_by_a_worker on_a_worker reads_its_variable_back \
-                 wakes_too_many calls_back_twice own_threads owns_its_two_ids";
+                 wakes_too_many calls_back_twice own_threads owns_its_two_ids reset_behind_a_broken_lock";
     for test in races.split(' ') {
         run.judges(test, "race");
     }

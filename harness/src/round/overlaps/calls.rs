@@ -38,10 +38,6 @@ impl Call<'_> {
     }
 }
 
-pub fn is_in_a_call(step: &Step, parties: &Parties) -> bool {
-    !parties.is_direct(step) || parties.is_inline(step)
-}
-
 /// Calls from one place count as one, unless a step from elsewhere comes between.
 pub fn calls_of<'a>(own: &[&'a Step], parties: &Parties) -> Vec<Call<'a>> {
     let (mut ended, mut open): (Vec<Call>, Vec<Call>) = Default::default();
@@ -59,7 +55,7 @@ pub fn calls_of<'a>(own: &[&'a Step], parties: &Parties) -> Vec<Call<'a>> {
         }
         let is_too_deep = callers.is_empty() && !is_inline && step.who.thread == 0;
         match open.iter_mut().rfind(|call| call.callers == callers && call.is_inline == is_inline || is_too_deep) {
-            _ if !is_in_a_call(step, parties) => {}
+            _ if !parties.is_in_a_call(step) => {}
             Some(call) => call.steps.push(step),
             None => open.push(Call { callers, is_inline, steps: vec![step] }),
         }

@@ -13,7 +13,7 @@ use super::trace::Step;
 use crate::debuginfo::is_of_machinery;
 use crate::model::{Object, Resource};
 use crate::protocol::{AFTERWARDS, Operation, Segment, Who};
-use calls::{Call, calls_of, is_in_a_call};
+use calls::{Call, calls_of};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 #[derive(Debug, Default)]
@@ -97,7 +97,7 @@ impl Overlaps {
         let end = if is_unfinished { usize::MAX } else { made().next_back().unwrap_or(0) };
 
         let mut touched: BTreeMap<&Object, bool> = BTreeMap::new();
-        for step in unseen.iter().filter(|step| is_in_a_call(step, parties)).chain(&call.steps) {
+        for step in unseen.iter().filter(|step| parties.is_in_a_call(step)).chain(&call.steps) {
             memory_of(step, parties).inspect(|object| *touched.entry(object).or_default() |= writes(step));
         }
         touched.extend(settings_read_back(call, parties).into_iter().map(|object| (object, false)));
@@ -131,7 +131,7 @@ impl Overlaps {
         let Some(last_wait) = call.steps.iter().rfind(waits).filter(|_| !call.is_a_workers()) else { return };
         let end = own.iter().map(|step| step.number).find(|number| *number > last_wait.number).unwrap_or(usize::MAX);
         let meanwhile = steps.get(call.steps[0].number..end.min(parties.failed_after)).unwrap_or_default();
-        let meanwhile = meanwhile.iter().filter(|step| !step.held && !step.is_cleanup && is_in_a_call(step, parties));
+        let meanwhile = meanwhile.iter().filter(|step| !step.held && !step.is_cleanup && parties.is_in_a_call(step));
         let is_a_rival = |step: &Step| {
             let is_anothers = step.who.copy.is_some() && parties.of(step.who) != parties.of(last_wait.who);
             is_anothers && !parties.is_worker(step) && step.calls.outside_system().next().is_some()

@@ -156,11 +156,13 @@ fn conflict_near(lab: &mut Lab, id: EntryId, failing: Setup, survey: &Trace) -> 
         // Copies that share an instance through the kit mean to share memory.
         culprits.retain(|usage| !round.kit.copies_cooperate || !usage.shared.kind.is_memory());
         if trace.overlaps.has_a_broken_call() {
-            let is_beside_the_point = round.detected.is_empty() && copies_meet_only_in_the_test(trace);
+            let is_beside_the_point = copies_meet_only_in_the_test(trace);
             let failed_at = lab.ledger[id].failure.location.as_ref();
             let is_what_failed = |usage: &Usage| failed_at.is_some_and(|line| usage.shared.read_at.contains(line));
             culprits.retain(|usage| {
-                is_beside_the_point && is_a_static_of_the_tests(usage) && usage.was_clobbered && is_what_failed(usage)
+                let was_reset = failed_at.is_some() && usage.read_after_a_reset_at.as_ref() == failed_at;
+                let is_to_blame = was_reset || is_beside_the_point && usage.was_clobbered && is_what_failed(usage);
+                is_to_blame && is_a_static_of_the_tests(usage) && round.detected.is_empty()
             });
         }
         if !culprits.is_empty() {
