@@ -102,8 +102,12 @@ def busy_processes(count: int) -> Iterator[None]:
 
 def init(project: Project, folder: Path, flags: str) -> bool:
     """False if the limit left a test no round."""
-    update = "" if isinstance(project, Crate) else "--update"
-    return "before it had a round" not in shell(f"'{RACEHORSE}' init {update} {flags} || true", folder)
+    if project.left_out and not (folder / "suites").exists():
+        # Only an update takes filters.
+        (folder / "suites").mkdir()
+        (folder / "suites/default.yaml").write_text("version: 1\n")
+    update = "--update" if (folder / "suites").exists() else ""
+    return "before it had a round" not in shell(f"'{RACEHORSE}' init {update} {flags} || test $? = 1", folder)
 
 
 def gate() -> None:
