@@ -107,7 +107,12 @@ def init(project: Project, folder: Path, flags: str) -> bool:
         (folder / "suites").mkdir()
         (folder / "suites/default.yaml").write_text("version: 1\n")
     update = "--update" if (folder / "suites").exists() else ""
-    return "before it had a round" not in shell(f"'{RACEHORSE}' init {update} {flags} || test $? = 1", folder)
+    said = shell(f"'{RACEHORSE}' init {update} {flags} 2>&1 || echo 'init failed'", folder)
+    if "had a round" in said:
+        return False
+    if said.endswith("init failed\n"):
+        sys.exit(said)
+    return True
 
 
 def gate() -> None:
