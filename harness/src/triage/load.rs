@@ -136,7 +136,8 @@ fn comes_beside_busy_threads(lab: &mut Lab, id: EntryId, entry: &Entry) -> Resul
     Ok(false)
 }
 
-/// Halves the copies until the failure goes. None if it never does, or if its allowance is spent first.
+/// Halves the copies until the failure goes. None if it never does. A count of runs bounds this, and no allowance, since the
+/// clock would end that soonest on the very machine whose load is to blame.
 fn most_bearable(lab: &mut Lab, id: EntryId, entry: &Entry, needs_margin: bool) -> Result<Option<u32>, Stop> {
     let Shape { mut copies, runs } = entry.round.setup.shape;
     let runs_until_it_came = entry.round_number * u64::from(entry.round.setup.shape.total());
@@ -145,13 +146,13 @@ fn most_bearable(lab: &mut Lab, id: EntryId, entry: &Entry, needs_margin: bool) 
         let shape = if copies == 1 { lab.subject().one_copy(runs) } else { Shape { copies, runs } };
         let company = if copies == 1 { Company::Quiet } else { Company::Usual };
         let rounds = (u64::from(MARGIN) * runs_until_it_came).div_ceil(shape.total().into());
-        let (allowance, mut is_gone) = (lab.allow(MARGIN.into()), true);
+        let mut is_gone = true;
         for round in 0..if needs_margin { rounds } else { 1 } {
             let setup = Setup {
                 company,
                 ..lab.subject().on_real_threads(Flavor::Plain, shape, mix(lab.restrictions.seed, round))
             };
-            if !lab.has_left(allowance) || lab.shows(id, &setup)? {
+            if lab.shows(id, &setup)? {
                 is_gone = false;
                 break;
             }

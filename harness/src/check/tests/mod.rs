@@ -224,6 +224,24 @@ fn load_is_blamed_only_if_load_alone_brings_the_failure_about() {
 }
 
 #[test]
+fn a_rare_failure_from_load_is_set_aside_however_slow_the_machine_is() {
+    let judge = |most_bearable| {
+        let mut crowded = 0;
+        let fails = move |setup: &Setup| {
+            let is_crowded = setup.flavor == Flavor::Plain && setup.shape.copies > most_bearable;
+            crowded += u32::from(is_crowded);
+            let is_late = is_crowded && crowded % 40 == 0 || setup.stall() > Duration::from_millis(25);
+            when(is_late, Failure { took: Some(Duration::from_millis(30)), ..panic("a", "late") })
+        };
+        let on_a_slow_machine = |fake: &mut Fake| (fake.footprint.starts_threads, fake.slowness) = (true, 1000.0);
+        Fake::new(fails).with(reads_a_clock).with(on_a_slow_machine).judge()
+    };
+    let slow = judge(5);
+    assert_eq!((slow.verdict, slow.rules().contains(&Rule::Load)), (Verdict::Pass, true));
+    assert_eq!(judge(0).verdict, Verdict::Race, "it has to go with less load");
+}
+
+#[test]
 fn the_least_stall_that_fails_is_a_race_if_it_is_short_and_otherwise_the_margin() {
     let judge = |millis| {
         let fails = move |setup: &Setup| when(setup.stall() >= Duration::from_millis(millis), panic("a", "late"));
