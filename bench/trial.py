@@ -23,7 +23,7 @@ Report = dict[str, Any]
 
 REPORTS = WORK / "trial"
 # The `--max-time` of `init` and of the gate is the time of the run with no limit, within these bounds. It is tripled until
-# `init` gives every test a round.
+# `init` gives every test a round. BENCH_SECONDS gives another one to begin with.
 LEAST_SECONDS, MOST_SECONDS = 10, 30
 # What a schedule says if one part of the search has brought its failure about. The first that fits counts.
 PARTS = {
@@ -119,7 +119,7 @@ def gate() -> None:
     """`init` and the gate get the same limit. The last seed runs beside a spinning process for each core."""
     for project in chosen():
         folder = prepare(project)
-        seconds = min(max(LEAST_SECONDS, kept(project.name)["seconds"]), MOST_SECONDS)
+        seconds = float(os.environ.get("BENCH_SECONDS") or min(max(LEAST_SECONDS, kept(project.name)["seconds"]), MOST_SECONDS))
         while not init(project, folder, flags := f"{selection(project)} --max-time {seconds:.0f}s"):
             seconds *= 3
         for seed, busy in ((1, 0), (2, 0), (3, os.cpu_count() or 1)):
