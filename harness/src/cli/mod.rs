@@ -232,7 +232,8 @@ fn stress(options: &Run) -> Result<u8> {
     let (mut plan, _) = options.plan_and_changes()?;
     let (selected, shard) = plan.select(&options.filter);
     plan.build_for(&selected)?;
-    options.ending.finish(&dispatch::gather(&plan, dispatch::check_showing_progress(&plan, &selected), shard))
+    let results = dispatch::check_showing_progress(&plan, &selected, dispatch::deadline_of(&plan));
+    options.ending.finish(&dispatch::gather(&plan, results, shard))
 }
 
 impl Ending {

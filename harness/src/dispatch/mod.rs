@@ -1,5 +1,6 @@
 //! Checks the selected tests on a few workers, and gathers the report.
 
+mod deadline;
 pub mod mutants;
 mod workers;
 
@@ -8,7 +9,14 @@ use crate::model::{Engine, MemoryModel};
 use crate::plan::{Job, Plan, Shard};
 use crate::report::{Report, SuppressionUse, TestResult, VERSION, terminal};
 use crate::status;
+pub use deadline::Deadline;
 use std::sync::Arc;
+pub use workers::workers_for;
+
+/// `--max-time`, from now.
+pub fn deadline_of(plan: &Plan) -> Deadline {
+    Deadline::after(plan.effort.max_time.map(|time| time.0))
+}
 
 /// `on_result` gets each result as it comes, with its place in `selected`. The report keeps that order.
 pub fn execute(
@@ -17,13 +25,13 @@ pub fn execute(
     shard: Option<Shard>,
     on_result: impl Fn(usize, &TestResult) + Sync,
 ) -> Report {
-    gather(plan, check_all(plan, selected, on_result), shard)
+    gather(plan, check_all(plan, selected, deadline_of(plan), on_result), shard)
 }
 
 /// Prints a line for each result as it comes.
-pub fn check_showing_progress(plan: &Plan, selected: &[usize]) -> Vec<(usize, Checked)> {
+pub fn check_showing_progress(plan: &Plan, selected: &[usize], deadline: Deadline) -> Vec<(usize, Checked)> {
     let bar = status::progress(selected.len());
-    check_all(plan, selected, |_, result| {
+    check_all(plan, selected, deadline, |_, result| {
         if plan.effort.verbose || terminal::is_worth_a_line(result, selected.len()) {
             status::to_stdout(&terminal::line(result));
         }
@@ -35,12 +43,13 @@ pub fn check_showing_progress(plan: &Plan, selected: &[usize]) -> Vec<(usize, Ch
 pub fn check_all(
     plan: &Plan,
     selected: &[usize],
+    deadline: Deadline,
     on_result: impl Fn(usize, &TestResult) + Sync,
 ) -> Vec<(usize, Checked)> {
     if plan.effort.verbose {
         crate::verbose::turn_on();
     }
-    let mut results = workers::check_all(plan, selected, on_result);
+    let mut results = workers::check_all(plan, selected, deadline, on_result);
     results.sort_by_key(|(place, _)| *place);
     let mut results: Vec<_> = results.into_iter().map(|(place, checked)| (selected[place], checked)).collect();
     let for_others: Vec<_> =

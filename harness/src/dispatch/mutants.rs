@@ -3,6 +3,7 @@
 //! With `--max-time`, the unchanged code gets half at the most. Every mutant then gets its first rounds before any gets more.
 
 use super::workers::on_workers;
+use super::{Deadline, deadline_of};
 use crate::check::mutant::{MutantCheck, Survey};
 use crate::check::unreached::Source;
 use crate::check::{Checked, unexercised};
@@ -34,12 +35,12 @@ pub fn execute(plan: &mut Plan, filter: &Filter, changed: Option<&ChangedLines>)
         }
     }
     plan.build_for(&selected)?;
-    let (began, limit) = (Instant::now(), plan.effort.max_time.map(|time| time.0));
+    let deadline = deadline_of(plan);
     plan.effort.max_time.iter_mut().for_each(|time| time.0 /= 2);
     let plan = &*plan;
     status::say("Checking", &format!("{} on the unchanged code", count(selected.len(), "test")));
     let bar = status::progress(selected.len());
-    let results = super::check_all(plan, &selected, |_, _| bar.inc(1));
+    let results = super::check_all(plan, &selected, deadline_of(plan), |_, _| bar.inc(1));
     drop(bar);
 
     let has_every_test = plan.has_every_test(selected.len(), None);
@@ -70,7 +71,7 @@ pub fn execute(plan: &mut Plan, filter: &Filter, changed: Option<&ChangedLines>)
     };
     status::say("Mutating", &count(by_mutant.len(), "mutant"));
     let checks = by_mutant.iter().map(|(mutant, tests)| MutantCheck::new(mutant, tests.clone())).collect();
-    let mut mutants = check_all(plan, checks, limit.map(|limit| limit.saturating_sub(began.elapsed())), describe);
+    let mut mutants = check_all(plan, checks, deadline, describe);
     mutants.sort_by_key(MutantResult::mutant);
 
     let reached = results
@@ -160,22 +161,22 @@ fn result_of(
 fn check_all(
     plan: &Plan,
     checks: Vec<MutantCheck>,
-    limit: Option<Duration>,
+    deadline: Deadline,
     describe: impl Fn(&MutantCheck, bool, f64) -> MutantResult + Sync,
 ) -> Vec<MutantResult> {
-    let (began, total) = (Instant::now(), checks.len());
+    let total = checks.len();
     let (bar, queue) = (
         status::progress(total),
         Mutex::new(VecDeque::from_iter(checks.into_iter().map(|check| (check, Duration::ZERO)))),
     );
     let lock = || queue.lock().unwrap_or_else(PoisonError::into_inner);
     let take = || lock().pop_front();
-    let has_time = || limit.is_none_or(|limit| began.elapsed() < limit) && crate::interrupt::reason().is_none();
-    on_workers(plan, total, limit, |mut worker| {
+    let has_time = || !deadline.has_passed() && crate::interrupt::reason().is_none();
+    on_workers(plan, total, deadline, |mut worker| {
         let mut results = Vec::new();
         while let Some((mut check, mut spent)) = take() {
             let (resumed, mut was_cut) = (Instant::now(), false);
-            let makes_way = limit.is_some() && !check.has_had_its_first_rounds();
+            let makes_way = deadline.is_set() && !check.has_had_its_first_rounds();
             while !check.is_done() && has_time() && !was_cut {
                 was_cut = check.advance(plan.seed, &mut worker).is_err();
                 if makes_way && check.has_had_its_first_rounds() {

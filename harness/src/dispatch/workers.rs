@@ -3,6 +3,7 @@
 //! With no `--max-time`, each check runs to its end at once. With one, every check gets its first rounds before any gets
 //! more, the cheapest first, and then they take turns until they have ended or the time has.
 
+use super::Deadline;
 use crate::check::{Check, Checked, Grant, Progress};
 use crate::interrupt;
 use crate::plan::Plan;
@@ -12,7 +13,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// After `--max-time`, a round that is under way gets so long to end by itself, or to show that it hangs.
 const GRACE: Duration = Duration::from_secs(3);
@@ -50,24 +51,21 @@ impl<'a> Queue<'a> {
 pub fn check_all(
     plan: &Plan,
     selected: &[usize],
+    deadline: Deadline,
     on_result: impl Fn(usize, &TestResult) + Sync,
 ) -> Vec<(usize, Checked)> {
-    let (began, limit) = (Instant::now(), plan.effort.max_time.map(|time| time.0));
     let (lack_first_rounds, want_more) = Default::default();
     let queue = Mutex::new(Queue { not_begun: 0..selected.len(), lack_first_rounds, want_more });
     let lock = || queue.lock().unwrap_or_else(PoisonError::into_inner);
     let take = || lock().take(|place| Check::new(plan, &plan.jobs[selected[place]]));
-    on_workers(plan, selected.len(), limit, |mut worker| {
+    on_workers(plan, selected.len(), deadline, |mut worker| {
         let mut results = Vec::new();
         while let Some((place, check)) = take() {
-            let share = if check.has_had_its_first_rounds() { plan.share_for_searching_on } else { 1.0 };
-            let progress = match limit {
-                None => check.advance(Grant::ALL, &mut worker),
-                Some(limit) if began.elapsed().as_secs_f64() >= share * limit.as_secs_f64() => {
-                    Progress::Done(Box::new(check.cut_short(&mut worker)))
-                }
-                Some(_) if check.has_had_its_first_rounds() => check.advance(ONE_MORE_TURN, &mut worker),
-                Some(_) => check.advance(TOWARDS_FIRST_ROUNDS, &mut worker),
+            let progress = match check.has_had_its_first_rounds() {
+                _ if !deadline.is_set() => check.advance(Grant::ALL, &mut worker),
+                true if deadline.lets_search_on() => check.advance(ONE_MORE_TURN, &mut worker),
+                false if !deadline.has_passed() => check.advance(TOWARDS_FIRST_ROUNDS, &mut worker),
+                _ => Progress::Done(Box::new(check.cut_short(&mut worker))),
             };
             match progress {
                 Progress::Paused(check) => lock().put_back((place, check)),
@@ -81,24 +79,32 @@ pub fn check_all(
     })
 }
 
-/// Runs `work` on as many workers as the tasks can use. Soon after `limit`, rounds that are under way are cut off.
+pub fn workers_for(plan: &Plan, tasks: usize) -> usize {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    plan.effort.jobs.map_or(cores, |jobs| jobs.0 as usize).min(tasks)
+}
+
+/// Runs `work` on as many workers as the tasks can use. Soon after the deadline, rounds that are under way are cut off.
 pub(super) fn on_workers<T: Send>(
     plan: &Plan,
     tasks: usize,
-    limit: Option<Duration>,
+    deadline: Deadline,
     work: impl Fn(Worker) -> Vec<T> + Sync,
 ) -> Vec<T> {
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let workers = plan.effort.jobs.map_or(cores, |jobs| jobs.0 as usize).min(tasks);
     // A launcher dies with the thread that started it, so each worker is a thread for the whole run.
     let work = || work(Worker::default());
     let results = std::thread::scope(|scope| {
         let (_is_running, has_ended) = mpsc::channel::<()>();
-        if let Some(limit) = limit {
-            let is_late = move || has_ended.recv_timeout(limit.saturating_add(GRACE)) == Err(RecvTimeoutError::Timeout);
-            scope.spawn(move || interrupt::set_out_of_time(is_late()));
-        }
-        let workers: Vec<_> = (0..workers).map(|_| scope.spawn(work)).collect();
+        scope.spawn(move || {
+            while let Some(left) = deadline.time_until_late_by(GRACE) {
+                if left.is_zero() {
+                    return interrupt::set_out_of_time(true);
+                } else if has_ended.recv_timeout(left) != Err(RecvTimeoutError::Timeout) {
+                    return;
+                }
+            }
+        });
+        let workers: Vec<_> = (0..workers_for(plan, tasks)).map(|_| scope.spawn(work)).collect();
         let ended = workers.into_iter().map(|worker| worker.join());
         ended.flat_map(|results| results.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
     });

@@ -2,14 +2,13 @@
 
 use super::entries;
 use crate::check::Checked;
+use crate::dispatch::{self, Deadline};
 use crate::error::{Error, Result};
 use crate::model::{Kind, OUT_OF_TIME, Verdict};
 use crate::plan::Plan;
-use crate::suite::values::Span;
+use crate::status;
 use crate::text::count;
-use crate::{dispatch, status};
 use std::collections::BTreeMap;
-use std::time::Instant;
 
 /// A test has settled once so many reruns in a row bring nothing new.
 const QUIET_RERUNS: u32 = 2;
@@ -27,17 +26,16 @@ pub fn run(plan: &mut Plan, selected: &[usize]) -> Result<Survey> {
         job.settings.searches_on = true;
         job.settings.budget *= 2;
     }
-    let limit = plan.effort.max_time;
-    let end = limit.map(|limit| Instant::now() + limit.0);
-    plan.share_for_searching_on = SHARE_OF_THE_FIRST_RUN;
-    let mut survey: Survey = dispatch::check_showing_progress(plan, selected).into_iter().collect();
+    // The gate does not judge again what is listed, and would use that time to find what we had not.
+    let deadline = dispatch::deadline_of(plan).without_judging(dispatch::workers_for(plan, selected.len()));
+    let first_run = deadline.searching_on_for(SHARE_OF_THE_FIRST_RUN);
+    let mut survey: Survey = dispatch::check_showing_progress(plan, selected, first_run).into_iter().collect();
     for job in &mut plan.jobs {
         job.settings.budget /= 4;
     }
-    plan.share_for_searching_on = 1.0;
     let seed = plan.seed;
-    settle(plan, &mut survey, end);
-    (plan.seed, plan.effort.max_time) = (seed, limit);
+    settle(plan, &mut survey, deadline);
+    plan.seed = seed;
     match crate::interrupt::reason() {
         Some(reason) => Err(Error::Setup(format!("no suite was written: {reason}"))),
         None => Ok(survey),
@@ -49,7 +47,7 @@ pub fn was_checked(test: &Checked) -> bool {
 }
 
 /// Reruns the tests that failed, and those that a list expects to.
-fn settle(plan: &mut Plan, survey: &mut Survey, end: Option<Instant>) {
+fn settle(plan: &mut Plan, survey: &mut Survey, deadline: Deadline) {
     let mut quiet_reruns = BTreeMap::new();
     for (index, test) in survey.iter().filter(|(_, test)| was_checked(test)) {
         let is_flagged = entries::failures(test).next().is_some() || !plan.jobs[*index].xfails.is_empty();
@@ -62,8 +60,7 @@ fn settle(plan: &mut Plan, survey: &mut Survey, end: Option<Instant>) {
         if quiet_reruns.is_empty() || crate::interrupt::reason().is_some() {
             return;
         }
-        plan.effort.max_time = end.map(|end| Span(end.saturating_duration_since(Instant::now())));
-        if plan.effort.max_time.is_some_and(|left| left.0.is_zero()) {
+        if deadline.has_passed() {
             let tests = count(quiet_reruns.len(), "flagged test");
             let advice = "if the gate meets another failure there, run `init --update`";
             return status::say("warning", &format!("{OUT_OF_TIME} before the findings of {tests} settled; {advice}"));
@@ -71,7 +68,7 @@ fn settle(plan: &mut Plan, survey: &mut Survey, end: Option<Instant>) {
         let unsettled: Vec<usize> = quiet_reruns.keys().copied().collect();
         status::say("Rerunning", &format!("{}, until the findings settle", count(unsettled.len(), "flagged test")));
         plan.seed = plan.seed.wrapping_add(1);
-        for (index, again) in dispatch::check_all(plan, &unsettled, |_, _| ()) {
+        for (index, again) in dispatch::check_all(plan, &unsettled, deadline, |_, _| ()) {
             let test = survey.get_mut(&index).expect("only surveyed tests are rerun");
             let before = entries::xfails("", entries::failures(test));
             let is_whole = !again.ran_out_of_time;

@@ -33,8 +33,6 @@ pub struct Plan {
     pub warnings: Vec<String>,
     pub effort: Effort,
     pub seed: u64,
-    /// Of `--max-time`. Only a test that still lacks its first rounds gets the rest.
-    pub share_for_searching_on: f64,
     /// The commit that `--changed-since` names.
     changed_since: Option<String>,
     picks_tests_by_target: bool,
@@ -52,7 +50,6 @@ impl Plan {
         );
         let seed = effort.seed.map_or(0, Seed::draw);
         let mut plan = Self {
-            share_for_searching_on: 1.0,
             jobs: Vec::new(),
             suites: Vec::new(),
             not_checked: Vec::new(),
