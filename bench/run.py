@@ -10,7 +10,8 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -57,6 +58,17 @@ def timed(action: Callable[[], object]) -> float:
     start = time.perf_counter()
     action()
     return time.perf_counter() - start
+
+
+@contextmanager
+def busy_processes(count: int) -> Iterator[None]:
+    spinning = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for process in spinning:
+            process.kill()
+            process.wait()
 
 
 def racehorse(arguments: str, folder: Path, address_space: int | None = None, binary: str = RACEHORSE, **variables: str) -> Run:
@@ -215,12 +227,8 @@ def replay() -> None:
 
 
 def replay_under_load(test: str, finding: dict[str, Any]) -> None:
-    load = [subprocess.Popen(["sh", "-c", "while :; do :; done"]) for _ in range(os.cpu_count() or 1)]
-    try:
+    with busy_processes(os.cpu_count() or 1):
         runs = [racehorse(finding["command"].removeprefix("cargo racehorse "), FIXTURES) for _ in range(100)]
-    finally:
-        for process in load:
-            process.kill()
     same = sum([other.get("schedule") for other in run.report["tests"][0]["findings"]] == [finding["schedule"]] for run in runs)
     print(f"{test}: the same schedule and failure, with every core loaded: {same} of {len(runs)}")
 

@@ -7,15 +7,12 @@ import resource
 import shlex
 import shutil
 import statistics
-import subprocess
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from run import BUGS, FIXTURES, RACEHORSE, ROOT, TINY, TRIALS, WORK, Run, fetch, main, package, racehorse, shell, timed
+from run import BUGS, FIXTURES, RACEHORSE, ROOT, TINY, TRIALS, WORK, Run, busy_processes, fetch, main, package, racehorse, shell, timed
 
 LAST_RELEASE = "74b13d7"
 SEEDS = range(5)
@@ -58,16 +55,6 @@ def search() -> None:
         print(f"| sum | {sum(now.values())} | {sum(before.values())} |", flush=True)
 
 
-@contextmanager
-def busy_cores() -> Iterator[None]:
-    load = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(os.cpu_count() or 1)]
-    try:
-        yield
-    finally:
-        for process in load:
-            process.kill()
-
-
 def deep() -> None:
     tests = [test for seed in SEEDS for test in racehorse(f"-p search --seed {seed}", FIXTURES).report["tests"]]
     missed = [test["name"] for test in tests if test["verdict"] != "race"]
@@ -92,7 +79,7 @@ def sameness() -> None:
     packages = os.environ.get("BENCH_PACKAGES", "races runtimes search data-races memory-model schedules weak-memory structures")
     command = "--verbose --lib " + " ".join(f"-p {name}" for name in packages.split())
     usual = what_explore_did(racehorse(f"{command} --jobs 1", FIXTURES))
-    with busy_cores():
+    with busy_processes(os.cpu_count() or 1):
         loaded = what_explore_did(racehorse(f"{command} --jobs 4", FIXTURES))
     filtered = what_explore_did(racehorse(f"{command} buggy first", FIXTURES))
     for name, other in (("with --jobs 4 beside busy processes", loaded), ("under a filter", filtered)):

@@ -8,16 +8,13 @@ need Debian 12 with its `deb-src` lines, and libbenchmark-dev.
 import json
 import os
 import re
-import subprocess
 import sys
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from projects import ON_TOKIO, TRIAL, Crate, Project, is_chosen, prepare
-from run import RACEHORSE, WORK, main, racehorse, shell, timed
+from run import RACEHORSE, WORK, busy_processes, main, racehorse, shell, timed
 
 Report = dict[str, Any]
 
@@ -87,17 +84,6 @@ def stress() -> None:
         verdicts = Counter(test["verdict"] for test in run.report["tests"])
         print(f"{project.name}: {dict(verdicts)}, {run.seconds:.1f} s beside {own:.1f} s", flush=True)
         describe_red_tests(run.report)
-
-
-@contextmanager
-def busy_processes(count: int) -> Iterator[None]:
-    spinning = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(count)]
-    try:
-        yield
-    finally:
-        for process in spinning:
-            process.kill()
-            process.wait()
 
 
 def init(project: Project, folder: Path, flags: str) -> bool:
