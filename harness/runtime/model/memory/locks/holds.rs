@@ -6,7 +6,7 @@ use crate::model::event::Locking;
 use crate::model::memory::stacks::StackId;
 use crate::rng::mix;
 
-/// Of the takes that a thread has made while it held something. Past this, the older half is forgotten.
+/// Of the takes that a thread has made while it held something. Past this, the older half is thinned out.
 const MOST_NESTED: usize = 1024;
 /// No order is learned from a take while the thread holds more locks than this that the same code took. parking_lot holds
 /// every bucket of its table while it grows that, and the pairs among thousands of locks would take seconds.
@@ -73,6 +73,15 @@ impl Holder {
         self.up_to_date = self.holds.len();
         set
     }
+}
+
+/// Of the older half, only the first take at each stack stays. So a long loop pushes out its own takes, and no others.
+fn thinned_out(takes: &[Take]) -> List<Take> {
+    let (older, newer) = takes.split_at(takes.len() / 2);
+    let (mut kept, mut stacks) = (List::default(), Map::default());
+    let firsts = older.iter().filter(|take| stacks.insert(take.stack.pair(take.stack), ()));
+    kept.extend(firsts.take(older.len() / 2).chain(newer).copied());
+    kept
 }
 
 /// A set is its newest member, and the set before that. So a take remembers all that is held in one number.
@@ -188,9 +197,7 @@ impl Holds {
             && !nested.iter().rev().take(LOOP_LENGTH).any(is_a_repeat)
         {
             if nested.len() == MOST_NESTED {
-                let mut newer = List::default();
-                newer.extend_from_slice(&nested[MOST_NESTED / 2..]);
-                *nested = newer;
+                *nested = thinned_out(nested);
             }
             nested.push(take);
         }

@@ -31,13 +31,26 @@ struct Order {
     who: Who,
 }
 
+/// Indices into `Orders::all`, in stretches by one thread. A search skips a thread's own orders in one try.
+#[derive(Default)]
+struct Stretches(List<(ThreadId, List<u32>)>);
+
+impl Stretches {
+    fn push(&mut self, thread: ThreadId, index: u32) {
+        if self.0.last().is_none_or(|(last, _)| *last != thread) {
+            self.0.push((thread, List::default()));
+        }
+        self.0.last_mut().expect("there is a stretch").1.push(index);
+    }
+}
+
 #[derive(Default)]
 pub struct Orders {
     all: List<Order>,
     known: Map<()>,
-    /// Indices into `all`, by the lock that is held, and by both.
-    from: Map<List<u32>>,
-    between: Map<List<u32>>,
+    /// By the lock that is held, and by both.
+    from: Map<Stretches>,
+    between: Map<Stretches>,
     /// The locks that have been taken within another. No cycle passes through the rest.
     inner: Map<()>,
     reported: Map<()>,
@@ -72,8 +85,8 @@ impl Orders {
         }
         let (order, index) = (Order { held, taken, thread: me.id, who: me.who }, self.all.len() as u32);
         self.all.push(order);
-        self.from.get_or_insert_with(held.lock.into(), List::default).push(index);
-        self.between.get_or_insert_with(pair(held, taken), List::default).push(index);
+        self.from.get_or_insert_with(held.lock.into(), Stretches::default).push(me.id, index);
+        self.between.get_or_insert_with(pair(held, taken), Stretches::default).push(me.id, index);
         self.inner.insert(taken.lock.into(), ());
         if self.inner.get(held.lock.into()).is_none() {
             return;
@@ -116,7 +129,7 @@ struct Search<'a> {
     cycles: List<List<Order>>,
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
     fn extend_to(&mut self, length: usize) {
         let (orders, first, last) = (self.orders, self.path[0], self.path[self.path.len() - 1]);
         let closes = self.path.len() + 1 == length;
@@ -125,7 +138,10 @@ impl Search<'_> {
         } else {
             orders.from.get(last.taken.lock.into())
         };
-        for next in candidates.into_iter().flat_map(|indices| indices.iter().rev()) {
+        let to_try = |(thread, indices): &'a (ThreadId, List<u32>)| {
+            indices.iter().rev().take(if *thread == first.thread { 1 } else { indices.len() })
+        };
+        for next in candidates.into_iter().flat_map(|stretches| stretches.0.iter().rev()).flat_map(to_try) {
             let Some(tries) = self.tries.checked_sub(1) else { return };
             self.tries = tries;
             let next = orders.all[*next as usize];
