@@ -19,9 +19,8 @@ from run import RACEHORSE, WORK, busy_processes, main, racehorse, shell, timed
 Report = dict[str, Any]
 
 REPORTS = WORK / "trial"
-# The `--max-time` of `init` and of the gate is the time of the run with no limit, within these bounds. It is tripled until
-# `init` gives every test a round. BENCH_SECONDS gives another one to begin with.
-LEAST_SECONDS, MOST_SECONDS = 10, 30
+# The `--max-time` of `init` and of the gate. It is tripled until `init` gives every test a round.
+SECONDS = int(os.environ.get("BENCH_SECONDS", 60))
 # What a schedule says if one part of the search has brought its failure about. The first that fits counts.
 PARTS = {
     "stalls": r"stands still|have stalled|may end at any step",
@@ -104,15 +103,14 @@ def init(project: Project, folder: Path, flags: str) -> bool:
 def gate() -> None:
     """`init` and the gate get the same limit. The last seed runs beside a spinning process for each core."""
     for project in chosen():
-        folder = prepare(project)
-        seconds = float(os.environ.get("BENCH_SECONDS") or min(max(LEAST_SECONDS, kept(project.name)["seconds"]), MOST_SECONDS))
-        while not init(project, folder, flags := f"{selection(project)} --max-time {seconds:.0f}s"):
+        folder, seconds = prepare(project), SECONDS
+        while not init(project, folder, flags := f"{selection(project)} --max-time {seconds}s"):
             seconds *= 3
         for seed, busy in ((1, 0), (2, 0), (3, os.cpu_count() or 1)):
             with busy_processes(busy):
                 report = racehorse(f"{flags} --seed {seed}", folder).report
             keep(f"{project.name}.seed{seed}", report)
-            print(f"{project.name}, {seconds:.0f} s, seed {seed}: {'green' if is_green(report) else 'red'}", flush=True)
+            print(f"{project.name}, {seconds} s, seed {seed}: {'green' if is_green(report) else 'red'}", flush=True)
             describe_red_tests(report)
 
 
