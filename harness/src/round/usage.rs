@@ -8,6 +8,7 @@ use super::trace::Step;
 use crate::debuginfo::is_of_machinery;
 use crate::model::{Location, Object, Resource, Shared};
 use crate::protocol::Operation;
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 const MOST_SUSPECTS: usize = 3;
@@ -67,8 +68,10 @@ impl Usages {
         let mut first_calls = FirstCalls::new();
         let (mut file_was_changed, mut files_disturbed) = (false, false);
         for step in steps.iter().filter(|step| step.who.copy.is_some() && !step.is_thread_machinery()) {
-            if step.follows_omitted || step.calls.outside_system().next().is_some() && parties.is_in_a_call(step) {
-                first_calls.entry((step.who.copy, step.who.run)).or_insert(step.number);
+            if let Entry::Vacant(first) = first_calls.entry((step.who.copy, step.who.run))
+                && (step.follows_omitted || step.calls.outside_system().next().is_some() && parties.is_in_a_call(step))
+            {
+                first.insert(step.number);
             }
             let is_file = step.object.as_ref().is_some_and(|object| is_file_or_port(object.kind));
             let may_reach_one = is_file || step.operation == Operation::Io;
