@@ -9,7 +9,7 @@ use crate::round::Runner;
 use crate::search::explore;
 use crate::suite::values::Day;
 use crate::text::count;
-use crate::triage::{self, Case, aim, control, flaky, pair};
+use crate::triage::{self, Case, aim, control, flaky, pair, shared_files};
 use crate::verdict;
 use std::collections::VecDeque;
 
@@ -67,6 +67,9 @@ impl<'a> Course<'a> {
                 if !pace.step(&mut self.case, runner, &self.pursuit)? {
                     let has_explored = pace.engine == Engine::Explore;
                     self.later_runs_only_read = pace.later_runs_only_read;
+                    if has_explored {
+                        shared_files::search(&mut self.case.lab(runner))?;
+                    }
                     self.end_a_search(runner)?;
                     if let Some(stalling) = has_explored.then(|| Stalling::begin(&self.case)).flatten() {
                         self.stage = Stage::Stalling(Box::new(stalling));

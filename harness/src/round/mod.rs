@@ -9,6 +9,7 @@ mod exit;
 mod failure;
 mod footprint;
 mod hang;
+mod intrusions;
 mod journal;
 mod kit;
 mod labels;
@@ -183,6 +184,8 @@ pub struct Trace {
     pub usages: Usages,
     pub overlaps: Overlaps,
     pub reliance: Reliance,
+    /// Schedules in which one copy changes a file that another is using. Only a round that passed has any.
+    pub intrusions: Vec<Vec<Segment>>,
     /// Before the failure, a thread or a task lost its turn there against its will.
     pub disturbs_code_under_test: bool,
     /// For each of `Observation::all_failures`, the steps that led to it.

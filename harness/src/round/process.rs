@@ -99,6 +99,9 @@ impl<'a> ProcessRunner<'a> {
         };
         let limits = self.limits(setup, baseline, may_be_cut);
         self.set_up(setup.flavor)?;
+        if setup.has_a_new_launcher {
+            self.worker.launchers.clear();
+        }
         let began = Instant::now();
         if setup.scheduling.reuses_process {
             let launcher = self.worker.launcher(&self.job.group, setup.flavor)?;

@@ -18,6 +18,8 @@ pub struct Setup {
     pub scheduling: Scheduling,
     pub apart: Apart,
     pub company: Company,
+    /// So the program's constructors have just run.
+    pub has_a_new_launcher: bool,
     pub members: Members,
     /// Read only by a test that uses the kit.
     pub scenario: Option<Scenario>,
@@ -138,6 +140,7 @@ impl Setup {
             scheduling,
             apart: Apart::default(),
             company: Company::Usual,
+            has_a_new_launcher: false,
             members: Members::All,
             scenario: None,
             debugger: None,
@@ -305,6 +308,7 @@ impl Display for Setup {
             write!(out, ", scenario {seed} less {} calls", omitted.count_ones())?;
         }
         out.write_str(if self.members == Members::PartnerOnly { ", the other test alone" } else { "" })?;
+        out.write_str(if self.has_a_new_launcher { ", from a new launcher" } else { "" })?;
         match self.company {
             Company::Usual => Ok(()),
             Company::Quiet => out.write_str(", our other work paused"),

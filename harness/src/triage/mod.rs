@@ -11,6 +11,7 @@ mod apart;
 mod cause;
 mod clock;
 mod conflict;
+mod constructors;
 pub mod control;
 mod fence;
 pub mod flaky;
@@ -25,6 +26,7 @@ pub mod pair;
 pub mod repeat;
 pub mod reproduce;
 mod reuse;
+pub mod shared_files;
 mod shrink;
 mod spoil;
 pub mod time_spent;
@@ -64,11 +66,12 @@ impl Outcome {
 /// These need no round.
 const EVIDENT: [Excuse; 3] = [aftermath::examine, fence::examine, internals::examine];
 /// `spoil` excuses nothing. It comes early because no later experiment could tell anything if it holds.
-const EXPERIMENTAL: [Excuse; 13] = [
+const EXPERIMENTAL: [Excuse; 14] = [
     misuse::examine,
     margin::examine_long_stall,
     load::examine_handicapped,
     reuse::examine,
+    constructors::examine,
     order::examine,
     repeat::examine,
     spoil::examine,

@@ -7,7 +7,7 @@
 //! The control is cut short for a test whose later runs seem to leave nothing behind. If that guess was wrong,
 //! the excuse applies: a failure is set aside if one copy has the very same, and its round had enough runs to get there.
 
-use super::{Lab, Outcome, cause};
+use super::{Lab, Outcome, cause, constructors};
 use crate::ledger::{Entry, EntryId, Purpose, RepeatLimit};
 use crate::model::{Failure, Footprint, FoundBy, Gap, Rule, Shape, Stop};
 use crate::profile::SLOW_TESTS_COPIES;
@@ -78,6 +78,9 @@ fn repeat(lab: &mut Lab, runs: u32) -> Result<(), Stop> {
     if ids.is_empty() {
         // It has failed alone in this way before, at another run.
         return Ok(());
+    } else if passes == 0 && constructors::are_missed(lab, ids[0])? {
+        lab.ledger.confirm(ids[0], Rule::Machine, constructors::EVIDENCE);
+        return repeat(lab, runs);
     }
     if let Some(limit) = find_limit(lab, &ids, runs, passes, observation.failures)? {
         adopt(lab, &ids, limit)?;

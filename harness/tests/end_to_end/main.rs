@@ -48,6 +48,7 @@ mod sameness;
 mod schedules;
 mod search;
 mod shards;
+mod shared_files;
 mod suites;
 mod support;
 mod threads_ends;

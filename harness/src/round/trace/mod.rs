@@ -129,7 +129,8 @@ impl Reader<'_> {
         let test_code = self.test_code();
         let disturbs_code_under_test = interrupts_a_call(steps, &test_code);
         let (aims, reliance) = (super::sites::aims_of(steps), self.reliance());
-        Trace { aims, usages, overlaps, reliance, disturbs_code_under_test, tables }
+        let intrusions = if observation.failures.is_empty() { super::intrusions::schedules(steps) } else { Vec::new() };
+        Trace { aims, usages, overlaps, reliance, intrusions, disturbs_code_under_test, tables }
     }
 
     fn story(&mut self) -> Story {

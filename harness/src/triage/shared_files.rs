@@ -1,0 +1,33 @@
+//! Lets a second copy change a long test's files while the first is using them. It excuses nothing.
+//!
+//! Such a test gets few whole rounds, so the search would leave that to the luck of real threads. A failure from there comes
+//! on some days only, and has no schedule that could tell a conflict from a race.
+
+use super::Lab;
+use crate::model::{Footprint, Resource, Shape, Stop};
+use crate::protocol::{IN_TMPDIR, Record};
+use crate::search::explore::LONG_RUN;
+
+/// Each is as long as a run or two.
+const MOST_ROUNDS: usize = 4;
+
+pub fn search(lab: &mut Lab) -> Result<(), Stop> {
+    let (subject, shape) = (lab.subject(), lab.subject().fit(Shape::new(2, 1)));
+    let is_apart =
+        |name: &str| subject.apart.tmpdir && name.starts_with(IN_TMPDIR) || subject.apart.holds(Resource::File, name);
+    let writes_a_shared_file = |footprint: &Footprint| {
+        let mut written = footprint.outside().filter(|(_, touch)| touch.writes);
+        written.any(|(object, _)| object.kind == Resource::File && !is_apart(&object.name))
+    };
+    let can_go_on = lab.restrictions.can_be_scheduled && !lab.ledger.alone.never_passed && !lab.ledger.alone.is_spoiled;
+    let lacks_whole_rounds = lab.profile.steps > LONG_RUN && lab.settings.rounds.is_none();
+    if !can_go_on || !lacks_whole_rounds || shape.copies < 2 || !lab.profile.footprint_is(writes_a_shared_file) {
+        return Ok(());
+    }
+    let two_copies = subject.scheduled(shape, 0);
+    let trace = lab.observe(&two_copies.recording(Record::Trace))?.trace.unwrap_or_default();
+    for schedule in trace.intrusions.into_iter().take(MOST_ROUNDS) {
+        lab.observe(&two_copies.following(schedule))?;
+    }
+    Ok(())
+}

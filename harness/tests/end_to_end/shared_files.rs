@@ -1,0 +1,44 @@
+//! Files with fixed names, in a test that is long, or whose program prepares them before `main`.
+
+use crate::support::{Project, assert_holds};
+
+#[test]
+#[ignore = "long"]
+fn a_long_tests_conflict_over_a_file_needs_no_luck() {
+    let project = Project::with_lib(
+        r#"use std::{fs, hint::black_box};
+fn work() { let mut cells = vec![0u8; 64]; for step in 0..1_000_000 { black_box(&mut cells)[step % 64] ^= 1 } }
+#[test] fn reads_back() {
+    work();
+    fs::write("saved", "same").unwrap();
+    work();
+    assert_eq!(fs::read_to_string("saved").unwrap(), "same");
+}"#,
+    );
+    let run = project.run("--engine explore --budget 1ms");
+    let finding = run.exits(1).judges("reads_back", "conflict").finding("reads_back", "panic");
+    assert_holds(&finding["shared"][0]["name"], "saved");
+    project.run(&format!("replay {}", finding["replay"].as_str().unwrap())).exits(1);
+}
+
+#[test]
+#[ignore = "long"]
+fn constructors_run_again_for_a_test_that_counts_on_them() {
+    let project = Project::with_lib(
+        r#"use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::{fs, sync::Once};
+extern "C" fn clean() { drop(fs::remove_dir_all("data")); fs::create_dir("data").unwrap() }
+#[used] #[link_section = ".init_array"] static CLEAN: extern "C" fn() = clean;
+fn open(name: &str, once: &Once) { once.call_once(|| drop(fs::File::create_new(format!("data/{name}")).unwrap())) }
+static NEXT: AtomicU64 = AtomicU64::new(0);
+pub fn take_an_id() { let id = NEXT.load(SeqCst); assert_eq!(NEXT.swap(id + 1, SeqCst), id) }
+#[test] fn sound() { static ONCE: Once = Once::new(); open("sound", &ONCE) }
+#[test] fn racy() { static ONCE: Once = Once::new(); open("racy", &ONCE); take_an_id() }"#,
+    );
+    let run = project.run("--jobs 1 --budget 200ms");
+    run.judges("sound", "pass").judges("racy", "race");
+    assert_holds(&run.finding("racy", "panic")["message"], "left == right");
+    assert_eq!(run.test("sound")["set_aside"][0]["rule"], "machine");
+    let replayed = project.run(&format!("replay {}", run.finding("racy", "panic")["replay"].as_str().unwrap()));
+    assert_eq!(replayed.exits(1).test("racy")["findings"].as_array().unwrap().len(), 1, "{}", replayed.printed());
+}
