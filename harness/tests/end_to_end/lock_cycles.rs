@@ -41,7 +41,7 @@ fn rusts_cycles_are_found_replayed_and_accepted() {
     project.append("Cargo.toml", DEPENDENCIES).write("vendor/shelf/src/lib.rs", SHELF);
     project.write("vendor/shelf/Cargo.toml", "[package]\nname = \"shelf\"\nversion = \"0.1.0\"\nedition = \"2021\"\n");
     let run = project.run(&format!("-p subject {BRIEFLY}"));
-    assert_cycles(run.exits(1), 17);
+    assert_cycles(run.exits(1), 18);
 
     let finding = run.finding("cycle_of_two", "deadlock");
     assert_holds(&finding["message"], "copy 1 takes lock A at src/lib.rs:10, and then lock B at src/lib.rs:11");

@@ -164,6 +164,14 @@ impl Holds {
         })
     }
 
+    /// True if the larger set has each lock of the smaller, taken in the same way and order.
+    pub fn includes(&self, larger: HeldSet, smaller: HeldSet) -> bool {
+        let mut rest = self.sets.members(larger);
+        self.sets
+            .members(smaller)
+            .all(|own| rest.any(|theirs| (theirs.lock, theirs.may_share) == (own.lock, own.may_share)))
+    }
+
     /// Returns the take's number, unless it changes nothing of what the thread holds.
     pub fn take(&mut self, thread: u16, mut take: Take) -> Option<u64> {
         if self.in_doubt.contains(&take.lock) {

@@ -4,7 +4,7 @@
 //! waits for a lock that the next holds in a way that keeps it out. Starts, joins and messages are ignored on purpose,
 //! since they are how a test keeps apart what production lets overlap.
 
-use super::holds::{Holds, Take};
+use super::holds::{HeldSet, Holds, Take};
 use crate::model::arena::{List, Map};
 use crate::model::board;
 use crate::model::event::Locking;
@@ -48,6 +48,8 @@ impl Stretches {
 pub struct Orders {
     all: List<Order>,
     known: Map<()>,
+    /// What was held at the first of the orders that differ only in that.
+    first_within: Map<HeldSet>,
     /// By the lock that is held, and by both.
     from: Map<Stretches>,
     between: Map<Stretches>,
@@ -75,12 +77,18 @@ impl Orders {
         if self.all.len() == MOST_ORDERS {
             *self = Self { reported: std::mem::take(&mut self.reported), ..Self::default() };
         }
-        let parts = [held.stack.pair(taken.stack), taken.within.into(), me.id.index() as u64, me.who.run.into()];
+        let parts = [held.stack.pair(taken.stack), me.id.index() as u64, me.who.run.into()];
+        let key = parts.into_iter().fold(pair(held, taken), mix);
         // Any thread may post a semaphore, so one that is held is no proof of a wait without end.
         if held.lock == taken.lock
             || held.how == Locking::Permit
-            || !self.known.insert(parts.into_iter().fold(pair(held, taken), mix), ())
+            || !self.known.insert(mix(key, taken.within.into()), ())
         {
+            return;
+        }
+        // With more held, it closes no cycle that the first does not. Counters that look like locks make hundreds of those.
+        let first = *self.first_within.get_or_insert_with(key, || taken.within);
+        if first != taken.within && holds.includes(taken.within, first) {
             return;
         }
         let (order, index) = (Order { held, taken, thread: me.id, who: me.who }, self.all.len() as u32);
