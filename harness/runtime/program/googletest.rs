@@ -63,7 +63,24 @@ unsafe extern "C-unwind" fn main(count: c_int, arguments: usize, environment: us
     let test = board::request().test;
     mark_benign_statics();
     install(Callbacks { test: test.as_ptr(), test_length: test.len(), run_copies, failed, skipped });
+    let (count, arguments) = if cfg!(flavor = "explore") { with_a_seed(count, arguments) } else { (count, arguments) };
     programs_main(count, arguments, environment)
+}
+
+/// GoogleTest takes `random_seed()` from the real time of day, and a case that uses it would never repeat a schedule.
+///
+/// # Safety
+/// As for [`main`].
+unsafe fn with_a_seed(count: c_int, arguments: usize) -> (c_int, usize) {
+    const FLAG: &str = "--gtest_random_seed=";
+    const MOST: u64 = 99_999;
+    let given = std::slice::from_raw_parts(arguments as *const *const c_char, count as usize);
+    let is_the_flag = |argument: &*const c_char| CStr::from_ptr(*argument).to_bytes().starts_with(FLAG.as_bytes());
+    if given.iter().any(is_the_flag) || sys::variable("GTEST_RANDOM_SEED").is_some() {
+        return (count, arguments);
+    }
+    let flag = format!("{FLAG}{:05}\0", 1 + board::request().seed % MOST).leak();
+    (count + 1, [given, &[flag.as_ptr().cast(), std::ptr::null()]].concat().leak().as_mut_ptr() as usize)
 }
 
 /// Each fixture of a `TEST_P` stores the address of its parameter in one static. Copies all store the same.
