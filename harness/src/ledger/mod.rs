@@ -94,8 +94,8 @@ pub struct Alone {
     pub runs_rehearsed: u32,
     /// A round has done what a reused process cannot undo, so others would too.
     pub was_refused_reuse: bool,
-    /// It fails unless its program's constructors have just run.
-    pub needs_new_launchers: bool,
+    /// It fails unless its program's constructors have just run. None until a control has tried that.
+    pub needs_new_launchers: Option<bool>,
     pub limit: Option<RepeatLimit>,
     /// It passed, then copies ran, and now it fails in every fresh process.
     pub is_spoiled: bool,

@@ -75,16 +75,16 @@ impl Footprint {
         self.outside().any(|(_, touch)| touch.writes)
     }
 
-    pub fn writes_a_file(&self) -> bool {
+    pub fn writes_a_file_outside(&self) -> bool {
         self.outside().any(|(object, touch)| touch.writes && object.kind == Resource::File)
     }
 
     /// It writes files, and nobody but test code knows which folder is the temporary one.
     pub fn has_the_tmpdir_to_itself(&self) -> bool {
-        let mut written = self.touches.iter().filter(|(_, touch)| touch.writes).map(|(object, _)| object);
+        let written = || self.touches.iter().filter(|(_, touch)| touch.writes).map(|(object, _)| object);
         matches!(self.tmpdir_asker, Asker::Test | Asker::TestsThread)
-            && self.writes_a_file()
-            && !written.any(|object| object.kind == Resource::Variable && object.name.ends_with("TMPDIR"))
+            && written().any(|object| object.kind == Resource::File)
+            && !written().any(|object| object.kind == Resource::Variable && object.name.ends_with("TMPDIR"))
     }
 
     /// Adds what other runs, or another test, did.

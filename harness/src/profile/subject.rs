@@ -93,7 +93,9 @@ impl Subject<'_> {
     }
 
     pub fn may_reuse_processes(self) -> bool {
-        self.restrictions.reuses_processes && !self.alone.was_refused_reuse && !self.alone.needs_new_launchers
+        self.restrictions.reuses_processes
+            && !self.alone.was_refused_reuse
+            && self.alone.needs_new_launchers != Some(true)
     }
 
     /// A run is long enough that its beginning may be worth a snapshot.

@@ -1,7 +1,7 @@
 //! Finds, in a round of copies that passed, where one could change a file that another is using.
 
 use super::trace::Step;
-use crate::protocol::Segment;
+use crate::protocol::{Segment, Who};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// A schedule for each place at which the first copy comes back to a file, the last one first. It holds that copy there,
@@ -22,7 +22,10 @@ pub fn schedules(steps: &[Step]) -> Vec<Vec<Segment>> {
         let place = (held.calls.location(), held.io.is_some(), held.writes(), file);
         if let Some(change) = first_changes.get(file).filter(|_| places.insert(place)) {
             let intruder = Segment { until: change.until.map(|steps| steps + 1), ..*change };
-            schedules.push(vec![held.position, intruder, Segment { until: None, ..held.position }]);
+            // The copy has to start a thread before that can be held.
+            let parent = steps.iter().find(|step| held.who.thread != 0 && step.who == Who { thread: 0, ..held.who });
+            let [start, rest] = [parent, Some(held)].map(|step| Some(Segment { until: None, ..step?.position }));
+            schedules.push(start.into_iter().chain([held.position, intruder]).chain(rest).collect());
         }
     }
     schedules

@@ -1,7 +1,8 @@
 //! Excuse: the test counts on what its program does before `main`, such as emptying a folder, and its round lacked that.
 //!
 //! Rounds are forked from one launcher, which ran the constructors once. The experiment is one run alone: it has to pass
-//! each time as a launcher's first round, and to have the failure each time as its second.
+//! each time as a launcher's first round, and to have the failure each time as its second. It ends with the controls, since
+//! after copies have run, constructors would also wipe out what a race has left in a file.
 
 use super::{Lab, Outcome};
 use crate::ledger::{EntryId, Purpose};
@@ -18,8 +19,8 @@ pub(super) fn examine(lab: &mut Lab, id: EntryId) -> Result<Outcome, Stop> {
 
 /// If so, each later round gets a new launcher.
 pub(super) fn are_missed(lab: &mut Lab, id: EntryId) -> Result<bool, Stop> {
-    let leaves_nothing = lab.profile.footprint_is(|footprint| !footprint.writes_a_file());
-    if leaves_nothing || lab.subject().is_pair || lab.ledger.alone.needs_new_launchers {
+    let leaves_nothing = lab.profile.footprint_is(|footprint| !footprint.writes_a_file_outside());
+    if leaves_nothing || lab.subject().is_pair || lab.ledger.alone.needs_new_launchers.is_some() {
         return Ok(false);
     }
     let is_scheduled = lab.ledger[id].round.setup.is_scheduled();
@@ -33,6 +34,6 @@ pub(super) fn are_missed(lab: &mut Lab, id: EntryId) -> Result<bool, Stop> {
             return Ok(false);
         }
     }
-    lab.ledger.alone.needs_new_launchers = true;
+    lab.ledger.alone.needs_new_launchers = Some(true);
     Ok(true)
 }

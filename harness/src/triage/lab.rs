@@ -71,7 +71,7 @@ impl Lab<'_> {
         let (first_new, mut setup, mut tries) = (self.ledger.next_id(), setup.clone(), 0);
         // A conflict whose experiments were cut short would show as a race, which its xfail entry does not cover.
         let may_be_cut = matches!(purpose, Purpose::Search(..)) || !self.ledger.awaits_judging();
-        setup.has_a_new_launcher |= self.ledger.alone.needs_new_launchers;
+        setup.has_a_new_launcher |= self.ledger.alone.needs_new_launchers == Some(true);
         while tries < MOST_TRIES {
             setup.scheduling.reuses_process &= self.subject().may_reuse_processes();
             let observation = self.runner.run(&setup, &self.profile.baseline, may_be_cut)?;

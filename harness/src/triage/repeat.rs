@@ -21,6 +21,13 @@ const CONFIRMATIONS_AGAINST_CHANCE: usize = 8;
 
 /// Repeats the test as often as one copy would, and as often as the first engine's `runs` if they could matter.
 pub fn first_control(lab: &mut Lab, runs: u32) -> Result<(), Stop> {
+    // The first round may find its files gone, by a constructor that ran for another test. The second meets what it left.
+    for _ in 0..2 {
+        if lab.profile.footprint_is(Footprint::writes_a_file_outside) && is_open_ended(lab) {
+            repeat(lab, 1)?;
+        }
+    }
+    lab.ledger.alone.needs_new_launchers.get_or_insert(false);
     let fitting = lab.subject().runs_that_fit();
     if lab.profile.copies_may_share() {
         allow(lab, runs.max(lab.settings.runs).max(2), 0)
@@ -78,9 +85,9 @@ fn repeat(lab: &mut Lab, runs: u32) -> Result<(), Stop> {
     if ids.is_empty() {
         // It has failed alone in this way before, at another run.
         return Ok(());
-    } else if passes == 0 && constructors::are_missed(lab, ids[0])? {
+    } else if constructors::are_missed(lab, ids[0])? {
         lab.ledger.confirm(ids[0], Rule::Machine, constructors::EVIDENCE);
-        return repeat(lab, runs);
+        return Ok(());
     }
     if let Some(limit) = find_limit(lab, &ids, runs, passes, observation.failures)? {
         adopt(lab, &ids, limit)?;

@@ -25,9 +25,12 @@ pub fn search(lab: &mut Lab) -> Result<(), Stop> {
         return Ok(());
     }
     let two_copies = subject.scheduled(shape, 0);
-    let trace = lab.observe(&two_copies.recording(Record::Trace))?.trace.unwrap_or_default();
-    for schedule in trace.intrusions.into_iter().take(MOST_ROUNDS) {
-        lab.observe(&two_copies.following(schedule))?;
+    let traced = lab.observe(&two_copies.recording(Record::Trace))?;
+    let turns = traced.scheduled.schedule.unwrap_or_default();
+    for intrusion in traced.trace.unwrap_or_default().intrusions.into_iter().take(MOST_ROUNDS) {
+        // A framework's own thread has turns before the copies can move.
+        let start = turns.iter().take_while(|turn| intrusion.iter().all(|own| own.thread != turn.thread));
+        lab.observe(&two_copies.following(start.chain(&intrusion).copied().collect()))?;
     }
     Ok(())
 }

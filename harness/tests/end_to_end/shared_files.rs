@@ -1,5 +1,6 @@
 //! Files with fixed names, in a test that is long, or whose program prepares them before `main`.
 
+use crate::support::native::has_program;
 use crate::support::{Project, assert_holds};
 
 #[test]
@@ -13,10 +14,19 @@ fn work() { let mut cells = vec![0u8; 64]; for step in 0..1_000_000 { black_box(
     fs::write("saved", "same").unwrap();
     work();
     assert_eq!(fs::read_to_string("saved").unwrap(), "same");
+}
+#[test] fn reads_on_a_thread() {
+    work();
+    fs::write("other", "same").unwrap();
+    assert_eq!(std::thread::spawn(|| { work(); fs::read("other").unwrap() }).join().unwrap(), b"same");
 }"#,
     );
     let run = project.run("--engine explore --budget 1ms");
-    let finding = run.exits(1).judges("reads_back", "conflict").finding("reads_back", "panic");
+    let finding = run
+        .exits(1)
+        .judges("reads_on_a_thread", "conflict")
+        .judges("reads_back", "conflict")
+        .finding("reads_back", "panic");
     assert_holds(&finding["shared"][0]["name"], "saved");
     project.run(&format!("replay {}", finding["replay"].as_str().unwrap())).exits(1);
 }
@@ -33,12 +43,39 @@ fn open(name: &str, once: &Once) { once.call_once(|| drop(fs::File::create_new(f
 static NEXT: AtomicU64 = AtomicU64::new(0);
 pub fn take_an_id() { let id = NEXT.load(SeqCst); assert_eq!(NEXT.swap(id + 1, SeqCst), id) }
 #[test] fn sound() { static ONCE: Once = Once::new(); open("sound", &ONCE) }
-#[test] fn racy() { static ONCE: Once = Once::new(); open("racy", &ONCE); take_an_id() }"#,
+#[test] fn racy() { static ONCE: Once = Once::new(); open("racy", &ONCE); take_an_id() }
+#[test] fn then_sound_too() { static ONCE: Once = Once::new(); open("too", &ONCE) }"#,
     );
     let run = project.run("--jobs 1 --budget 200ms");
-    run.judges("sound", "pass").judges("racy", "race");
+    run.judges("sound", "pass").judges("then_sound_too", "pass").judges("racy", "race");
     assert_holds(&run.finding("racy", "panic")["message"], "left == right");
     assert_eq!(run.test("sound")["set_aside"][0]["rule"], "machine");
     let replayed = project.run(&format!("replay {}", run.finding("racy", "panic")["replay"].as_str().unwrap()));
     assert_eq!(replayed.exits(1).test("racy")["findings"].as_array().unwrap().len(), 1, "{}", replayed.printed());
+}
+
+#[test]
+#[ignore = "long"]
+fn a_long_googletest_case_repeats_its_conflict_though_it_draws_its_length() {
+    let Some(project) = has_program("cmake").then(Project::empty) else { return };
+    let lists = "cmake_minimum_required(VERSION 3.20)\nproject(subject CXX)\nenable_testing()\nfind_package(GTest REQUIRED)\n\
+        add_executable(cases cases.cc)\ntarget_link_libraries(cases GTest::gtest_main)\nadd_test(NAME cases COMMAND cases)\n";
+    let cases = r#"#include <gtest/gtest.h>
+        #include <fcntl.h>
+        #include <unistd.h>
+        #include <vector>
+        TEST(Files, ReadBack) {
+          std::vector<char> cells(64);
+          int steps = 1000000 + testing::UnitTest::GetInstance()->random_seed();
+          int file = open("saved", O_WRONLY | O_CREAT | O_TRUNC, 0644);
+          for (int step = 0; step < steps; step++) static_cast<volatile char*>(cells.data())[step % 64] = 1;
+          ASSERT_EQ(write(file, "same", 4), 4);
+          close(file);
+          file = open("saved", O_RDONLY);
+          ASSERT_EQ(read(file, cells.data(), 4), 4);
+          close(file);
+        }"#;
+    let run = project.write("CMakeLists.txt", lists).write("cases.cc", cases).run("--engine explore --budget 1ms");
+    let finding = run.judges("Files.ReadBack", "conflict").finding("Files.ReadBack", "panic");
+    project.run(&format!("replay {}", finding["replay"].as_str().unwrap())).exits(1).says("forced switch");
 }
