@@ -30,7 +30,10 @@ pub fn search(lab: &mut Lab) -> Result<(), Stop> {
     for intrusion in traced.trace.unwrap_or_default().intrusions.into_iter().take(MOST_ROUNDS) {
         // A framework's own thread has turns before the copies can move.
         let start = turns.iter().take_while(|turn| intrusion.iter().all(|own| own.thread != turn.thread));
-        lab.observe(&two_copies.following(start.chain(&intrusion).copied().collect()))?;
+        // The rest would mostly fail for the same cause, and each failure takes many more such rounds to judge.
+        if !lab.observe(&two_copies.following(start.chain(&intrusion).copied().collect()))?.failures.is_empty() {
+            break;
+        }
     }
     Ok(())
 }
