@@ -5,7 +5,7 @@
 
 use super::Lab;
 use crate::model::{Footprint, Resource, Shape, Stop};
-use crate::protocol::{IN_TMPDIR, Record};
+use crate::protocol::Record;
 use crate::search::explore::LONG_RUN;
 
 /// Each is as long as a run or two.
@@ -13,11 +13,9 @@ const MOST_ROUNDS: usize = 4;
 
 pub fn search(lab: &mut Lab) -> Result<(), Stop> {
     let (subject, shape) = (lab.subject(), lab.subject().fit(Shape::new(2, 1)));
-    let is_apart =
-        |name: &str| subject.apart.tmpdir && name.starts_with(IN_TMPDIR) || subject.apart.holds(Resource::File, name);
     let writes_a_shared_file = |footprint: &Footprint| {
         let mut written = footprint.outside().filter(|(_, touch)| touch.writes);
-        written.any(|(object, _)| object.kind == Resource::File && !is_apart(&object.name))
+        written.any(|(object, _)| object.kind == Resource::File && !subject.apart.holds(object.kind, &object.name))
     };
     let can_go_on = lab.restrictions.can_be_scheduled && !lab.ledger.alone.never_passed && !lab.ledger.alone.is_spoiled;
     let lacks_whole_rounds = lab.profile.steps > LONG_RUN && lab.settings.rounds.is_none();
