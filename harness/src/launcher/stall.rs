@@ -11,8 +11,11 @@ use std::time::{Duration, Instant};
 const FIRST_LOOK: Duration = Duration::from_millis(5);
 /// CPU time without a step after which the thread that has the turn is taken to be spinning unseen.
 const UNSEEN_WORK: Duration = Duration::from_secs(1);
+/// A child lives in real time, and its short waits are not worth the loss of control.
+const LONGEST_UNSEEN_WAIT_OF_A_CHILD: Duration = Duration::from_millis(500);
 /// Longer than TCP's timers hold data back, and than most programs take to answer.
 const LEAST_WAIT_ON_DESCRIPTORS: Duration = Duration::from_millis(500);
+const ASLEEP: [State; 3] = [State::Timed, State::Waiting, State::Parked];
 
 pub struct Stall {
     began: Instant,
@@ -50,20 +53,24 @@ impl Stall {
         self.last_look - self.busy.saturating_sub(self.cpu_used()).mul_f64(0.9)
     }
 
+    fn is_due_a_look(&self, stalled: Duration) -> bool {
+        stalled >= self.last_look + (self.last_look / 8).clamp(FIRST_LOOK, Duration::from_millis(200))
+    }
+
     /// True if no thread has run since the last look.
-    fn look(&mut self, launcher: &Launcher, stalled: Duration) -> bool {
-        let cpu = tasks::cpu_time(launcher.round_pid());
+    fn look(&mut self, pid: i32, flavor: Flavor, stalled: Duration) -> bool {
+        let cpu = tasks::cpu_time(pid);
         let (first, latest) = self.cpu.unwrap_or((cpu, cpu));
         // Reading every thread's state is slow, and a test may have thousands.
-        let mut tasks = if cpu > latest { Tasks::default() } else { Tasks::of(launcher.round_pid()) };
+        let mut tasks = if cpu > latest { Tasks::default() } else { Tasks::of(pid) };
         // The sanitizer's own thread is the first after the main one, and wakes ten times a second.
-        if launcher.binary.flavor == Flavor::Tsan
-            && let Some(index) = tasks.0.iter().position(|task| task.id != launcher.round_pid())
+        if flavor == Flavor::Tsan
+            && let Some(index) = tasks.0.iter().position(|task| task.id != pid)
             && tasks.0[index].state != State::Parked
         {
             tasks.0.remove(index);
         }
-        let is_asleep = tasks.all(&[State::Timed, State::Waiting, State::Parked]);
+        let is_asleep = tasks.all(&ASLEEP);
         self.busy += if is_asleep { Duration::ZERO } else { stalled - self.last_look };
         (self.cpu, self.last_look) = (Some((first, cpu)), stalled);
         let stands_still = is_asleep && tasks == self.tasks;
@@ -79,12 +86,26 @@ impl Stall {
         all_wait && self.tasks_since.elapsed() > Duration::from_secs(1)
     }
 
-    pub fn judge(&mut self, launcher: &Launcher, limits: &Limits, running: &mut Running) -> Option<Ending> {
+    /// For how long the child's thread that has the turn has blocked or looped unseen, if it has. Time alone does not tell:
+    /// the child may be waiting for a core, or the round may have stopped it for a stall.
+    pub fn of_a_stuck_child(&mut self, turn_holder: i32) -> Option<Duration> {
         let stalled = self.began.elapsed();
-        if stalled < self.last_look + (self.last_look / 8).clamp(FIRST_LOOK, Duration::from_millis(200)) {
+        if stalled < LONGEST_UNSEEN_WAIT_OF_A_CHILD || !self.is_due_a_look(stalled) {
             return None;
         }
-        let stands_still = self.look(launcher, stalled);
+        self.look(turn_holder, Flavor::Explore, stalled);
+        if self.tasks.are_stopped() {
+            *self = Self::begin();
+        }
+        (self.tasks.all(&ASLEEP) || self.cpu_used() > UNSEEN_WORK).then_some(stalled)
+    }
+
+    pub fn judge(&mut self, launcher: &Launcher, limits: &Limits, running: &mut Running) -> Option<Ending> {
+        let stalled = self.began.elapsed();
+        if !self.is_due_a_look(stalled) {
+            return None;
+        }
+        let stands_still = self.look(launcher.round_pid(), launcher.binary.flavor, stalled);
         if (stands_still || self.cpu_used() > UNSEEN_WORK) && let_go(&launcher.board, stalled) {
             return None;
         }
@@ -125,4 +146,31 @@ pub fn let_go(board: &crate::protocol::Board, stalled: Duration) -> bool {
         os::wake(futex);
     }
     true
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+    use std::process::{Command, Stdio};
+
+    fn is_stuck_within(pid: u32, time: Duration) -> bool {
+        let mut stall = Stall::begin();
+        while stall.began.elapsed() < time {
+            if stall.of_a_stuck_child(pid as i32).is_some() {
+                return true;
+            }
+            std::thread::sleep(FIRST_LOOK);
+        }
+        false
+    }
+
+    #[test]
+    fn a_child_is_stuck_if_it_blocks_or_loops_but_not_while_it_is_stopped() {
+        for (script, is_stuck) in [("read line", true), ("while :; do :; done", true), ("kill -STOP $$", false)] {
+            let mut child = Command::new("sh").args(["-c", script]).stdin(Stdio::piped()).spawn().unwrap();
+            let seems_stuck = is_stuck_within(child.id(), Duration::from_secs(if is_stuck { 120 } else { 1 }));
+            child.kill().and_then(|()| child.wait()).unwrap();
+            assert_eq!(seems_stuck, is_stuck, "{script}");
+        }
+    }
 }

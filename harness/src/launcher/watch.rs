@@ -11,7 +11,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 const TICK: Duration = Duration::from_millis(5);
-const LONGEST_UNSEEN_TURN_OF_A_CHILD: Duration = Duration::from_millis(500);
 /// Many times what a step takes, even on a busy machine.
 const NANOS_PER_SLOW_STEP: u64 = 2_000;
 
@@ -96,16 +95,16 @@ pub fn follow(
     }
 }
 
-/// `seen` has each child's steps, and since when it has had its turn with no more.
-fn let_go_of_stuck_children(launcher: &Launcher, seen: &mut Vec<(u64, Instant)>) {
+/// `seen` has each child's steps, and the stretch in which it has had its turn with no more.
+fn let_go_of_stuck_children(launcher: &Launcher, seen: &mut Vec<(u64, Stall)>) {
     let boards = Vec::from_iter(launcher.board.of_children().flatten());
-    seen.resize(boards.len(), (0, Instant::now()));
-    for (board, (steps, since)) in boards.iter().zip(seen) {
-        let now = board.progress.steps.load(Relaxed);
-        if std::mem::replace(steps, now) != now || board.progress.turn_holder.load(Relaxed) == 0 {
-            *since = Instant::now();
-        } else if since.elapsed() > LONGEST_UNSEEN_TURN_OF_A_CHILD {
-            let_go(board, since.elapsed());
+    seen.resize_with(boards.len(), || (0, Stall::begin()));
+    for (board, (steps, stall)) in boards.iter().zip(seen) {
+        let (now, turn_holder) = (board.progress.steps.load(Relaxed), board.progress.turn_holder.load(Relaxed));
+        if std::mem::replace(steps, now) != now || turn_holder == 0 {
+            *stall = Stall::begin();
+        } else if let Some(stalled) = stall.of_a_stuck_child(turn_holder as i32) {
+            let_go(board, stalled);
         }
     }
 }

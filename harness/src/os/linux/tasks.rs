@@ -23,6 +23,7 @@ pub struct Task {
     /// Unchanged for as long as the thread has not run.
     switches: String,
     has_children: bool,
+    is_stopped: bool,
 }
 
 /// Those that have not ended, in order of id. Empty if the process has gone.
@@ -30,6 +31,7 @@ pub struct Task {
 pub struct Tasks(pub Vec<Task>);
 
 impl Tasks {
+    /// The id of any of the process's threads will do.
     pub fn of(pid: i32) -> Self {
         let entries = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
         let mut tasks: Vec<_> =
@@ -42,6 +44,10 @@ impl Tasks {
         !self.0.is_empty() && self.0.iter().all(|task| states.contains(&task.state))
     }
 
+    pub fn are_stopped(&self) -> bool {
+        self.0.iter().any(|task| task.is_stopped)
+    }
+
     pub fn have_children(&self) -> bool {
         self.0.iter().any(|task| task.has_children)
     }
@@ -50,15 +56,18 @@ impl Tasks {
 fn task(pid: i32, id: i32) -> Option<Task> {
     let read = |file| read_to_string(format!("/proc/{pid}/task/{id}/{file}"));
     let status = read("status").ok()?;
-    let state = match status.lines().find_map(|line| line.strip_prefix("State:\t"))?.chars().next()? {
+    let letter = status.lines().find_map(|line| line.strip_prefix("State:\t"))?.chars().next()?;
+    let is_stopped = matches!(letter, 'T' | 't');
+    let state = match letter {
         // A main thread that has exited stays listed for as long as any other lives.
         'Z' | 'X' => return None,
         'S' => sleep_in(&read("syscall").unwrap_or_default()),
-        'T' | 't' => State::Timed,
+        _ if is_stopped => State::Timed,
         _ => State::Running,
     };
     let switches = status.lines().filter(|line| line.contains("ctxt_switches")).collect();
-    Some(Task { id, state, switches, has_children: read("children").is_ok_and(|children| !children.is_empty()) })
+    let has_children = read("children").is_ok_and(|children| !children.is_empty());
+    Some(Task { id, state, switches, has_children, is_stopped })
 }
 
 /// From the call's number and arguments. One that we do not know may have a timeout.
