@@ -14,6 +14,8 @@ pub enum Purpose<'a> {
     Search(Engine, u64),
     /// A control or an experiment. Where it brings about one of these entries' failures, that is the same entry.
     Examine(&'a [EntryId]),
+    /// As `Examine`, but a failure before this run is one of its own, even from the same line.
+    ExamineFromRun(&'a [EntryId], u32),
 }
 
 /// A round that has ended.
@@ -45,8 +47,10 @@ impl Ledger {
         let is_disturbed = !setup.stall().is_zero() || observation.scheduled.disturbance.is_some() || has_varied_tasks;
         let (found_by, round_number, subjects) = match (purpose, setup.flavor) {
             (Purpose::Search(engine, number), _) => (FoundBy::Engine(engine), number, &[][..]),
-            (Purpose::Examine(subjects), Flavor::Plain) if is_one_copy => (FoundBy::Control, 1, subjects),
-            (Purpose::Examine(subjects), flavor) => {
+            (Purpose::Examine(subjects) | Purpose::ExamineFromRun(subjects, _), Flavor::Plain) if is_one_copy => {
+                (FoundBy::Control, 1, subjects)
+            }
+            (Purpose::Examine(subjects) | Purpose::ExamineFromRun(subjects, _), flavor) => {
                 (FoundBy::Engine(flavor.engine()), self.rounds_of(flavor.engine()).max(1), subjects)
             }
         };
@@ -61,7 +65,9 @@ impl Ledger {
                 came_in_a_lone_run: is_alone && failure.run.unwrap_or(0) == 0,
                 ..Entry::new(failure.clone(), found_by, FailedRound::new(setup, observation))
             };
-            let id = match subjects.iter().find(|id| self.is_the_same(**id, failure, lists)) {
+            let is_early =
+                matches!(purpose, Purpose::ExamineFromRun(_, run) if failure.run.is_some_and(|own| own < run));
+            let id = match subjects.iter().find(|id| !is_early && self.is_the_same(**id, failure, lists)) {
                 Some(id) => {
                     let known = &mut self.entries[id.0];
                     known.absorb(&entry);

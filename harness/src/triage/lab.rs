@@ -168,8 +168,10 @@ impl Lab<'_> {
 fn log_round(setup: &Setup, purpose: Purpose, observation: &Observation) {
     let why = || match purpose {
         Purpose::Search(engine, number) => format!("{engine} round {number}"),
-        Purpose::Examine([]) => "control".to_owned(),
-        Purpose::Examine([first, ..]) => format!("experiment on failure {first}"),
+        Purpose::Examine([]) | Purpose::ExamineFromRun([], _) => "control".to_owned(),
+        Purpose::Examine([first, ..]) | Purpose::ExamineFromRun([first, ..], _) => {
+            format!("experiment on failure {first}")
+        }
     };
     let outcome = || match (observation.all_failures().next(), &observation.scheduled.left_control) {
         (Some(failure), _) => format!("{}: {}", failure.kind, one_line(failure.headline())),

@@ -107,7 +107,7 @@ fn find_limit(
     // Only a file can outlive a process. After copies have failed, it is they who spoiled it.
     let may_leave_a_file = lab.profile.footprint_is(Footprint::writes_outside);
     let copies_have_run = lab.ledger.searches.iter().any(|search| search.rounds > 0);
-    let mut alone = |runs| lab.run(&Setup::control(runs), Purpose::Examine(ids));
+    let mut alone = |runs, from| lab.run(&Setup::control(runs), Purpose::ExamineFromRun(ids, from));
 
     let shows_only_at_the_end = passes == runs;
     if shows_only_at_the_end {
@@ -115,23 +115,32 @@ fn find_limit(
         passes = 0;
         while failing - passes > 1 {
             let middle = passes.midpoint(failing);
-            if alone(middle)?.failures.is_empty() { passes = middle } else { failing = middle }
+            if alone(middle, 0)?.failures.is_empty() { passes = middle } else { failing = middle }
         }
     }
     if passes == 0 && (!may_leave_a_file || has_threads || copies_have_run) {
         return Ok(None);
     }
-    for _ in 0..if has_threads || shows_only_at_the_end { CONFIRMATIONS_AGAINST_CHANCE } else { CONFIRMATIONS } {
-        let again = alone(passes + 1)?;
+    let needed = if has_threads || shows_only_at_the_end { CONFIRMATIONS_AGAINST_CHANCE } else { CONFIRMATIONS };
+    let (mut confirmed, mut ended_early) = (0, 0);
+    while confirmed < needed {
+        let again = alone(passes + 1, passes)?;
+        let first = again.failures.first();
+        if first.and_then(|failure| failure.run).is_some_and(|run| run < passes) && ended_early < needed / 2 {
+            // That is a failure of its own, and says nothing of a run that it never reached.
+            ended_early += 1;
+            continue;
+        }
         let is_at_that_run = match shows_only_at_the_end {
-            true => passes == 0 || alone(passes)?.failures.is_empty(),
+            true => passes == 0 || alone(passes, 0)?.failures.is_empty(),
             false => passes_before_failing(&again) == Some(passes),
         };
-        if !is_at_that_run || !again.failures.first().is_some_and(|failure| failure.is_like(&witnesses[0])) {
+        if !is_at_that_run || !first.is_some_and(|failure| failure.is_like(&witnesses[0])) {
             tracing::debug!("it does not fail alone at the same run each time");
             return Ok(None);
         }
         witnesses.extend(again.failures);
+        confirmed += 1;
     }
     Ok(Some(RepeatLimit { good_for: passes, witnesses }))
 }

@@ -151,6 +151,22 @@ fn a_repeat_that_the_footprint_did_not_foresee_explains_only_the_same_values() {
 }
 
 #[test]
+fn a_flake_at_the_line_of_a_repeat_is_a_finding_of_its_own_and_does_not_hide_the_limit() {
+    let mut second_runs = 0;
+    let fake = Fake::new(|setup| {
+        second_runs += u32::from(setup.shape.total() > 1);
+        if second_runs == 3 && setup.shape.total() > 1 {
+            vec![panic("a", "it is 0")]
+        } else {
+            used_up(setup, 1, "it is 9")
+        }
+    });
+    let judged = fake.with(|fake| fake.footprint.starts_threads = true).judge();
+    let found = Vec::from_iter(judged.sifted.findings.iter().map(|one| (one.verdict, one.failure.headline())));
+    assert_eq!(found, [(Verdict::Unrepeatable, "it is 9"), (Verdict::Race, "it is 0")]);
+}
+
+#[test]
 fn a_memory_fault_on_a_repeat_is_broken() {
     let fault = Failure { nature: Nature::MemoryFault, run: Some(1), ..Failure::new(Kind::Crash, "SIGSEGV".into()) };
     assert_eq!(Fake::new(|setup| when(setup.shape.total() > 1, fault.clone())).judge().verdict, Verdict::Broken);
