@@ -3,7 +3,8 @@
 
 use crate::cache::{self, Lock};
 use crate::error::{Context, Result};
-use crate::model::{Footprint, Object, Stop};
+use crate::launcher::{self, Launcher};
+use crate::model::{Flavor, Footprint, Object, Resource, Stop};
 use crate::plan::Job;
 use crate::profile::Profile;
 use crate::round::Runner;
@@ -11,10 +12,11 @@ use crate::text::hex_digest;
 use crate::triage::{Case, control, load};
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
 
 fn runs_alone(job: &Job) -> bool {
-    job.program().is_some_and(|program| program.runs_alone)
+    job.program().is_some_and(|program| program.runs_alone) || job.group.constructors_change_files.load(Relaxed)
 }
 
 /// The lock that has to be held while the test runs, as far as its profile tells. Its project may say that it runs alone.
@@ -26,26 +28,45 @@ pub fn lock_for(job: &Job, profile: &Profile) -> Result<Option<Lock>> {
 
 /// Makes the test's first runs, and changes the lock that is `held` for the one that they call for.
 pub fn first_runs(case: &mut Case, runner: &mut dyn Runner, job: &Job, held: &mut Option<Lock>) -> Result<(), Stop> {
-    if runs_alone(job) {
-        return control::first_runs(case, runner).map(drop);
+    let is_alone = runs_alone(job);
+    if held.is_none() {
+        *held = Some(lock(job, is_alone)?);
     }
-    *held = Some(lock(job, false)?);
     let (mut claims, first_new) = (Claims::open(job)?, case.ledger.next_id());
+    let launchers = launcher::started_by_other_workers();
     let has_failed = !control::first_runs(case, runner)?.is_empty();
+    if is_alone {
+        return Ok(());
+    }
     let footprint = case.profile.footprint.clone().unwrap_or_default();
     claims.enter(&footprint)?;
     *held = None;
-    if has_failed && footprint.outside().next().is_some() {
-        *held = Some(lock(job, true)?);
-        if claims.shows_a_rival(&footprint)? {
-            let ids = case.ledger.ids_since(first_new);
-            let again = control::first_runs(case, runner)?;
-            load::blame_a_neighbour(&mut case.lab(runner), &ids, &again);
-        }
-    } else {
-        *held = lock_for(job, &case.profile)?;
+    let may_have_clashed = has_failed && footprint.outside().next().is_some();
+    *held = if may_have_clashed { Some(lock(job, true)?) } else { lock_for(job, &case.profile)? };
+    let was_wiped = constructors_change_files(job, &footprint) && launcher::started_by_other_workers() > launchers;
+    if may_have_clashed && (was_wiped || claims.shows_a_rival(&footprint)?) {
+        let ids = case.ledger.ids_since(first_new);
+        let again = control::first_runs(case, runner)?;
+        load::blame_a_neighbour(&mut case.lab(runner), &ids, &again);
     }
     Ok(())
+}
+
+/// Starts the program, and looks whether the files that the test wrote, or their folders, are still the same. If not, its
+/// tests run alone from now on. Call it under the lock that the footprint calls for.
+fn constructors_change_files(job: &Job, footprint: &Footprint) -> bool {
+    let written = footprint.outside().filter(|(object, touch)| touch.writes && object.kind == Resource::File);
+    let files =
+        Vec::from_iter(written.map(|(object, _)| Path::new(&object.name)).filter(|file| !file.starts_with("/dev")));
+    let look = || {
+        let made = |path: &Path| path.symlink_metadata().map(|found| found.created().ok()).ok();
+        Vec::from_iter(files.iter().map(|file| (made(file), file.parent().map(made))))
+    };
+    let Some(binary) = job.group.binary(Flavor::Explore).filter(|_| !files.is_empty()) else { return false };
+    let before = look();
+    let have_changed = Launcher::start(&binary).is_ok() && look() != before;
+    job.group.constructors_change_files.fetch_or(have_changed, Relaxed);
+    have_changed
 }
 
 fn lock_file(job: &Job) -> Result<PathBuf> {

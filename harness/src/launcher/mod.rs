@@ -9,6 +9,7 @@ mod reused;
 pub mod sanitizer;
 mod set_up;
 mod stall;
+mod starts;
 mod watch;
 
 use crate::protocol::{Effect, Event, Log, Mark};
@@ -17,6 +18,7 @@ pub use meetings::Meetings;
 pub use output::Output;
 pub use process::Launcher;
 pub use reused::has_reused_a_process;
+pub use starts::started_by_other_workers;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::Duration;

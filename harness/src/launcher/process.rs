@@ -85,6 +85,7 @@ impl Launcher {
             }
         }
         let started = launcher.read_status();
+        super::starts::count_one();
         let log = launcher.board.take_log();
         started.map(|_| ()).map_err(|_| launcher.explain_death(&log, printed))?;
         Ok((launcher, log))

@@ -7,6 +7,7 @@ use crate::suite::values::Pattern;
 use crate::suite::{Hooks, Lists, LoomBounds, Source, Suite, Tuning, Xfail};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -100,6 +101,8 @@ pub struct Group {
     pub instrumented: OnceLock<Target>,
     /// Of every member, in order, or why it has none. Only pairs need them all.
     pub footprints: OnceLock<Vec<Result<Footprint, String>>>,
+    /// Its program's constructors have been seen to change a test's files, so a launcher must not start beside a test.
+    pub constructors_change_files: AtomicBool,
     /// Those of a library's tests and hooks.
     pub test_symbols: Vec<String>,
     /// The flags with which `replay` finds these tests again.

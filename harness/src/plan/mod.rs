@@ -171,6 +171,7 @@ impl Plan {
             matrix,
             instrumented: OnceLock::new(),
             footprints: OnceLock::new(),
+            constructors_change_files: false.into(),
             test_symbols: members::test_symbols(entry, target),
             replay_flags: Selection { suites, ..selection.clone() }.flags(),
         })

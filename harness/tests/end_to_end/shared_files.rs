@@ -56,6 +56,40 @@ pub fn take_an_id() { let id = NEXT.load(SeqCst); assert_eq!(NEXT.swap(id + 1, S
 
 #[test]
 #[ignore = "long"]
+fn the_constructors_of_another_workers_launcher_fail_no_test() {
+    // Once armed, the second launcher and the other worker's first run wait for each other.
+    let project = Project::with_lib(
+        r#"use std::{fs, sync::Once, thread::sleep, time::Duration};
+fn exists(file: &str) -> bool { fs::exists(file).unwrap() }
+fn wait_until(holds: impl Fn() -> bool) { while !holds() { sleep(Duration::from_millis(1)) } }
+extern "C" fn clean() {
+    let is_second = exists("armed") && fs::create_dir("first").is_err() && fs::create_dir("second").is_ok();
+    wait_until(|| !is_second || exists("written"));
+    drop(fs::remove_dir_all("data"));
+    drop(fs::create_dir("data"));
+    if is_second { fs::write("wiped", "").unwrap() }
+}
+#[used] #[link_section = ".init_array"] static CLEAN: extern "C" fn() = clean;
+fn keep(file: &str, once: &Once) {
+    once.call_once(|| fs::write(file, "").unwrap());
+    if exists("armed") && !exists("written") {
+        wait_until(|| exists("second"));
+        fs::write(file, "").and_then(|()| fs::write("written", "")).unwrap();
+        wait_until(|| exists("wiped"));
+    }
+    fs::metadata(file).unwrap();
+}
+#[test] fn one() { static ONCE: Once = Once::new(); keep("data/one", &ONCE) }
+#[test] fn two() { static ONCE: Once = Once::new(); keep("data/two", &ONCE) }"#,
+    );
+    let run = || project.run("--jobs 2 --engine explore --rounds 5");
+    run();
+    project.write("armed", "");
+    run().exits(0).says("another test that we ran at the same time");
+}
+
+#[test]
+#[ignore = "long"]
 fn a_long_googletest_case_repeats_its_conflict_though_it_draws_its_length() {
     let Some(project) = has_program("cmake").then(Project::empty) else { return };
     let lists = "cmake_minimum_required(VERSION 3.20)\nproject(subject CXX)\nenable_testing()\nfind_package(GTest REQUIRED)\n\
