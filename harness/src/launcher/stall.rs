@@ -154,8 +154,8 @@ mod tests {
     use std::process::{Command, Stdio};
 
     fn is_stuck_within(pid: u32, time: Duration) -> bool {
-        let mut stall = Stall::begin();
-        while stall.began.elapsed() < time {
+        let (mut stall, began) = (Stall::begin(), Instant::now());
+        while began.elapsed() < time {
             if stall.of_a_stuck_child(pid as i32).is_some() {
                 return true;
             }
