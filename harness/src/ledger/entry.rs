@@ -105,6 +105,9 @@ pub struct Margin {
 impl FailedRound {
     pub fn new(setup: &Setup, observation: &Observation) -> Self {
         let scheduled = &observation.scheduled;
+        let runs_of_any = (observation.runs as u32).saturating_add(setup.shape.copies);
+        let last_failure = observation.failures.last().filter(|_| setup.shape.copies == 1);
+        let runs_of_a_lone_copy = last_failure.and_then(|failure| Some(failure.run? + 1));
         Self {
             setup: setup.to_repeat(observation),
             is_deterministic: scheduled.is_deterministic,
@@ -116,7 +119,7 @@ impl FailedRound {
             failed_where_it_had_to_yield: scheduled.failed_where_it_had_to_yield,
             disturbance: scheduled.disturbance,
             started_threads: observation.started_threads,
-            runs_begun: setup.shape.total().min((observation.runs as u32).saturating_add(setup.shape.copies)),
+            runs_begun: setup.shape.total().min(runs_of_a_lone_copy.unwrap_or(runs_of_any)),
             elapsed: observation.elapsed,
             steps: scheduled.steps,
         }

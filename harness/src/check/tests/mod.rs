@@ -167,6 +167,16 @@ fn a_flake_at_the_line_of_a_repeat_is_a_finding_of_its_own_and_does_not_hide_the
 }
 
 #[test]
+fn a_repeat_does_not_explain_the_same_failure_at_the_run_before() {
+    let mut third_runs = 0;
+    let fake = Fake::new(|setup| {
+        third_runs += u32::from(setup.shape.total() > 2);
+        used_up(setup, if third_runs == 3 && setup.shape.total() > 2 { 1 } else { 2 }, "full")
+    });
+    assert_eq!(fake.with(|fake| fake.footprint.starts_threads = true).judge().verdict, Verdict::Race);
+}
+
+#[test]
 fn a_memory_fault_on_a_repeat_is_broken() {
     let fault = Failure { nature: Nature::MemoryFault, run: Some(1), ..Failure::new(Kind::Crash, "SIGSEGV".into()) };
     assert_eq!(Fake::new(|setup| when(setup.shape.total() > 1, fault.clone())).judge().verdict, Verdict::Broken);
