@@ -86,7 +86,7 @@ impl Stall {
         all_wait && self.tasks_since.elapsed() > Duration::from_secs(1)
     }
 
-    /// For how long the child's thread that has the turn has blocked or looped unseen, if it has. Time alone does not tell:
+    /// For how long the child's thread that has the turn has blocked, looped or ended unseen, if it has. Time alone does not tell:
     /// the child may be waiting for a core, or the round may have stopped it for a stall.
     pub fn of_a_stuck_child(&mut self, turn_holder: i32) -> Option<Duration> {
         let stalled = self.began.elapsed();
@@ -97,7 +97,7 @@ impl Stall {
         if self.tasks.are_stopped() {
             *self = Self::begin();
         }
-        (self.tasks.all(&ASLEEP) || self.cpu_used() > UNSEEN_WORK).then_some(stalled)
+        (self.tasks.all(&ASLEEP) || tasks::has_ended(turn_holder) || self.cpu_used() > UNSEEN_WORK).then_some(stalled)
     }
 
     pub fn judge(&mut self, launcher: &Launcher, limits: &Limits, running: &mut Running) -> Option<Ending> {
@@ -165,8 +165,10 @@ mod tests {
     }
 
     #[test]
-    fn a_child_is_stuck_if_it_blocks_or_loops_but_not_while_it_is_stopped() {
-        for (script, is_stuck) in [("read line", true), ("while :; do :; done", true), ("kill -STOP $$", false)] {
+    fn a_child_is_stuck_if_it_blocks_ends_or_loops_but_not_while_it_is_stopped() {
+        for (script, is_stuck) in
+            [("read line", true), ("exit", true), ("while :; do :; done", true), ("kill -STOP $$", false)]
+        {
             let mut child = Command::new("sh").args(["-c", script]).stdin(Stdio::piped()).spawn().unwrap();
             let seems_stuck = is_stuck_within(child.id(), Duration::from_secs(if is_stuck { 120 } else { 1 }));
             child.kill().and_then(|()| child.wait()).unwrap();
