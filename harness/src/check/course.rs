@@ -56,7 +56,8 @@ impl<'a> Course<'a> {
         self.is_done()
             || first.is_some_and(|search| {
                 let enough = if search.engine == Engine::Explore { FIRST_ROUNDS } else { 1 };
-                search.rounds >= enough || search.stopped != Stopped::EndedEarly
+                // A long test's first rounds follow only its start.
+                search.rounds >= enough && search.runs > 0 || search.stopped != Stopped::EndedEarly
             })
     }
 
