@@ -43,7 +43,7 @@ pub fn first_runs(case: &mut Case, runner: &mut dyn Runner, job: &Job, held: &mu
     *held = None;
     let may_have_clashed = has_failed && footprint.outside().next().is_some();
     *held = if may_have_clashed { Some(lock(job, true)?) } else { lock_for(job, &case.profile)? };
-    let was_wiped = constructors_change_files(job, &footprint) && launcher::started_by_other_workers() > launchers;
+    let was_wiped = constructors_wipe_its_files(job, &footprint) && launcher::started_by_other_workers() > launchers;
     if may_have_clashed && (was_wiped || claims.shows_a_rival(&footprint)?) {
         let ids = case.ledger.ids_since(first_new);
         let again = control::first_runs(case, runner)?;
@@ -52,9 +52,10 @@ pub fn first_runs(case: &mut Case, runner: &mut dyn Runner, job: &Job, held: &mu
     Ok(())
 }
 
-/// Starts the program, and looks whether the files that the test wrote, or their folders, are still the same. If not, its
-/// tests run alone from now on. Call it under the lock that the footprint calls for.
-fn constructors_change_files(job: &Job, footprint: &Footprint) -> bool {
+/// Starts the program, and looks at the files that the test wrote, and at their folders. If any has changed, the program's
+/// tests run alone from now on. True only if no file has stayed, since one could be why the test passes its next try.
+/// Call it under the lock that the footprint calls for.
+fn constructors_wipe_its_files(job: &Job, footprint: &Footprint) -> bool {
     let written = footprint.outside().filter(|(object, touch)| touch.writes && object.kind == Resource::File);
     let files =
         Vec::from_iter(written.map(|(object, _)| Path::new(&object.name)).filter(|file| !file.starts_with("/dev")));
@@ -63,10 +64,10 @@ fn constructors_change_files(job: &Job, footprint: &Footprint) -> bool {
         Vec::from_iter(files.iter().map(|file| (made(file), file.parent().map(made))))
     };
     let Some(binary) = job.group.binary(Flavor::Explore).filter(|_| !files.is_empty()) else { return false };
-    let before = look();
-    let have_changed = Launcher::start(&binary).is_ok() && look() != before;
+    let (before, has_started, after) = (look(), Launcher::start(&binary).is_ok(), look());
+    let have_changed = has_started && after != before;
     job.group.constructors_change_files.fetch_or(have_changed, Relaxed);
-    have_changed
+    have_changed && before.iter().zip(&after).all(|((old, _), (new, _))| new.is_none() || new != old)
 }
 
 fn lock_file(job: &Job) -> Result<PathBuf> {

@@ -56,7 +56,7 @@ pub fn take_an_id() { let id = NEXT.load(SeqCst); assert_eq!(NEXT.swap(id + 1, S
 
 #[test]
 #[ignore = "long"]
-fn the_constructors_of_another_workers_launcher_fail_no_test() {
+fn another_workers_constructors_are_blamed_only_if_they_undo_all_that_a_test_wrote() {
     // Once armed, the second launcher and the other worker's first run wait for each other.
     let project = Project::with_lib(
         r#"use std::{fs, sync::Once, thread::sleep, time::Duration};
@@ -77,6 +77,7 @@ fn keep(file: &str, once: &Once) {
         fs::write(file, "").and_then(|()| fs::write("written", "")).unwrap();
         wait_until(|| exists("wiped"));
     }
+    if exists("caches") { fs::write("cache", "").unwrap() }
     fs::metadata(file).unwrap();
 }
 #[test] fn one() { static ONCE: Once = Once::new(); keep("data/one", &ONCE) }
@@ -86,6 +87,10 @@ fn keep(file: &str, once: &Once) {
     run();
     project.write("armed", "");
     run().exits(0).says("another test that we ran at the same time");
+    ["first", "second"].iter().for_each(|folder| std::fs::remove_dir(project.path(folder)).unwrap());
+    ["written", "wiped"].iter().for_each(|file| std::fs::remove_file(project.path(file)).unwrap());
+    project.write("caches", "");
+    run().exits(1).never_says("another test that we ran at the same time");
 }
 
 #[test]
