@@ -14,6 +14,10 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, SystemTime};
+
+/// The kernel stamps files by a clock that lags by up to this much.
+const TICK_OF_FILE_TIMES: Duration = Duration::from_millis(10);
 
 fn runs_alone(job: &Job) -> bool {
     job.program().is_some_and(|program| program.runs_alone) || job.group.constructors_change_files.load(Relaxed)
@@ -33,7 +37,7 @@ pub fn first_runs(case: &mut Case, runner: &mut dyn Runner, job: &Job, held: &mu
         *held = Some(lock(job, is_alone)?);
     }
     let (mut claims, first_new) = (Claims::open(job)?, case.ledger.next_id());
-    let launchers = launcher::started_by_other_workers();
+    let (launchers, began) = (launcher::started_by_other_workers(), SystemTime::now());
     let has_failed = !control::first_runs(case, runner)?.is_empty();
     if is_alone {
         return Ok(());
@@ -43,7 +47,8 @@ pub fn first_runs(case: &mut Case, runner: &mut dyn Runner, job: &Job, held: &mu
     *held = None;
     let may_have_clashed = has_failed && footprint.outside().next().is_some();
     *held = if may_have_clashed { Some(lock(job, true)?) } else { lock_for(job, &case.profile)? };
-    let was_wiped = constructors_wipe_its_files(job, &footprint) && launcher::started_by_other_workers() > launchers;
+    let was_wiped =
+        constructors_wipe_its_files(job, &footprint, began) && launcher::started_by_other_workers() > launchers;
     if may_have_clashed && (was_wiped || claims.shows_a_rival(&footprint)?) {
         let ids = case.ledger.ids_since(first_new);
         let again = control::first_runs(case, runner)?;
@@ -52,22 +57,26 @@ pub fn first_runs(case: &mut Case, runner: &mut dyn Runner, job: &Job, held: &mu
     Ok(())
 }
 
-/// Starts the program, and looks at the files that the test wrote, and at their folders. If any has changed, the program's
-/// tests run alone from now on. True only if no file has stayed, since one could be why the test passes its next try.
+/// Starts the program, and looks at the test's files, and at their folders. If any has changed, the program's tests run alone
+/// from now on. True only if nothing stays of what was written since `began`, for that could be why the next try passes.
 /// Call it under the lock that the footprint calls for.
-fn constructors_wipe_its_files(job: &Job, footprint: &Footprint) -> bool {
-    let written = footprint.outside().filter(|(object, touch)| touch.writes && object.kind == Resource::File);
-    let files =
-        Vec::from_iter(written.map(|(object, _)| Path::new(&object.name)).filter(|file| !file.starts_with("/dev")));
-    let look = || {
-        let made = |path: &Path| path.symlink_metadata().map(|found| found.created().ok()).ok();
-        Vec::from_iter(files.iter().map(|file| (made(file), file.parent().map(made))))
+fn constructors_wipe_its_files(job: &Job, footprint: &Footprint, began: SystemTime) -> bool {
+    let Some(binary) = job.group.binary(Flavor::Explore).filter(|_| footprint.writes_a_file_outside()) else {
+        return false;
     };
-    let Some(binary) = job.group.binary(Flavor::Explore).filter(|_| !files.is_empty()) else { return false };
+    // The footprint is of a second run, which may only read what the first wrote.
+    let files = footprint.outside().filter(|(object, _)| object.kind == Resource::File);
+    let files = Vec::from_iter(files.map(|(object, _)| Path::new(&object.name)));
+    let made = |path: &Path| path.symlink_metadata().map(|found| found.created().ok()).ok();
+    let look = || Vec::from_iter(files.iter().map(|file| (made(file), file.parent().map(made))));
     let (before, has_started, after) = (look(), Launcher::start(&binary).is_ok(), look());
     let have_changed = has_started && after != before;
     job.group.constructors_change_files.fetch_or(have_changed, Relaxed);
-    have_changed && before.iter().zip(&after).all(|((old, _), (new, _))| new.is_none() || new != old)
+    let is_recent = |file: &Path| {
+        file.metadata()
+            .is_ok_and(|found| found.is_file() && found.modified().is_ok_and(|time| time + TICK_OF_FILE_TIMES >= began))
+    };
+    have_changed && files.iter().zip(before).all(|(file, (old, _))| made(file) != old || !is_recent(file))
 }
 
 fn lock_file(job: &Job) -> Result<PathBuf> {

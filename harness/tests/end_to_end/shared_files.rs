@@ -74,10 +74,10 @@ fn keep(file: &str, once: &Once) {
     once.call_once(|| fs::write(file, "").unwrap());
     if exists("armed") && !exists("written") {
         wait_until(|| exists("second"));
-        fs::write(file, "").and_then(|()| fs::write("written", "")).unwrap();
+        fs::write(file, "").and_then(|()| fs::create_dir("written")).unwrap();
         wait_until(|| exists("wiped"));
     }
-    if exists("caches") { fs::write("cache", "").unwrap() }
+    if exists("caches") && !exists("cache") { fs::write("cache", "").unwrap() }
     fs::metadata(file).unwrap();
 }
 #[test] fn one() { static ONCE: Once = Once::new(); keep("data/one", &ONCE) }
@@ -87,8 +87,8 @@ fn keep(file: &str, once: &Once) {
     run();
     project.write("armed", "");
     run().exits(0).says("another test that we ran at the same time");
-    ["first", "second"].iter().for_each(|folder| std::fs::remove_dir(project.path(folder)).unwrap());
-    ["written", "wiped"].iter().for_each(|file| std::fs::remove_file(project.path(file)).unwrap());
+    ["first", "second", "written"].iter().for_each(|folder| std::fs::remove_dir(project.path(folder)).unwrap());
+    std::fs::remove_file(project.path("wiped")).unwrap();
     project.write("caches", "");
     run().exits(1).never_says("another test that we ran at the same time");
 }
