@@ -110,33 +110,6 @@ fn a_tests_own_static_is_a_conflict_whichever_thread_touches_it() {
 
 #[test]
 #[ignore = "long"]
-fn a_reset_is_a_conflict_though_its_round_needs_a_spurious_event() {
-    let project = Project::with_lib(
-        r#"
-        use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
-        fn is_spurious() -> bool { AtomicBool::new(false).compare_exchange_weak(false, true, SeqCst, SeqCst).is_err() }
-        pub fn had_to_retry(call: fn()) -> bool { call(); is_spurious() }
-        pub fn loses_its_turn(call: fn()) {
-            static TURN: AtomicU32 = AtomicU32::new(0);
-            let own = TURN.fetch_add(1, SeqCst) + 1;
-            if !is_spurious() || TURN.load(SeqCst) == own { call() }
-        }
-        #[test] fn resets() {
-            static IS_DONE: AtomicBool = AtomicBool::new(false);
-            IS_DONE.store(false, SeqCst);
-            if had_to_retry(|| IS_DONE.store(true, SeqCst)) { assert!(IS_DONE.load(SeqCst)) }
-        }
-        #[test] fn races() {
-            static IS_DONE: AtomicBool = AtomicBool::new(false);
-            loses_its_turn(|| IS_DONE.store(true, SeqCst));
-            assert!(IS_DONE.load(SeqCst))
-        }"#,
-    );
-    project.run("--engine explore").judges("resets", "conflict").judges("races", "race");
-}
-
-#[test]
-#[ignore = "long"]
 fn a_pairs_failure_counts_against_the_test_that_has_it() {
     let project = Project::with_lib(
         r#"

@@ -10,7 +10,7 @@ mod switches;
 use crate::ledger::{Cause, Entry, EntryId, Purpose};
 use crate::model::{Failure, Kind, Nature, Resource, Shape, Shared, Stop};
 use crate::protocol::Record;
-use crate::round::{Observation, Setup, Trace, Usage};
+use crate::round::{Setup, Trace, Usage};
 use crate::triage::Lab;
 use crate::triage::shrink::drop_switches;
 pub use behind::look_behind;
@@ -145,51 +145,32 @@ fn failing_round_of_copies(lab: &Lab, id: EntryId) -> Option<Setup> {
     replays.map(|replay| replay.setup.clone()).find(|setup| setup.shape.copies > 1)
 }
 
-/// The conflict that a failing round shows, if it shows one with its switches moved out of the calls, or comes of a reset.
+/// The conflict that a failing round shows, if it shows one with its switches moved out of the calls.
 fn conflict_near(lab: &mut Lab, id: EntryId, failing: Setup, survey: &Trace) -> Result<Option<Cause>, Stop> {
-    let over = |lab: &Lab, culprits: Vec<&Usage>| {
-        (!culprits.is_empty()).then(|| culprits::conflict_over(lab, &culprits, &survey.usages))
-    };
     let mut cause = None;
-    switches::move_out_of_calls(lab, id, failing.clone(), |lab, round, trace| {
-        cause = over(lab, culprits_in(&lab.ledger[id].failure, round, trace));
+    switches::move_out_of_calls(lab, id, failing, |lab, round, trace| {
+        let is_whole = trace.overlaps.switches_inside.is_empty() && round.detected.is_empty();
+        // No misuse of a library excuses it for a memory fault.
+        let may_be_the_librarys = is_whole && lab.ledger[id].failure.nature != Nature::MemoryFault;
+        let mut culprits = culprits::among(&trace.usages, may_be_the_librarys);
+        // Copies that share an instance through the kit mean to share memory.
+        culprits.retain(|usage| !round.kit.copies_cooperate || !usage.shared.kind.is_memory());
+        if trace.overlaps.has_a_broken_call() {
+            let is_beside_the_point = copies_meet_only_in_the_test(trace);
+            let failed_at = lab.ledger[id].failure.location.as_ref();
+            let is_what_failed = |usage: &Usage| failed_at.is_some_and(|line| usage.shared.read_at.contains(line));
+            culprits.retain(|usage| {
+                let was_reset = failed_at.is_some() && usage.read_after_a_reset_at.as_ref() == failed_at;
+                let is_to_blame = was_reset || is_beside_the_point && usage.was_clobbered && is_what_failed(usage);
+                is_to_blame && is_a_static_of_the_tests(usage) && round.detected.is_empty()
+            });
+        }
+        if !culprits.is_empty() {
+            cause = Some(culprits::conflict_over(lab, &culprits, &survey.usages));
+        }
         cause.is_some()
     })?;
-    // Those rounds had no spurious event or stale load, and without them a long schedule may lead elsewhere.
-    if cause.is_none()
-        && !failing.scheduling.deviations.is_empty()
-        && let Some((round, trace)) = switches::trace_if_it_fails(lab, id, &failing)?
-    {
-        let failure = &lab.ledger[id].failure;
-        let mut culprits = culprits_in(failure, &round, &trace);
-        culprits.retain(|usage| was_reset(usage, failure) && round.detected.is_empty());
-        cause = over(lab, culprits);
-    }
     Ok(cause)
-}
-
-fn culprits_in<'t>(failure: &Failure, round: &Observation, trace: &'t Trace) -> Vec<&'t Usage> {
-    let is_whole = trace.overlaps.switches_inside.is_empty() && round.detected.is_empty();
-    // No misuse of a library excuses it for a memory fault.
-    let may_be_the_librarys = is_whole && failure.nature != Nature::MemoryFault;
-    let mut culprits = culprits::among(&trace.usages, may_be_the_librarys);
-    // Copies that share an instance through the kit mean to share memory.
-    culprits.retain(|usage| !round.kit.copies_cooperate || !usage.shared.kind.is_memory());
-    if trace.overlaps.has_a_broken_call() {
-        let is_beside_the_point = copies_meet_only_in_the_test(trace);
-        let is_what_failed =
-            |usage: &Usage| failure.location.as_ref().is_some_and(|line| usage.shared.read_at.contains(line));
-        culprits.retain(|usage| {
-            let was_clobbered = usage.was_clobbered && is_what_failed(usage) && is_a_static_of_the_tests(usage);
-            (was_reset(usage, failure) || is_beside_the_point && was_clobbered) && round.detected.is_empty()
-        });
-    }
-    culprits
-}
-
-/// Another copy's test code stored to it before any call of its own, so nothing that happens inside a call is to blame.
-fn was_reset(usage: &Usage, failure: &Failure) -> bool {
-    failure.location.is_some() && usage.read_after_a_reset_at == failure.location && is_a_static_of_the_tests(usage)
 }
 
 /// A call that spins or waits for its own threads cannot run whole. It is to blame for what copies do to each other only if

@@ -79,8 +79,14 @@ pub fn move_out_of_calls(
     let allowance = lab.allow(2.0);
     for attempt in 0..MOST_MOVES {
         let Some(setup) = waiting.pop().filter(|_| attempt == 0 || lab.has_left(allowance)) else { break };
-        let Some((round, trace)) = trace_if_it_fails(lab, id, &setup)? else { continue };
-        if settles(lab, &round, &trace) {
+        // The first round learns where its threads meet, and only those steps are traced in the second.
+        let first = lab.run(&traced(lab, &[id], &setup).recording(Record::Nothing), Purpose::Examine(&[id]))?;
+        if !begins_with(lab, id, &first) {
+            continue;
+        }
+        let round = lab.run(&setup.knowing(&first.scheduled.met).recording(Record::Trace), Purpose::Examine(&[id]))?;
+        let Some(trace) = round.trace.as_ref().filter(|_| begins_with(lab, id, &round)) else { continue };
+        if settles(lab, &round, trace) {
             return Ok(true);
         }
         let mut inside = trace.overlaps.switches_inside.iter();
@@ -96,16 +102,6 @@ pub fn move_out_of_calls(
         }
     }
     Ok(false)
-}
-
-pub fn trace_if_it_fails(lab: &mut Lab, id: EntryId, setup: &Setup) -> Result<Option<(Observation, Trace)>, Stop> {
-    // The first round learns where its threads meet, and only those steps are traced in the second.
-    let first = lab.run(&traced(lab, &[id], setup).recording(Record::Nothing), Purpose::Examine(&[id]))?;
-    if !begins_with(lab, id, &first) {
-        return Ok(None);
-    }
-    let mut round = lab.run(&setup.knowing(&first.scheduled.met).recording(Record::Trace), Purpose::Examine(&[id]))?;
-    Ok(round.trace.take().filter(|_| begins_with(lab, id, &round)).map(|trace| (round, trace)))
 }
 
 fn begins_with(lab: &Lab, id: EntryId, observation: &Observation) -> bool {
