@@ -7,7 +7,7 @@ use super::parties::Parties;
 use super::trace::Step;
 use crate::debuginfo::is_of_machinery;
 use crate::model::{Location, Object, Resource, Shared};
-use crate::protocol::Operation;
+use crate::protocol::{Operation, Segment};
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -47,6 +47,10 @@ pub struct Usage {
     /// The line of the victim's last read, if another party had reset it: clobbered it with a store that came before
     /// any call of that run's, and so was no doing of the code under test.
     pub read_after_a_reset_at: Option<Location>,
+    /// The turns that end just before the last read at each line.
+    pub before_last_reads: BTreeMap<Location, Segment>,
+    /// The turn that ends just before it is first reset, by a party that was not the first to use it.
+    pub before_a_reset: Option<Segment>,
     /// Another party wrote it before the failure, and not just before the victim first did.
     pub was_overwritten: bool,
     pub was_disturbed: bool,
@@ -134,6 +138,8 @@ fn usage(object: &Object, steps: &[&Step], parties: &Parties, first_calls: &Firs
     };
     let last_read = disturbed.last().filter(|seen| seen.reads && Some(seen.step.number) == victims_last_step);
     let after_a_reset = last_read.filter(|seen| seen.is_clobbered && is_a_reset(seen.write));
+    let is_of_the_first = |step: &Step| parties.of(step.who) == parties.of(made[0].who);
+    let reads = made.iter().filter(|step| !step.operation.writes());
     Some(Usage {
         shared: Shared {
             kind: object.kind,
@@ -155,6 +161,8 @@ fn usage(object: &Object, steps: &[&Step], parties: &Parties, first_calls: &Firs
         is_only_a_lock: made.iter().all(|step| step.is_on_a_lock()),
         was_clobbered: disturbed.iter().any(|seen| seen.is_clobbered),
         read_after_a_reset_at: after_a_reset.and_then(|seen| seen.step.calls.location()),
+        before_last_reads: reads.filter_map(|step| Some((step.calls.location()?, step.position))).collect(),
+        before_a_reset: made.iter().find(|step| !is_of_the_first(step) && is_a_reset(step)).map(|step| step.position),
         was_overwritten: foreign_writes.any(|step| (victims_first_write..parties.failed_after).contains(&step.number)),
         was_disturbed: disturbed.iter().any(|seen| seen.reads),
         was_changed: disturbed.iter().any(|seen| seen.reads && !seen.is_as_it_was_left),

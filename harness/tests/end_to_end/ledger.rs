@@ -110,6 +110,31 @@ fn a_tests_own_static_is_a_conflict_whichever_thread_touches_it() {
 
 #[test]
 #[ignore = "long"]
+fn a_store_that_only_a_broken_lock_lets_in_is_no_reset() {
+    // A macro's steps count as the test's own, so the second copy's store comes before any call.
+    let project = Project::with_lib(
+        r#"
+        use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+        macro_rules! locked { ($lock:expr, $work:block) => {
+            while $lock.compare_exchange_weak(false, true, SeqCst, SeqCst) == Err(true) { std::thread::yield_now() }
+            $work
+            $lock.store(false, SeqCst)
+        } }
+        #[test] fn excludes() {
+            static LOCK: AtomicBool = AtomicBool::new(false);
+            static IS_BUSY: AtomicBool = AtomicBool::new(false);
+            locked!(LOCK, {
+                IS_BUSY.store(true, SeqCst);
+                assert!(IS_BUSY.load(SeqCst));
+                IS_BUSY.store(false, SeqCst);
+            });
+        }"#,
+    );
+    project.run("--engine explore").judges("excludes", "race");
+}
+
+#[test]
+#[ignore = "long"]
 fn a_pairs_failure_counts_against_the_test_that_has_it() {
     let project = Project::with_lib(
         r#"

@@ -5,6 +5,7 @@
 
 mod behind;
 mod culprits;
+mod reset;
 mod switches;
 
 use crate::ledger::{Cause, Entry, EntryId, Purpose};
@@ -41,10 +42,14 @@ pub fn trace(lab: &mut Lab, ids: &[EntryId], setup: &Setup) -> Result<Trace, Sto
     Ok(lab.run(&traced(lab, ids, setup), Purpose::Examine(ids))?.trace.unwrap_or_default())
 }
 
-/// One copy after the other, which shows what they share.
+/// One copy after the other.
+fn serial(lab: &Lab, ids: &[EntryId]) -> Setup {
+    lab.subject().scheduled(lab.subject().fit(Shape::new(2, 1)), 0).within(lab.steps_to_look_for(ids))
+}
+
+/// Shows what copies share.
 pub fn survey(lab: &mut Lab, ids: &[EntryId]) -> Result<Trace, Stop> {
-    let shape = lab.subject().fit(Shape::new(2, 1));
-    trace(lab, ids, &lab.subject().scheduled(shape, 0).within(lab.steps_to_look_for(ids)))
+    trace(lab, ids, &serial(lab, ids))
 }
 
 /// A data race is a conflict if two copies have it on a static that only the test writes, when one runs after the
@@ -127,6 +132,14 @@ pub fn find(lab: &mut Lab, leaders: &[EntryId], survey: &Trace) -> Result<BTreeM
             conflicts.extend(cause.map(|cause| (id, cause)));
             Ok(conflicts.contains_key(&id))
         })?;
+    }
+    for id in open {
+        if !conflicts.contains_key(&id)
+            && let Some(setup) = reset::round(lab, id, survey)?
+        {
+            let cause = conflict_near(lab, id, setup, survey)?;
+            conflicts.extend(cause.map(|cause| (id, cause)));
+        }
     }
     if lab.profile.starts_threads && !lab.subject().is_pair {
         // What one copy's threads can do to each other is a race.
