@@ -4,7 +4,7 @@ use super::pace::Pace;
 use super::pursuit::Pursuit;
 use super::stalling::Stalling;
 use crate::ledger::Entry;
-use crate::model::{Apart, Engine, Gap, Kind, OUT_OF_TIME, Stop, Stopped, Verdict};
+use crate::model::{Apart, Engine, Flavor, Footprint, Gap, Kind, OUT_OF_TIME, Shape, Stop, Stopped, Verdict};
 use crate::round::Runner;
 use crate::search::explore;
 use crate::suite::values::Day;
@@ -25,6 +25,7 @@ pub struct Course<'a> {
     engines: VecDeque<(Engine, Option<u32>)>,
     stage: Stage,
     later_runs_only_read: bool,
+    has_tried_whole_runs: bool,
 }
 
 enum Stage {
@@ -37,8 +38,9 @@ enum Stage {
 
 impl<'a> Course<'a> {
     pub fn new(case: Case<'a>, engines: impl Iterator<Item = (Engine, Option<u32>)>) -> Self {
-        let (pursuit, engines) = (Pursuit::default(), engines.collect());
-        Self { case, pursuit, engines, stage: Stage::Controls, later_runs_only_read: false }
+        let (pursuit, later_runs_only_read, has_tried_whole_runs) = Default::default();
+        let (engines, stage) = (engines.collect(), Stage::Controls);
+        Self { case, pursuit, engines, stage, later_runs_only_read, has_tried_whole_runs }
     }
 
     pub fn is_done(&self) -> bool {
@@ -57,20 +59,21 @@ impl<'a> Course<'a> {
             || first.is_some_and(|search| {
                 let enough = if search.engine == Engine::Explore { FIRST_ROUNDS } else { 1 };
                 // A long test's first rounds follow only its start.
-                search.rounds >= enough && search.runs > 0 || search.stopped != Stopped::EndedEarly
+                search.rounds >= enough && self.case.ledger.runs > 0 || search.stopped != Stopped::EndedEarly
             })
     }
 
     pub fn step(&mut self, runner: &mut dyn Runner) -> Result<(), Stop> {
         match &mut self.stage {
             Stage::Controls => self.run_controls(runner)?,
+            Stage::Searching(pace) if !self.has_tried_whole_runs && pace.is_past_its_short_rounds(&self.case) => {
+                self.has_tried_whole_runs = true;
+                self.try_whole_runs(runner)?;
+            }
             Stage::Searching(pace) => {
                 if !pace.step(&mut self.case, runner, &self.pursuit)? {
                     let has_explored = pace.engine == Engine::Explore;
                     self.later_runs_only_read = pace.later_runs_only_read;
-                    if has_explored {
-                        shared_files::search(&mut self.case.lab(runner))?;
-                    }
                     self.end_a_search(runner)?;
                     if let Some(stalling) = has_explored.then(|| Stalling::begin(&self.case)).flatten() {
                         self.stage = Stage::Stalling(Box::new(stalling));
@@ -91,8 +94,32 @@ impl<'a> Course<'a> {
         Ok(())
     }
 
+    /// A round of `explore` that follows a long test to its end takes many times as long as the test, and may leave control.
+    /// So the rounds that tell most of that end come before it: the directed ones, and then one on real threads.
+    fn try_whole_runs(&mut self, runner: &mut dyn Runner) -> Result<(), Stop> {
+        if self.case.ledger.alone.never_passed {
+            return Ok(());
+        }
+        shared_files::search(&mut self.case.lab(runner))?;
+        self.judge_what_waits(runner)?;
+        let case = &mut self.case;
+        let has_evidence = case.ledger.runs > 0 || verdict::standing(&case.ledger, case.lists).next().is_some();
+        let has_threads = self.engines.iter().any(|(engine, _)| *engine == Engine::Threads);
+        if has_threads && !has_evidence && obstacle(case, Engine::Threads).is_none() {
+            let subject = case.subject();
+            let setup =
+                subject.on_real_threads(Flavor::Plain, subject.fit(Shape::new(2, 1)), subject.restrictions.seed);
+            case.ledger.runs += case.lab(runner).observe(&setup)?.runs;
+        }
+        self.judge_what_waits(runner)
+    }
+
     fn end_a_search(&mut self, runner: &mut dyn Runner) -> Result<(), Stop> {
         self.stage = Stage::BetweenSearches;
+        self.judge_what_waits(runner)
+    }
+
+    fn judge_what_waits(&mut self, runner: &mut dyn Runner) -> Result<(), Stop> {
         if self.case.ledger.awaits_judging() { triage::judge(&mut self.case, runner) } else { Ok(()) }
     }
 
@@ -111,7 +138,7 @@ impl<'a> Course<'a> {
             ledger.leave_unchecked(Gap::MaxTime, format!("{} under {engine}", ledger.name), OUT_OF_TIME);
         }
         self.stage = Stage::Done;
-        if ledger.awaits_judging() { triage::judge(&mut self.case, runner) } else { Ok(()) }
+        self.judge_what_waits(runner)
     }
 
     fn run_controls(&mut self, runner: &mut dyn Runner) -> Result<(), Stop> {
@@ -195,10 +222,11 @@ impl<'a> Course<'a> {
 }
 
 /// Its copies conflict. On real threads they would then fail in ways that vary, and that no schedule shows the cause of.
-/// That is worth it only for code that `explore` cannot reach.
+/// That is worth it only for code that `explore` cannot reach, and only if the test is short enough for a schedule to be sought.
 fn leaves_its_copies_to_explore(case: &Case) -> bool {
+    let is_all_seen = |footprint: &Footprint| !footprint.has_unseen_code && footprint.changed_unseen.is_empty();
     case.ledger.rounds_of(Engine::Explore) > 0
-        && case.profile.footprint_is(|footprint| !footprint.has_unseen_code && footprint.changed_unseen.is_empty())
+        && (case.profile.is_long() || case.profile.footprint_is(is_all_seen))
         && verdict::standing(&case.ledger, case.lists).any(Entry::is_a_conflict)
 }
 

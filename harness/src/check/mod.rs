@@ -133,7 +133,7 @@ impl<'a> Check<'a> {
         }
         let ended = ended.and_then(|()| self.pairs.cut_short(job, &mut self.own.case.ledger, worker));
         let ledger = &self.own.case.ledger;
-        let has_evidence = ledger.supports_a_pass() || crate::verdict::standing(ledger, job.lists()).next().is_some();
+        let has_evidence = ledger.runs > 0 || crate::verdict::standing(ledger, job.lists()).next().is_some();
         let stop = ended.err().or((has_hung || !has_evidence).then_some(Stop::OutOfTime { has_hung }));
         let mut checked = self.into_result(stop, worker);
         checked.ran_out_of_time = true;

@@ -111,6 +111,12 @@ impl Pace {
         Ok(true)
     }
 
+    /// For a long test, which `explore` first follows only through its start.
+    pub fn is_past_its_short_rounds(&self, case: &Case) -> bool {
+        let record = &case.ledger.searches[self.index];
+        self.engine == Engine::Explore && case.profile.is_long() && !self.search.next_is_short(case.subject(), record)
+    }
+
     fn judge(&mut self, case: &mut Case, runner: &mut dyn Runner) -> Result<(), Stop> {
         triage::judge(case, runner)?;
         (self.findings, self.last_finding) = (self.findings_in(case).count(), None);

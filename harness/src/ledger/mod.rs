@@ -259,13 +259,6 @@ impl Ledger {
         self.leave_unchecked(Gap::Backstop, format!("some rounds of {}", self.name), reason);
     }
 
-    /// For a check that `--max-time` has ended. A long test's first rounds all stop at a step limit, by design, and one that
-    /// follows it to its end takes many times as long as the test. Until then, the runs that have ended are its controls'.
-    pub fn supports_a_pass(&self) -> bool {
-        let mut gaps = self.searches.iter().flat_map(|search| search.gaps.keys());
-        self.runs > 0 || !self.alone.never_passed && gaps.any(|(gap, _)| *gap == Gap::StepLimit)
-    }
-
     pub fn rounds_of(&self, engine: Engine) -> u64 {
         self.searches.iter().filter(|search| search.engine == engine).map(|search| search.rounds).sum()
     }

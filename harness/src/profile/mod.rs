@@ -11,6 +11,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 pub use subject::{Restriction, Restrictions, SLOW_TESTS_COPIES, Subject};
 
+/// A test that takes more steps than this mostly loops. Its first passes race as well as its last.
+pub const LONG_RUN: u64 = 2_000_000;
 /// Stands for the time of a run that hung, which says nothing of how long one takes.
 const TIME_OF_A_HUNG_RUN: Duration = Duration::from_millis(50);
 
@@ -112,6 +114,10 @@ impl Profile {
     /// It is one of the kit's `api` checks, whose scenarios are too many to list.
     pub fn only_draws_scenarios(&self) -> bool {
         !self.spaces.is_empty() && self.spaces.iter().all(|space| space.operations.is_empty())
+    }
+
+    pub fn is_long(&self) -> bool {
+        self.steps > LONG_RUN
     }
 
     /// One copy has something that runs beside it.

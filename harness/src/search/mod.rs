@@ -25,6 +25,11 @@ pub trait Search: Send {
     /// The copies now share less, so what it has learned of their schedules no longer holds.
     fn begin_again(&mut self, _: Subject, _so_far: &SearchRecord) {}
 
+    /// It will cut its next round short on purpose.
+    fn next_is_short(&self, _: Subject, _so_far: &SearchRecord) -> bool {
+        false
+    }
+
     /// It has cut each of its rounds short on purpose, so it may not stop yet.
     fn owes_a_whole_round(&self) -> bool {
         false

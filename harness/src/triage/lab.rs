@@ -3,9 +3,9 @@
 use crate::ledger::{Entry, EntryId, Ledger, Purpose, Sighting};
 use crate::model::{Apart, Failure, Nature, Rule, Stop, Work};
 use crate::plan::Settings;
-use crate::profile::{Profile, Restrictions, Subject, price_of};
+use crate::profile::{LONG_RUN, Profile, Restrictions, Subject, price_of};
 use crate::round::{Observation, Runner, STEP_LIMIT, Setup, steps_to_meet_again};
-use crate::search::explore::{Guided, LONG_RUN};
+use crate::search::explore::Guided;
 use crate::suite::Lists;
 use crate::text::{count, one_line};
 use std::time::Duration;
@@ -151,7 +151,7 @@ impl Lab<'_> {
             let scheduled = self.twin(*id, |entry| entry.round.setup.is_scheduled());
             steps_to_meet_again(scheduled.map_or(LONG_RUN, |entry| entry.round.steps))
         };
-        ids.iter().map(needed).max().filter(|_| self.profile.steps > LONG_RUN).unwrap_or(STEP_LIMIT)
+        ids.iter().map(needed).max().filter(|_| self.profile.is_long()).unwrap_or(STEP_LIMIT)
     }
 
     /// So many times the test's allowance, from now on.

@@ -6,7 +6,6 @@
 use super::Lab;
 use crate::model::{Footprint, Resource, Shape, Stop};
 use crate::protocol::Record;
-use crate::search::explore::LONG_RUN;
 
 /// Each is as long as a run or two.
 const MOST_ROUNDS: usize = 4;
@@ -17,8 +16,8 @@ pub fn search(lab: &mut Lab) -> Result<(), Stop> {
         let mut written = footprint.outside().filter(|(_, touch)| touch.writes);
         written.any(|(object, _)| object.kind == Resource::File && !subject.apart.holds(object.kind, &object.name))
     };
-    let can_go_on = lab.restrictions.can_be_scheduled && !lab.ledger.alone.never_passed && !lab.ledger.alone.is_spoiled;
-    let lacks_whole_rounds = lab.profile.steps > LONG_RUN && lab.settings.rounds.is_none();
+    let can_go_on = lab.restrictions.can_be_scheduled && !lab.ledger.alone.is_spoiled;
+    let lacks_whole_rounds = lab.profile.is_long() && lab.settings.rounds.is_none();
     if !can_go_on || !lacks_whole_rounds || shape.copies < 2 || !lab.profile.footprint_is(writes_a_shared_file) {
         return Ok(());
     }

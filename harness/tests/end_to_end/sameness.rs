@@ -76,16 +76,16 @@ fn a_round_that_blocks_or_spins_when_the_time_runs_out_is_no_pass() {
 
 #[test]
 #[ignore = "long"]
-fn a_long_test_passes_on_its_short_rounds_and_says_what_the_limit_left() {
+fn a_long_test_passes_only_on_runs_that_ended_beside_a_copy() {
     let project = Project::with_lib(
         r#"#[test] fn counts() {
             static COUNT: std::sync::Mutex<u64> = std::sync::Mutex::new(0);
             for _ in 0..1_000_000 { *COUNT.lock().unwrap() += 1 }
         }"#,
     );
-    // The limit that ends it among its short rounds depends on the machine.
-    let is_among_them = |run: &Run| run.test("counts")["engines"][0]["rounds"].as_u64() > Some(0);
+    // The limit that first lets it pass depends on the machine.
     let mut runs = (0..20).map(|step| project.run(&format!("--max-time {}ms", (200.0 * 1.4f64.powi(step)) as u64)));
-    let run = runs.find(is_among_them).unwrap();
+    let run = runs.find(|run| run.test("counts")["verdict"] != "error").unwrap();
     run.exits(0).judges("counts", "pass").says("met the step limit before its end");
+    assert!(run.test("counts")["runs"].as_u64() >= Some(2));
 }

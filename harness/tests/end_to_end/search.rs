@@ -109,6 +109,19 @@ fn replay_never_calls_a_failure_gone_from_unchanged_code() {
 }
 
 #[test]
+fn a_long_test_meets_a_copy_on_real_threads_before_its_first_whole_round() {
+    let project = Project::with_lib(
+        r#"#[test] fn counts() {
+            static COUNT: std::sync::Mutex<u64> = std::sync::Mutex::new(0);
+            for _ in 0..300_000 { *COUNT.lock().unwrap() += 1 }
+        }"#,
+    );
+    let run = project.run("--threads 2 --runs 1 --rounds 2");
+    // That round, the whole one of `explore` and both of `threads` each end two runs.
+    assert_eq!(run.exits(0).says("in 1 of 2 rounds, the test met the step limit").test("counts")["runs"], 8);
+}
+
+#[test]
 fn a_long_test_gets_many_short_rounds() {
     let project = Project::with_lib(
         r#"use std::sync::atomic::{AtomicU64, Ordering::SeqCst};

@@ -95,6 +95,28 @@ fn keep(file: &str, once: &Once) {
 
 #[test]
 #[ignore = "long"]
+fn copies_that_conflict_over_a_file_are_kept_apart_before_a_round_can_leave_control() {
+    let project = Project::with_lib(
+        r#"use std::{fs, sync::Mutex};
+static COUNT: Mutex<u64> = Mutex::new(0);
+fn work() { for _ in 0..500_000 { *COUNT.lock().unwrap() += 1 } }
+#[test] fn reads_back() {
+    fs::write("saved", "same").unwrap();
+    work();
+    assert!(!fs::read("saved").unwrap().is_empty());
+    fs::write("saved", "other").unwrap();
+    work();
+    assert_eq!(fs::read("saved").unwrap(), b"other");
+}"#,
+    );
+    for seed in 0..2 {
+        let run = project.run(&format!("--seed {seed} --budget 200ms"));
+        run.judges("reads_back", "conflict").never_says("left the scheduler's control");
+    }
+}
+
+#[test]
+#[ignore = "long"]
 fn a_long_googletest_case_repeats_its_conflict_though_it_draws_its_length() {
     let Some(project) = has_program("cmake").then(Project::empty) else { return };
     let lists = "cmake_minimum_required(VERSION 3.20)\nproject(subject CXX)\nenable_testing()\nfind_package(GTest REQUIRED)\n\

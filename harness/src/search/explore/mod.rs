@@ -15,7 +15,7 @@ mod scenarios;
 use super::Search;
 use crate::ledger::SearchRecord;
 use crate::model::{Covered, Shape, Stopped};
-use crate::profile::Subject;
+use crate::profile::{LONG_RUN, Subject};
 use crate::protocol::Record;
 use crate::round::{Observation, STEP_LIMIT, Setup};
 use enumeration::Enumeration;
@@ -30,8 +30,6 @@ const OPENING: u64 = 24;
 const ROUNDS_NOTING_CALLERS: u64 = 64;
 /// A round that takes so many times the steps of the test's others is a suspected livelock.
 const FAR_LONGER: u64 = 20;
-/// A test that takes more steps than this mostly loops. Its first passes race as well as its last.
-pub const LONG_RUN: u64 = 2_000_000;
 const STEPS_OF_SHORT_ROUNDS: [u64; 4] = [100_000, 100_000, 300_000, 1_000_000];
 /// At most so many short rounds come before the first whole one.
 const SHORT_ROUNDS_FIRST: u64 = 60;
@@ -94,17 +92,7 @@ impl Explore {
         Some(self.fewest_steps_per_run?.min(self.most_shared_steps_per_run))
     }
 
-    /// A long test gets many short rounds, and as much work again in whole ones, since it may fail only at its end.
-    fn is_due_a_short_round(&self, subject: Subject, so_far: &SearchRecord) -> bool {
-        let is_long = self.usual_steps_per_run().unwrap_or(subject.profile.steps) > LONG_RUN;
-        let is_early = match subject.settings.rounds {
-            Some(exact) => so_far.rounds < SHORT_ROUNDS_FIRST.min(u64::from(exact) / 2),
-            None => so_far.rounds < SHORT_ROUNDS_FIRST && so_far.work.amount() < subject.settings.budget / 2,
-        };
-        is_long && (is_early || self.work_of(Part::Short) < self.work_of(Part::Whole))
-    }
-
-    fn limit_steps(&self, setup: &mut Setup, so_far: &SearchRecord) {
+    fn limit_steps(&self, subject: Subject, setup: &mut Setup, so_far: &SearchRecord) {
         let scheduling = &mut setup.scheduling;
         let far_longer = self.usual_steps_per_run().map(|steps| FAR_LONGER * steps * u64::from(setup.shape.total()));
         if self.part == Part::Short {
@@ -112,8 +100,9 @@ impl Explore {
         } else if let Some(far_longer) = far_longer.filter(|steps| *steps < STEP_LIMIT) {
             (scheduling.step_limit, scheduling.lets_go_at_limit) = (far_longer.max(STEP_LIMIT / 10), true);
         } else {
-            // A pass needs a finished run, if need be on real threads.
-            scheduling.lets_go_at_limit = !self.has_finished_a_run;
+            // A pass needs a finished run, if need be on real threads. But there, copies share again what they conflict over.
+            let would_conflict = subject.profile.is_long() && !subject.apart.resources.is_empty();
+            scheduling.lets_go_at_limit = !self.has_finished_a_run && !would_conflict;
         }
     }
 
@@ -123,7 +112,7 @@ impl Explore {
         }
         let left = subject.settings.budget.saturating_sub(so_far.work.price);
         // A long test may only have failed early. Its first schedule could then take minutes.
-        let has_an_end = self.usual_steps_per_run().is_some() || subject.profile.steps <= LONG_RUN;
+        let has_an_end = self.usual_steps_per_run().is_some() || !subject.profile.is_long();
         let is_open =
             self.has_opened && self.has_finished_a_run && has_an_end && !subject.profile.only_draws_scenarios();
         is_open.then(|| self.enumeration.next(subject, &self.guided, left)).flatten()
@@ -158,11 +147,11 @@ impl Search for Explore {
         let enumerated = if is_due { self.enumerated_round(subject, so_far) } else { None };
         self.part = match enumerated {
             Some(_) => Part::Enumeration,
-            None if self.is_due_a_short_round(subject, so_far) => Part::Short,
+            None if self.next_is_short(subject, so_far) => Part::Short,
             None => Part::Whole,
         };
         let mut setup = enumerated.unwrap_or_else(|| self.guided.next(subject));
-        self.limit_steps(&mut setup, so_far);
+        self.limit_steps(subject, &mut setup, so_far);
         if setup.shape.copies > 1 && !subject.profile.copies_may_share() {
             // That was a guess, and each round of several copies goes on checking it.
             (setup.scheduling.record, setup.scheduling.sets_up_first) = (Record::Footprint, false);
@@ -199,6 +188,16 @@ impl Search for Explore {
 
     fn begin_again(&mut self, subject: Subject, so_far: &SearchRecord) {
         *self = Self { began_after: so_far.rounds, ..Self::new(subject, &self.aims) };
+    }
+
+    /// A long test gets many short rounds, and as much work again in whole ones, since it may fail only at its end.
+    fn next_is_short(&self, subject: Subject, so_far: &SearchRecord) -> bool {
+        let is_long = self.usual_steps_per_run().unwrap_or(subject.profile.steps) > LONG_RUN;
+        let is_early = match subject.settings.rounds {
+            Some(exact) => so_far.rounds < SHORT_ROUNDS_FIRST.min(u64::from(exact) / 2),
+            None => so_far.rounds < SHORT_ROUNDS_FIRST && so_far.work.amount() < subject.settings.budget / 2,
+        };
+        is_long && (is_early || self.work_of(Part::Short) < self.work_of(Part::Whole))
     }
 
     fn owes_a_whole_round(&self) -> bool {
