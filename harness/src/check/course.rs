@@ -1,6 +1,6 @@
 //! The stages that a test or a pair goes through, after its first runs. Each step is a point at which it can pause.
 
-use super::pace::Pace;
+use super::pace::{FIRST_ROUNDS, Pace};
 use super::pursuit::Pursuit;
 use super::stalling::Stalling;
 use crate::ledger::Entry;
@@ -15,8 +15,6 @@ use std::collections::VecDeque;
 
 /// `explore` goes first: it finds most bugs soonest, and tells `threads` how much is left to do.
 pub const SEARCHING_ENGINES: [Engine; 3] = [Engine::Explore, Engine::Threads, Engine::Tsan];
-/// Of `explore`'s. A round of another engine has many more runs, and one is enough.
-const FIRST_ROUNDS: u64 = 10;
 
 pub struct Course<'a> {
     pub case: Case<'a>,
@@ -66,7 +64,7 @@ impl<'a> Course<'a> {
     pub fn step(&mut self, runner: &mut dyn Runner) -> Result<(), Stop> {
         match &mut self.stage {
             Stage::Controls => self.run_controls(runner)?,
-            Stage::Searching(pace) if !self.has_tried_whole_runs && pace.is_past_its_short_rounds(&self.case) => {
+            Stage::Searching(pace) if !self.has_tried_whole_runs && pace.is_past_its_opening(&self.case) => {
                 self.has_tried_whole_runs = true;
                 self.try_whole_runs(runner)?;
             }

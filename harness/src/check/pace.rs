@@ -11,6 +11,8 @@ use crate::triage::{self, Case, repeat};
 use crate::verdict;
 use std::time::Duration;
 
+/// Of `explore`'s. A round of another engine has many more runs, and one is enough.
+pub const FIRST_ROUNDS: u64 = 10;
 /// After a finding, the least number of rounds in which a different one could still turn up.
 const ROUNDS_AFTER_A_FINDING: u64 = 8;
 
@@ -112,9 +114,10 @@ impl Pace {
     }
 
     /// For a long test, which `explore` first follows only through its start.
-    pub fn is_past_its_short_rounds(&self, case: &Case) -> bool {
+    pub fn is_past_its_opening(&self, case: &Case) -> bool {
         let record = &case.ledger.searches[self.index];
-        self.engine == Engine::Explore && case.profile.is_long() && !self.search.next_is_short(case.subject(), record)
+        let has_opened = || record.rounds >= FIRST_ROUNDS || !self.search.next_is_short(case.subject(), record);
+        self.engine == Engine::Explore && case.profile.is_long() && has_opened()
     }
 
     fn judge(&mut self, case: &mut Case, runner: &mut dyn Runner) -> Result<(), Stop> {
