@@ -23,7 +23,8 @@ pub struct Course<'a> {
     engines: VecDeque<(Engine, Option<u32>)>,
     stage: Stage,
     later_runs_only_read: bool,
-    has_tried_whole_runs: bool,
+    /// How many resources the copies were kept apart at, when a long test last had its whole runs tried.
+    tried_behind: Option<usize>,
 }
 
 enum Stage {
@@ -36,9 +37,9 @@ enum Stage {
 
 impl<'a> Course<'a> {
     pub fn new(case: Case<'a>, engines: impl Iterator<Item = (Engine, Option<u32>)>) -> Self {
-        let (pursuit, later_runs_only_read, has_tried_whole_runs) = Default::default();
+        let (pursuit, later_runs_only_read, tried_behind) = Default::default();
         let (engines, stage) = (engines.collect(), Stage::Controls);
-        Self { case, pursuit, engines, stage, later_runs_only_read, has_tried_whole_runs }
+        Self { case, pursuit, engines, stage, later_runs_only_read, tried_behind }
     }
 
     pub fn is_done(&self) -> bool {
@@ -62,10 +63,10 @@ impl<'a> Course<'a> {
     }
 
     pub fn step(&mut self, runner: &mut dyn Runner) -> Result<(), Stop> {
+        let kept_apart = Some(self.case.restrictions.apart.resources.len());
         match &mut self.stage {
             Stage::Controls => self.run_controls(runner)?,
-            Stage::Searching(pace) if !self.has_tried_whole_runs && pace.is_past_its_opening(&self.case) => {
-                self.has_tried_whole_runs = true;
+            Stage::Searching(pace) if self.tried_behind != kept_apart && pace.is_past_its_opening(&self.case) => {
                 self.try_whole_runs(runner)?;
             }
             Stage::Searching(pace) => {
@@ -95,6 +96,7 @@ impl<'a> Course<'a> {
     /// A round of `explore` that follows a long test to its end takes many times as long as the test, and may leave control.
     /// So the rounds that tell most of that end come before it: the directed ones, and then one on real threads.
     fn try_whole_runs(&mut self, runner: &mut dyn Runner) -> Result<(), Stop> {
+        self.tried_behind = Some(self.case.restrictions.apart.resources.len());
         if self.case.ledger.alone.never_passed {
             return Ok(());
         }

@@ -3,7 +3,7 @@
 use crate::ledger::{Entry, EntryId, Ledger, Purpose, Sighting};
 use crate::model::{Apart, Failure, Nature, Rule, Stop, Work};
 use crate::plan::Settings;
-use crate::profile::{LONG_RUN, Profile, Restrictions, Subject, price_of};
+use crate::profile::{Profile, Restrictions, Subject, price_of};
 use crate::round::{Observation, Runner, STEP_LIMIT, Setup, steps_to_meet_again};
 use crate::search::explore::Guided;
 use crate::suite::Lists;
@@ -145,11 +145,11 @@ impl Lab<'_> {
     }
 
     /// The step limit of a round that looks for these failures. A long test may have failed early in its run, and
-    /// one round that follows it to its end would use an experiment's whole allowance.
+    /// one round that follows it to its end would use an experiment's whole allowance. Real threads do not tell how early.
     pub fn steps_to_look_for(&self, ids: &[EntryId]) -> u64 {
         let needed = |id: &EntryId| {
             let scheduled = self.twin(*id, |entry| entry.round.setup.is_scheduled());
-            steps_to_meet_again(scheduled.map_or(LONG_RUN, |entry| entry.round.steps))
+            steps_to_meet_again(scheduled.map_or(self.profile.steps, |entry| entry.round.steps))
         };
         ids.iter().map(needed).max().filter(|_| self.profile.is_long()).unwrap_or(STEP_LIMIT)
     }
