@@ -8,7 +8,7 @@ use crate::model::{Footprint, Resource, Shape, Stop};
 use crate::protocol::Record;
 
 /// Each is as long as a run or two.
-const MOST_ROUNDS: usize = 4;
+const MOST_ROUNDS: usize = 12;
 
 pub fn search(lab: &mut Lab) -> Result<(), Stop> {
     let (subject, shape) = (lab.subject(), lab.subject().fit(Shape::new(2, 1)));
