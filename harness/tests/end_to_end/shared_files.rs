@@ -94,8 +94,8 @@ fn keep(file: &str, once: &Once) {
 }
 
 #[test]
-#[ignore = "long"]
-fn copies_that_conflict_over_a_file_are_kept_apart_before_a_round_can_leave_control() {
+#[ignore = "bench/run.py sweeps"]
+fn sweep_copies_that_conflict_are_kept_apart_before_a_round_can_leave_control() {
     let project = Project::with_lib(
         r#"use std::{fs, sync::Mutex};
 static COUNT: Mutex<u64> = Mutex::new(0);
