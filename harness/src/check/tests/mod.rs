@@ -112,11 +112,13 @@ fn a_test_whose_engines_finish_no_run_is_no_pass() {
 #[test]
 fn experiments_do_not_follow_a_long_test_far_beyond_where_it_failed() {
     let fake = Fake::new(|setup| when(overlaps(setup), panic("a", "no")));
-    let judged = fake.with(|fake| (fake.steps, fake.exact_rounds) = (100_000_000, Some(1))).judge();
+    // Of two rounds the first is short, and comes before any on real threads.
+    let judged = fake.with(|fake| (fake.steps, fake.exact_rounds) = (100_000_000, Some(2))).judge();
     // The first experiment is the failing round itself, in a fresh process.
     let later = judged.rounds.iter().skip_while(|(_, failures)| failures.is_empty()).skip(2).map(|(setup, _)| setup);
     let limits: Vec<_> = later.filter(|setup| setup.is_scheduled()).map(|setup| setup.scheduling.step_limit).collect();
-    assert!(limits.len() > 3 && limits.iter().all(|limit| *limit < 2_000_000), "{limits:?}");
+    // The one whole round is the search's second.
+    assert!(limits.len() > 4 && limits.iter().filter(|limit| **limit >= 2_000_000).count() == 1, "{limits:?}");
     assert_eq!(judged.verdict, Verdict::Race);
 }
 
