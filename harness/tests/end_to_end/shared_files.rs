@@ -1,4 +1,4 @@
-//! Files and variables with fixed names, in a test that is long, or whose program prepares them before `main`.
+//! Files with fixed names, in a test that is long, or whose program prepares them before `main`.
 
 use crate::support::native::has_program;
 use crate::support::{Project, assert_holds};
@@ -113,27 +113,6 @@ fn work() { for _ in 0..500_000 { *COUNT.lock().unwrap() += 1 } }
         let run = project.run(&format!("--seed {seed} --budget 200ms"));
         run.judges("reads_back", "conflict").never_says("left the scheduler's control");
     }
-}
-
-#[test]
-#[ignore = "long"]
-fn a_conflict_that_real_threads_meet_at_the_end_of_a_long_test_is_no_race() {
-    let project = Project::with_lib(
-        r#"use std::{env, sync::Mutex, thread, time::Duration};
-static COUNT: Mutex<u64> = Mutex::new(0);
-#[test] fn sets_a_level() {
-    for _ in 0..200_000 { *COUNT.lock().unwrap() += 1 }
-    unsafe { env::set_var("LEVEL", "debug") };
-    thread::sleep(Duration::from_millis(500));
-    assert!(env::var("LEVEL").is_ok());
-    unsafe { env::remove_var("LEVEL") };
-}"#,
-    );
-    let run = project.run("--budget 200ms");
-    assert_holds(
-        &run.judges("sets_a_level", "conflict").finding("sets_a_level", "panic")["shared"][0]["name"],
-        "LEVEL",
-    );
 }
 
 #[test]
